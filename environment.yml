@@ -1,0 +1,19 @@
+# What building, testing and running need. `./dev` installs it into build/env.
+channels: [conda-forge]
+dependencies:
+  - gxx 15.*
+  - cmake >=3.28
+  - ninja
+  - ccache
+  - libonnx 1.22.*
+  - libprotobuf
+  - libabseil
+  - onednn 3.13.* omp*
+  - libhwy
+  - xbyak
+  - catch2 3.*
+  - cli11
+  - nlohmann_json
+  - python >=3.11
+  - onnx 1.22.*
+  - onnxruntime * *cpu*

@@ -1,0 +1,15 @@
+"""Installs micromamba from conda-forge into the given folder, on a machine with no conda client."""
+
+import asyncio
+import sys
+
+import rattler
+
+
+async def install(prefix: str) -> None:
+    records = await rattler.solve(["conda-forge"], ["micromamba"], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, target_prefix=prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(install(sys.argv[1]))
