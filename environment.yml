@@ -1,5 +1,5 @@
 # What building, testing and running need. `./dev` installs it into build/env.
-channels: [conda-forge]
+channels: [conda-forge, nodefaults]
 dependencies:
   - gxx 15.*
   - cmake >=3.28

@@ -33,6 +33,7 @@ install_environment() {
   # With a history file any folder is an environment, so one command serves new, interrupted and outdated ones.
   mkdir -p "$prefix/conda-meta"
   touch "$prefix/conda-meta/history"
+  local -x PIP_ROOT_USER_ACTION=ignore
   if [[ $client == */micromamba ]]; then
     "$client" install --yes --quiet --prefix "$prefix" --file "$file" --override-channels --channel conda-forge >&2
   else

@@ -1,6 +1,7 @@
 """Installs micromamba from conda-forge into the given folder, on a machine with no conda client."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -13,3 +14,5 @@ async def install(prefix: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(sys.argv[1]))
+    # Rattler's worker threads can crash the interpreter while it shuts down, which would look like a failure.
+    os._exit(0)

@@ -1,0 +1,60 @@
+import unittest
+from pathlib import Path
+
+from tests.tools.dev.checkout import make_checkout
+from tools.dev.layering import violations
+
+HEADERS = dict.fromkeys(["ir/ops/strided.h", "backends/onednn/conv.h", "backends/reference/step.h"], "")
+
+ALLOWED = [
+    ("ir/ops/pad.cc", '"ir/ops/strided.h"'),
+    ("ir/ops/pad.cc", "<vector>"),
+    ("ir/onnx/import.cc", '"onnx/checker.h"'),
+    ("ir/onnx/import.cc", '"ir/onnx/opsets.h"'),
+    ("passes/cse.cc", '"graphopt/ir/graph.h"'),
+    ("passes/include/graphopt/passes/rule.h", '"absl/status/status.h"'),
+    ("backends/onednn/pad.cc", "<oneapi/dnnl/dnnl.hpp>"),
+    ("backends/onednn/pad.cc", '"graphopt/backends/onednn.h"'),
+    ("backends/onednn/pad.cc", '"graphopt/backends/registry.h"'),
+    ("backends/registry.cc", '"backends/onednn/conv.h"'),
+    ("tests/ir/onnx/import_test.cc", "<google/protobuf/message.h>"),
+]
+
+FORBIDDEN = [
+    ("ir/graph.cc", '"graphopt/passes/rule.h"', "ir must not depend on passes"),
+    ("lowering/plan.cc", '"backends/onednn/conv.h"', "lowering must not depend on backends"),
+    ("passes/cse.cc", '"tests/harness.h"', "must not depend on tests"),
+    ("passes/cse.cc", '"graphopt/base/check.h"', "base is not a layer"),
+    ("ir/graph.cc", '"onnx/onnx_pb.h"', "only ir/onnx may use ONNX"),
+    ("tools/main.cc", "<google/protobuf/message.h>", "only ir/onnx may use Protobuf"),
+    ("tools/main.cc", '"ir/onnx/opsets.h"', "only ir/onnx may use its private headers"),
+    ("backends/reference/step.cc", "<dnnl.hpp>", "only backends/onednn may use oneDNN"),
+    ("ir/ops/pad.cc", '"hwy/highway.h"', "only backends/onednn may use Highway"),
+    ("backends/onednn/pad.cc", "<CL/opencl.hpp>", "only backends/opencl may use OpenCL"),
+    ("backends/onednn/pad.cc", '"backends/reference/step.h"', "must not depend on the reference backend"),
+    ("backends/onednn/pad.cc", '"graphopt/backends/reference.h"', "must not depend on the reference backend"),
+    ("ir/include/graphopt/ir/graph.h", '"ir/ops/strided.h"', "must not include a private one"),
+    ("ir/include/graphopt/ir/onnx/import.h", '"onnx/onnx_pb.h"', "must not expose ONNX"),
+    ("ir/include/graph.h", "<vector>", "belong in ir/include/graphopt/ir"),
+    ("ir/ops/pad.cc", '"strided.h"', "by its path from the root"),
+    ("ir/graph.cc", '"ir/../passes/driver.h"', "by its path from the root"),
+    ("passes/cse.cc", '"ir/include/graphopt/ir/graph.h"', "as graphopt/<layer>"),
+]
+
+
+class LayeringTest(unittest.TestCase):
+    def messages(self, path: str, include: str) -> list[str]:
+        root = make_checkout(self, HEADERS | {path: f"#include {include}\n"})
+        return list(violations(root, [Path(path)]))
+
+    def test_allowed_includes_pass(self) -> None:
+        for path, include in ALLOWED:
+            with self.subTest(path=path, include=include):
+                self.assertEqual(self.messages(path, include), [])
+
+    def test_forbidden_includes_name_the_line_and_the_rule(self) -> None:
+        for path, include, rule in FORBIDDEN:
+            with self.subTest(path=path, include=include):
+                (message,) = self.messages(path, include)
+                self.assertIn(f"{path}:1:", message)
+                self.assertIn(rule, message)

@@ -1,0 +1,95 @@
+"""Checks that includes follow the layers: ir <- passes <- lowering <- backends <- tools."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tools.dev.sources import Include, includes
+
+LAYERS = ("ir", "passes", "lowering", "backends", "tools")
+
+# Each private library: its headers, and the folder that may include them.
+PRIVATE_LIBRARIES = {
+    "ONNX": (r"onnx/", "ir/onnx"),
+    "Protobuf": (r"google/protobuf/", "ir/onnx"),
+    "oneDNN": (r"oneapi/|dnnl", "backends/onednn"),
+    "Highway": (r"hwy/", "backends/onednn"),
+    "Xbyak": (r"xbyak", "backends/onednn"),
+    "OpenMP": (r"omp\.h$", "backends"),
+    "OpenCL": (r"(CL|OpenCL)/", "backends/opencl"),
+    "CLI11": (r"CLI/", "tools"),
+    "nlohmann_json": (r"nlohmann/", "tools"),
+}
+
+
+def is_public(path: Path) -> bool:
+    return path.parts[0] in LAYERS and path.parts[1:2] == ("include",)
+
+
+def project_header(name: str) -> Path | None:
+    """Where an included name lies, from the root, or None if it is no header of a layer."""
+    parts = Path(name).parts
+    if parts[0] == "graphopt" and len(parts) > 2:
+        return Path(parts[1], "include", name)
+    return Path(name) if parts[0] in LAYERS else None
+
+
+def backend_of(root: Path, path: Path) -> str | None:
+    """The backend that owns a file: it lies in that backend's folder, or is a public header of its name."""
+    if path.parts[0] != "backends":
+        return None
+    name = Path(path.parts[4]).stem if is_public(path) and len(path.parts) > 4 else path.parts[1]
+    return name if (root / "backends" / name).is_dir() else None
+
+
+def library_fault(path: Path, name: str) -> str | None:
+    for library, (pattern, folder) in PRIVATE_LIBRARIES.items():
+        if re.match(pattern, name):
+            if is_public(path):
+                return f"a public header must not expose {library}"
+            if not path.is_relative_to(folder):
+                return f"only {folder} may use {library}"
+    return None
+
+
+def header_fault(root: Path, path: Path, header: Path) -> str | None:
+    layer, other = path.parts[0], header.parts[0]
+    if other not in LAYERS:
+        return f"{other} is not a layer"
+    if LAYERS.index(other) > LAYERS.index(layer):
+        return f"{layer} must not depend on {other} ({' <- '.join(LAYERS)})"
+    if is_public(path) and not is_public(header):
+        return "a public header must not include a private one"
+    backend, other_backend = backend_of(root, path), backend_of(root, header)
+    if backend and other_backend and backend != other_backend:
+        return f"the {backend} backend must not depend on the {other_backend} backend"
+    # The private headers of ir/onnx hold Protobuf types, so including one would include Protobuf.
+    if header.is_relative_to("ir/onnx") and not path.is_relative_to("ir/onnx"):
+        return "only ir/onnx may use its private headers"
+    return None
+
+
+def fault(root: Path, path: Path, include: Include) -> str | None:
+    """Says which rule an include of `path` breaks, if any."""
+    name = Path(include.name)
+    if ".." in name.parts or (include.quoted and len(path.parts) > 1 and (root / path.parent / name).is_file()):
+        return "include a private header by its path from the root, and a public one as graphopt/<layer>/..."
+    if is_public(name):
+        return "include a public header as graphopt/<layer>/..."
+    if path.parts[0] not in LAYERS:  # Tests and examples may use every layer and library.
+        return None
+    if name.parts[0] in ("tests", "docs"):
+        return f"a layer must not depend on {name.parts[0]}"
+    header = project_header(include.name)
+    return header_fault(root, path, header) if header else library_fault(path, include.name)
+
+
+def violations(root: Path, paths: Iterable[Path]) -> Iterator[str]:
+    """One message for each misplaced header or forbidden include in `paths`, which are relative to `root`."""
+    for path in paths:
+        public_folder = Path(path.parts[0], "include", "graphopt", path.parts[0])
+        if is_public(path) and not path.is_relative_to(public_folder):
+            yield f"{path}:1: error: public headers of this layer belong in {public_folder}"
+        for include in includes(root / path):
+            if message := fault(root, path, include):
+                yield f"{path}:{include.line}: error: includes {include.name}: {message}"
