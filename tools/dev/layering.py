@@ -63,9 +63,18 @@ def header_fault(root: Path, path: Path, header: Path) -> str | None:
     backend, other_backend = backend_of(root, path), backend_of(root, header)
     if backend and other_backend and backend != other_backend:
         return f"the {backend} backend must not depend on the {other_backend} backend"
-    # The private headers of ir/onnx hold Protobuf types, so including one would include Protobuf.
-    if header.is_relative_to("ir/onnx") and not path.is_relative_to("ir/onnx"):
-        return "only ir/onnx may use its private headers"
+    return None if is_public(header) else leak(root, path, header, set())
+
+
+def leak(root: Path, path: Path, header: Path, seen: set[Path]) -> str | None:
+    """The fault, if `header` would bring into `path` a library that `path` may not include itself."""
+    if header in seen or not (root / header).is_file():
+        return None
+    seen.add(header)
+    for include in includes(root / header):
+        inner = project_header(include.name)
+        if message := leak(root, path, inner, seen) if inner else library_fault(path, include.name):
+            return message
     return None
 
 

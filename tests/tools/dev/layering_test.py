@@ -27,7 +27,7 @@ FORBIDDEN = [
     ("passes/cse.cc", '"graphopt/base/check.h"', "base is not a layer"),
     ("ir/graph.cc", '"onnx/onnx_pb.h"', "only ir/onnx may use ONNX"),
     ("tools/main.cc", "<google/protobuf/message.h>", "only ir/onnx may use Protobuf"),
-    ("tools/main.cc", '"ir/onnx/opsets.h"', "only ir/onnx may use its private headers"),
+    ("tools/main.cc", '"ir/onnx/opsets.h"', "only ir/onnx may use ONNX"),
     ("backends/reference/step.cc", "<dnnl.hpp>", "only backends/onednn may use oneDNN"),
     ("ir/ops/pad.cc", '"hwy/highway.h"', "only backends/onednn may use Highway"),
     ("backends/onednn/pad.cc", "<CL/opencl.hpp>", "only backends/opencl may use OpenCL"),

@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.28)
+project(GraphOpt VERSION 0.1.0 LANGUAGES CXX)
+
+option(GRAPHOPT_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL})
+option(GRAPHOPT_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(absl CONFIG REQUIRED)
+
+# The flags of everything built here. Private headers are included by their path from the project's root.
+function(graphopt_configure target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  # Aggregates leave their later fields at their defaults, and the status macros of abseil end in an else.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -Wno-dangling-else -fno-semantic-interposition)
+  set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${GRAPHOPT_WARNINGS_AS_ERRORS})
+endfunction()
+
+# One shared library from the sources in the current folder, so that the command and its plug-ins share one copy.
+function(graphopt_add_layer layer)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  add_library(graphopt_${layer} SHARED ${sources})
+  add_library(GraphOpt::${layer} ALIAS graphopt_${layer})
+  target_include_directories(graphopt_${layer} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  target_compile_features(graphopt_${layer} PUBLIC cxx_std_20)
+  graphopt_configure(graphopt_${layer})
+endfunction()
+
+add_subdirectory(ir)
+
+if(GRAPHOPT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

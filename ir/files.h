@@ -1,0 +1,52 @@
+// Reading a file by mapping it, and writing one so that it appears whole or not at all.
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string_view>
+
+#include "graphopt/ir/status.h"
+
+namespace graphopt {
+
+// Read-only bytes, and what keeps them alive.
+struct SharedBytes {
+  std::string_view view;
+  std::shared_ptr<const void> owner;
+  bool is_mapped = false;
+
+  static SharedBytes Own(std::string bytes);
+};
+
+// Maps a regular file, and reads anything else, such as a pipe. Failures name the path.
+absl::StatusOr<SharedBytes> ReadFile(const std::filesystem::path& path);
+
+// Writes beside the target and renames on Commit. Without a Commit, the target stays as it was.
+class OutputFile {
+ public:
+  explicit OutputFile(std::filesystem::path target);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  // False once anything has failed; Flush and Commit say what.
+  bool Write(std::string_view bytes);
+  int64_t size() const { return size_; }
+  absl::Status Flush();
+  // Writing may go on afterwards, to the file under its final name.
+  absl::Status Commit();
+
+ private:
+  void Fail();
+
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;
+  std::FILE* file_ = nullptr;
+  int64_t size_ = 0;
+  absl::Status status_;
+};
+
+absl::Status WriteFile(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace graphopt

@@ -1,0 +1,27 @@
+// A graph together with what a model file says about it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "graphopt/ir/graph.h"
+
+namespace graphopt {
+
+inline constexpr int kLatestOpset = 27;
+
+struct Model {
+  std::unique_ptr<Graph> graph = std::make_unique<Graph>();
+  // The version of ONNX's default domain that export writes. Rewrites keep to the ops that it has.
+  int opset = kLatestOpset;
+  // By input name: the value of an input that callers need not feed. Unlike a constant, it is never folded.
+  std::map<std::string, Tensor> defaults;
+  // The rest of the file that was imported (producer, doc strings, metadata, the declared interface), serialized, for
+  // export to put back.
+  std::string envelope;
+
+  Model Clone() const { return {graph->Clone(), opset, defaults, envelope}; }
+};
+
+}  // namespace graphopt

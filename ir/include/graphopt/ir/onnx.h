@@ -1,0 +1,33 @@
+// Reading and writing ONNX, in its binary and its text form.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "graphopt/ir/model.h"
+#include "graphopt/ir/op_registry.h"
+
+namespace graphopt {
+
+// Reads a binary model, or a text one if the name ends in ".onnxtxt". Weights stay in the file, mapped into memory.
+absl::StatusOr<Model> LoadModel(const std::filesystem::path& path, const OpRegistry& ops = OpRegistry::Builtin());
+// These read a model that has no external data.
+absl::StatusOr<Model> ModelFromBytes(std::string bytes, const OpRegistry& ops = OpRegistry::Builtin());
+absl::StatusOr<Model> ModelFromText(std::string_view text, const OpRegistry& ops = OpRegistry::Builtin());
+
+struct SaveOptions {
+  // Puts large weights into "<file name>.data". A model over 2 GiB, and a text model, does so anyway.
+  bool external_data = false;
+};
+
+// Writes a binary model, or a text one if the name ends in ".onnxtxt". The file appears whole or not at all.
+absl::Status SaveModel(const Model& model, const std::filesystem::path& path, const SaveOptions& options = {});
+absl::StatusOr<std::string> ModelToBytes(const Model& model);
+// ONNX's text syntax, with every weight spelled out, and types and provenance in comments.
+absl::StatusOr<std::string> ModelToText(const Model& model);
+
+// Fails, with the reason, if opset `opset` of ONNX cannot express `node`.
+absl::Status CheckExportable(const Node& node, int opset);
+
+}  // namespace graphopt

@@ -1,0 +1,29 @@
+// Holds nodes against the schemas of their ops.
+#pragma once
+
+#include "ir/onnx/opset_history.h"
+
+namespace onnx {
+class OpSchema;
+}
+
+namespace graphopt {
+
+// The version of the op that is in force in `version` of `domain`; null if ONNX has none.
+const onnx::OpSchema* FindSchema(const std::string& domain, const std::string& op, int version);
+// The one whose meaning `op` has.
+const onnx::OpSchema* FindSchema(const Operator& op);
+
+// Appends the attributes that are absent and have a default.
+void AddDefaults(const onnx::OpSchema& schema, Attributes& attributes);
+bool IsDefault(const onnx::OpSchema& schema, const Attribute& attribute);
+
+absl::Status CheckOperandTypes(const onnx::OpSchema& schema, const VersionedNode& node);
+
+// How `node` is written in a model of `opset`, without the attributes that have their default values.
+absl::StatusOr<VersionedNode> SpellForOpset(const Node& node, int opset);
+
+// Whether result `index` of the op may be left out.
+bool IsOptionalResult(const Operator& op, int index);
+
+}  // namespace graphopt

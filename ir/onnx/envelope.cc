@@ -1,0 +1,98 @@
+#include "ir/onnx/envelope.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "ir/onnx/protos.h"
+
+namespace graphopt {
+namespace {
+
+using ValueInfos = google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>;
+
+// The IR version that came with an opset.
+int IrVersionFor(int opset) {
+  constexpr std::pair<int, int> kFirstOpsets[] = {{25, 13}, {24, 12}, {23, 11}, {21, 10}, {19, 9},
+                                                  {15, 8},  {12, 7},  {11, 6},  {10, 5},  {9, 4}};
+  const auto* found = std::ranges::find_if(kFirstOpsets, [&](const auto& row) { return opset >= row.first; });
+  return found == std::end(kFirstOpsets) ? 3 : found->second;
+}
+
+absl::flat_hash_map<std::string, onnx::ValueInfoProto> TakeByName(ValueInfos& infos) {
+  absl::flat_hash_map<std::string, onnx::ValueInfoProto> by_name;
+  for (const onnx::ValueInfoProto& info : infos) by_name[info.name()] = info;
+  infos.Clear();
+  return by_name;
+}
+
+// Whether a declaration still says all there is to say about an input.
+bool StillDescribes(const onnx::TypeProto& declared, const Type& type) {
+  const Type read = FromProto(declared);
+  if (read.dtype != type.dtype || read.container != type.container || !read.shape || !type.shape) {
+    return read.IsSpelledLike(type);
+  }
+  return std::ranges::equal(*read.shape, *type.shape,
+                            [](const Dim& a, const Dim& b) { return a == b || (a.is_unknown() && !b.is_named()); });
+}
+
+// An output keeps what was declared, names of dims included, as long as that is still true.
+void UpdateOutput(const Type& type, bool inputs_changed, onnx::TypeProto& declared) {
+  const Type read = FromProto(declared);
+  if (type.dtype == DType::kUndefined) return;
+  const bool says_nothing = declared.value_case() == onnx::TypeProto::VALUE_NOT_SET;
+  const bool is_stale = read.is_tensor() && (Contradict(read, type) || (inputs_changed && type.shape));
+  if (says_nothing || is_stale || (read.is_tensor() && !read.shape)) ToProto(type, declared);
+}
+
+}  // namespace
+
+void Declare(const std::string& name, const Type& type, onnx::ValueInfoProto& proto) {
+  proto.set_name(name);
+  if (type.dtype != DType::kUndefined) ToProto(type, *proto.mutable_type());
+}
+
+void RequireOpset(onnx::ModelProto& proto, const std::string& domain, int version) {
+  const auto is_it = [&](const onnx::OperatorSetIdProto& opset) { return CanonicalDomain(opset.domain()) == domain; };
+  if (std::ranges::any_of(proto.opset_import(), is_it)) return;
+  onnx::OperatorSetIdProto& opset = *proto.add_opset_import();
+  opset.set_domain(domain);
+  opset.set_version(version);
+}
+
+absl::Status OpenEnvelope(const Model& model, onnx::ModelProto& proto) {
+  if (!proto.ParseFromString(model.envelope)) return Invalid("the model's envelope is damaged");
+  if (model.envelope.empty()) {
+    proto.set_producer_name("graph-opt");
+    proto.mutable_graph()->set_name("main");
+    RequireOpset(proto, "", 0);
+  }
+  for (onnx::OperatorSetIdProto& opset : *proto.mutable_opset_import()) {
+    if (!CanonicalDomain(opset.domain()).empty() || opset.version() == model.opset) continue;
+    opset.set_version(model.opset);
+    proto.set_ir_version(std::max<int64_t>(proto.ir_version(), IrVersionFor(model.opset)));
+  }
+  // Opset imports came with version 3, and inputs with defaults with version 4.
+  proto.set_ir_version(std::max<int64_t>(proto.ir_version(), model.defaults.empty() ? 3 : 4));
+
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  auto inputs = TakeByName(*graph.mutable_input());
+  bool inputs_changed = false;
+  for (const Value* input : model.graph->inputs()) {
+    if (input->name().empty()) return Invalid("input ", input->index(), " has no name");
+    onnx::ValueInfoProto& info = *graph.add_input() = inputs[input->name()];
+    if (info.has_name() && StillDescribes(info.type(), input->type())) continue;
+    inputs_changed = true;
+    Declare(input->name(), input->type(), info);
+  }
+  auto outputs = TakeByName(*graph.mutable_output());
+  for (size_t i = 0; i < model.graph->outputs().size(); ++i) {
+    const std::string& name = model.graph->output_names()[i];
+    if (name.empty()) return Invalid("output ", i, " has no name");
+    onnx::ValueInfoProto& info = *graph.add_output() = outputs[name];
+    info.set_name(name);
+    UpdateOutput(model.graph->outputs()[i]->type(), inputs_changed, *info.mutable_type());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace graphopt

@@ -1,0 +1,209 @@
+#include "ir/onnx/export_graph.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "graphopt/ir/ops/core.h"
+#include "ir/onnx/conformance.h"
+#include "ir/onnx/envelope.h"
+#include "ir/onnx/wire.h"
+
+namespace graphopt {
+namespace {
+
+class NameTable {
+ public:
+  void Reserve(const std::string& name) { taken_.try_emplace(name, 0); }
+
+  // `wanted`, or that with a number if it is taken.
+  std::string Take(const std::string& wanted) {
+    std::string name = wanted;
+    while (!taken_.try_emplace(name, 0).second) name = absl::StrCat(wanted, "_", ++taken_[wanted]);
+    return name;
+  }
+
+ private:
+  // With the last number given to each.
+  absl::flat_hash_map<std::string, int> taken_;
+};
+
+class Exporter {
+ public:
+  Exporter(const Model& model, Strictness strictness) : model_(&model), strictness_(strictness) {}
+
+  absl::StatusOr<ExportedModel> Run() && {
+    ABSL_RETURN_IF_ERROR(OpenEnvelope(*model_, *exported_.proto));
+    const Graph& graph = *model_->graph;
+    onnx::GraphProto& proto = *exported_.proto->mutable_graph();
+    protos_[&graph] = &proto;
+    for (const Value* input : graph.inputs()) {
+      value_names_.Reserve(names_[input] = input->name());
+      const auto found = model_->defaults.find(input->name());
+      if (found != model_->defaults.end()) AddInitializer(proto, input->name(), found->second, false);
+    }
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      value_names_.Reserve(graph.output_names()[i]);
+      if (graph.outputs()[i]->producer()) names_.try_emplace(graph.outputs()[i], graph.output_names()[i]);
+    }
+    ABSL_RETURN_IF_ERROR(ExportNodes(graph, proto));
+    absl::flat_hash_set<std::string> written;
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      const std::string source = NameOf(graph.outputs()[i]);
+      const std::string& name = graph.output_names()[i];
+      if (written.insert(name).second && source != name) AddIdentity(proto, source, name);
+    }
+    return std::move(exported_);
+  }
+
+ private:
+  bool ListsInitializersAsInputs() const { return exported_.proto->ir_version() < 4; }
+
+  static bool IsLarge(const Tensor& tensor) {
+    return tensor.dtype() != DType::kString && tensor.num_bytes() >= kLargeTensorBytes;
+  }
+
+  // Whether a constant of a body is written in the main graph instead.
+  bool IsHoisted(const Tensor& tensor) const { return IsLarge(tensor) || ListsInitializersAsInputs(); }
+
+  void AddInitializer(onnx::GraphProto& owner, const std::string& name, const Tensor& tensor, bool is_constant = true) {
+    onnx::GraphProto& graph = IsHoisted(tensor) ? *exported_.proto->mutable_graph() : owner;
+    if (IsLarge(tensor)) {
+      onnx::TensorProto& header = exported_.weights.emplace_back(onnx::TensorProto(), tensor).header;
+      header.set_name(name);
+      WriteHeader(tensor, header);
+    } else {
+      onnx::TensorProto& initializer = *graph.add_initializer();
+      initializer.set_name(name);
+      ToProto(tensor, initializer);
+    }
+    if (is_constant && ListsInitializersAsInputs()) Declare(name, tensor.type(), *graph.add_input());
+  }
+
+  // A constant is written when it is first read, so one that only became an attribute leaves no trace.
+  std::string NameOf(const Value* value) {
+    if (const Value* outer = value->captured()) return NameOf(outer);
+    const auto* constant = value->ProducedBy<ops::Constant>();
+    if (constant && !written_constants_.insert(value).second) return names_.at(value);
+    const bool is_large = constant && IsLarge(constant->value);
+    if (is_large && !names_.contains(value)) {
+      const auto twin = large_names_.find(std::pair(constant->value.identity(), constant->value.sizes()));
+      if (twin != large_names_.end()) return names_[value] = twin->second;
+    }
+    if (!names_.contains(value)) {
+      const std::string fallback(value->producer() ? value->producer()->op().name() : "argument");
+      names_[value] = value_names_.Take(value->name().empty() ? fallback : value->name());
+    }
+    const std::string& name = names_.at(value);
+    if (is_large) large_names_.try_emplace(std::pair(constant->value.identity(), constant->value.sizes()), name);
+    if (constant) AddInitializer(*protos_.at(&value->graph()), name, constant->value);
+    return name;
+  }
+
+  std::string NameOf(const VersionedNode::Operand& operand, onnx::GraphProto& graph) {
+    if (!operand.is_present()) return "";
+    if (operand.value) return NameOf(operand.value);
+    std::string name = value_names_.Take("literal");
+    AddInitializer(graph, name, operand.literal);
+    return name;
+  }
+
+  void AddIdentity(onnx::GraphProto& graph, const std::string& source, const std::string& name) {
+    RequireOpset(*exported_.proto, "", model_->opset);
+    onnx::NodeProto& node = *graph.add_node();
+    node.set_op_type("Identity");
+    node.add_input(source);
+    node.add_output(name);
+  }
+
+  absl::Status ExportNodes(const Graph& graph, onnx::GraphProto& proto) {
+    for (const Node& node : graph.nodes()) {
+      if (node.Is<ops::Constant>()) continue;
+      absl::StatusOr<VersionedNode> spelled = SpellForOpset(node, model_->opset);
+      if (!spelled.ok() && strictness_ == Strictness::kLenient) spelled = VersionedNode::Of(node);
+      if (!spelled.ok()) {
+        return WithContext(absl::StrCat(node.Describe(), " cannot be written in opset ", model_->opset),
+                           spelled.status());
+      }
+      ABSL_RETURN_IF_ERROR(ExportNode(node, *spelled, proto));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ExportNode(const Node& node, const VersionedNode& spelled, onnx::GraphProto& graph) {
+    onnx::NodeProto& proto = *graph.add_node();
+    exported_.nodes[&proto] = &node;
+    if (!proto.ParseFromString(node.origin().annotations)) proto.Clear();
+    proto.set_op_type(spelled.op);
+    if (!spelled.domain.empty()) proto.set_domain(spelled.domain);
+    const auto* opaque = node.As<ops::Opaque>();
+    RequireOpset(*exported_.proto, spelled.domain,
+                 spelled.domain.empty() ? model_->opset : (opaque ? opaque->version : 1));
+    if (!node.origin().name.empty()) proto.set_name(node_names_.Take(node.origin().name));
+    for (const VersionedNode::Operand& operand : spelled.operands) proto.add_input(NameOf(operand, graph));
+    for (const Attribute& attribute : spelled.attributes) ToProto(attribute, *proto.add_attribute());
+    for (int i = 0; i < node.num_bodies(); ++i) {
+      onnx::AttributeProto& attribute = *proto.add_attribute();
+      attribute.set_name(node.op().body_names()[i]);
+      attribute.set_type(onnx::AttributeProto::GRAPH);
+      attribute.mutable_g()->set_name(attribute.name());
+      ABSL_RETURN_IF_ERROR(ExportBody(node.body(i), *attribute.mutable_g()));
+    }
+    for (const Value* result : node.results()) {
+      const bool left_out =
+          result->num_uses() == 0 && result->name().empty() && IsOptionalResult(node.op(), result->index());
+      proto.add_output(left_out ? "" : NameOf(result));
+      if (!left_out) DeclareIntermediate(result, graph);
+    }
+    return absl::OkStatus();
+  }
+
+  void DeclareIntermediate(const Value* value, onnx::GraphProto& graph) {
+    if (std::ranges::any_of(value->uses(), [](const Use& use) { return use.user().is_return(); })) return;
+    Type type = value->type();
+    // For an op that nobody can infer, what the file said is all that the next tool has.
+    const auto* opaque = value->ProducedBy<ops::Opaque>();
+    if (opaque && value->index() < std::ssize(opaque->declared_results) && !FindSchema(value->producer()->op())) {
+      type = opaque->declared_results[value->index()];
+    }
+    if (type.dtype != DType::kUndefined) Declare(names_.at(value), type, *graph.add_value_info());
+  }
+
+  absl::Status ExportBody(const Graph& body, onnx::GraphProto& proto) {
+    protos_[&body] = &proto;
+    for (const Value* input : body.inputs()) {
+      if (!input->captured()) Declare(NameOf(input), input->type(), *proto.add_input());
+    }
+    ABSL_RETURN_IF_ERROR(ExportNodes(body, proto));
+    absl::flat_hash_set<const Value*> returned;
+    for (const Value* output : body.outputs()) {
+      std::string name = NameOf(output);
+      // Runtimes want each output to have a node of its own in the body. Identity took sequences only late.
+      const bool is_own_node = output->producer() && !output->constant();
+      const bool must_stay = !output->captured() && !output->type().is_tensor() && model_->opset < 16;
+      if (!returned.insert(output).second || (!is_own_node && !must_stay)) {
+        const std::string source = std::exchange(name, value_names_.Take("result"));
+        AddIdentity(proto, source, name);
+      }
+      Declare(name, output->type(), *proto.add_output());
+    }
+    return absl::OkStatus();
+  }
+
+  const Model* model_;
+  Strictness strictness_;
+  ExportedModel exported_;
+  NameTable value_names_;
+  NameTable node_names_;
+  absl::flat_hash_map<const Value*, std::string> names_;
+  absl::flat_hash_set<const Value*> written_constants_;
+  absl::flat_hash_map<std::pair<const void*, Sizes>, std::string> large_names_;
+  absl::flat_hash_map<const Graph*, onnx::GraphProto*> protos_;
+};
+
+}  // namespace
+
+absl::StatusOr<ExportedModel> Export(const Model& model, Strictness strictness) {
+  return Exporter(model, strictness).Run();
+}
+
+}  // namespace graphopt

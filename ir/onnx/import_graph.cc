@@ -1,0 +1,295 @@
+#include "ir/onnx/import_graph.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "graphopt/ir/ops/core.h"
+#include "ir/onnx/conformance.h"
+#include "ir/onnx/node_order.h"
+#include "onnx/defs/schema.h"
+
+namespace graphopt {
+namespace {
+
+// What all graphs of one model share.
+struct Environment {
+  const OpRegistry* ops;
+  ExternalData* external;
+  std::map<std::string, int> opsets;
+};
+
+std::map<std::string, int> OpsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports) {
+  std::map<std::string, int> opsets;
+  for (const onnx::OperatorSetIdProto& opset : imports) {
+    opsets[CanonicalDomain(opset.domain())] = static_cast<int>(std::clamp<int64_t>(opset.version(), 0, INT32_MAX));
+  }
+  return opsets;
+}
+
+Origin OriginOf(const onnx::NodeProto& proto) {
+  onnx::NodeProto annotations;
+  if (!proto.doc_string().empty()) annotations.set_doc_string(proto.doc_string());
+  if (!proto.overload().empty()) annotations.set_overload(proto.overload());
+  *annotations.mutable_metadata_props() = proto.metadata_props();
+  *annotations.mutable_device_configurations() = proto.device_configurations();
+  const std::string& source = proto.name().empty() && !proto.output().empty() ? proto.output(0) : proto.name();
+  return {proto.name(), {source}, "", annotations.SerializeAsString()};
+}
+
+absl::Status CheckAgainstSchema(const onnx::OpSchema& schema, const onnx::NodeProto& proto, const VersionedNode& node) {
+  try {
+    if (!schema.deprecated()) schema.Verify(proto);
+  } catch (const std::exception& error) {
+    return Invalid(error.what());
+  }
+  return CheckOperandTypes(schema, node);
+}
+
+Traits TraitsOf(const onnx::OpSchema* schema) {
+  const bool pure = schema && schema->GetNodeDeterminism() == onnx::OpSchema::NodeDeterminism::Deterministic;
+  const bool quantizes = schema && schema->Name().find("uantizeLinear") != std::string::npos;
+  return (pure ? 0 : kNondeterministic) | (quantizes ? kQuantizes : 0);
+}
+
+class GraphImporter {
+ public:
+  GraphImporter(Environment& environment, Graph& graph) : environment_(&environment), graph_(&graph) {}
+
+  absl::Status Define(std::string_view name, Value* value) {
+    if (value) graph_->SetName(value, std::string(name));
+    if (initializers_.contains(name) || !values_.emplace(name, value).second) {
+      return Invalid("the name ", Quoted(name), " is defined twice");
+    }
+    return absl::OkStatus();
+  }
+
+  // Initializers become nodes when they are first read, unless an input of their name is defined by then.
+  absl::Status ImportContents(const onnx::GraphProto& proto) {
+    for (const onnx::TensorProto& initializer : proto.initializer()) {
+      if (!values_.contains(initializer.name()) && !initializers_.emplace(initializer.name(), &initializer).second) {
+        return Invalid("the initializer ", Quoted(initializer.name()), " is defined twice");
+      }
+    }
+    for (const auto* infos : {&proto.value_info(), &proto.output()}) {
+      for (const onnx::ValueInfoProto& info : *infos) declared_[info.name()] = &info.type();
+    }
+    std::vector<std::string> outputs;
+    for (const onnx::ValueInfoProto& output : proto.output()) outputs.push_back(output.name());
+    for (const onnx::SparseTensorProto& sparse : proto.sparse_initializer()) ABSL_RETURN_IF_ERROR(ImportSparse(sparse));
+    return ImportNodes(proto.node(), std::move(outputs));
+  }
+
+  absl::Status ImportNodes(const NodeProtos& nodes, std::vector<std::string> outputs) {
+    ABSL_ASSIGN_OR_RETURN(const std::vector<const onnx::NodeProto*> order, SortNodes(nodes));
+    for (const onnx::NodeProto* proto : order) {
+      absl::StatusOr<NodeSpec> spec = ReadNode(*proto);
+      if (!spec.ok()) return WithContext(Describe(*proto), spec.status());
+      // A failure describes the node by this name.
+      if (proto->name().empty()) spec->origin.name = spec->origin.sources[0];
+      ABSL_ASSIGN_OR_RETURN(Node* const node, graph_->Insert(*std::move(spec)));
+      graph_->mutable_origin(*node).name = proto->name();
+      for (int i = 0; i < node->num_results(); ++i) {
+        if (!proto->output(i).empty()) ABSL_RETURN_IF_ERROR(Define(proto->output(i), node->result(i)));
+      }
+    }
+    Values values;
+    for (const std::string& name : outputs) {
+      const absl::StatusOr<Value*> value = Find(name);
+      if (!value.ok() || !*value) return Invalid("nothing defines the output ", Quoted(name));
+      values.push_back(*value);
+    }
+    graph_->SetOutputs(std::move(values), std::move(outputs));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Tensor> Read(const onnx::TensorProto& initializer) {
+    absl::StatusOr<Tensor> tensor = FromProto(initializer, *environment_->external);
+    if (!tensor.ok()) return WithContext(absl::StrCat("initializer ", Quoted(initializer.name())), tensor.status());
+    return tensor;
+  }
+
+ private:
+  // Null for the empty name.
+  absl::StatusOr<Value*> Find(std::string_view name) {
+    if (name.empty()) return nullptr;
+    if (const auto found = values_.find(name); found != values_.end()) return found->second;
+    const auto initializer = initializers_.extract(name);
+    if (!initializer) return Invalid("it reads ", Quoted(name), ", which nothing defines");
+    ABSL_ASSIGN_OR_RETURN(const Tensor tensor, Read(*initializer.mapped()));
+    Value* value = AddConstant(tensor);
+    ABSL_RETURN_IF_ERROR(Define(name, value));
+    return value;
+  }
+
+  Value* AddConstant(const Tensor& tensor) { return (*graph_->Insert({ops::Constant{tensor}}))->result(); }
+
+  // It stays sparse, as the Constant node that says the same.
+  absl::Status ImportSparse(const onnx::SparseTensorProto& sparse) {
+    onnx::AttributeProto attribute;
+    attribute.set_type(onnx::AttributeProto::SPARSE_TENSOR);
+    *attribute.mutable_sparse_tensor() = sparse;
+    const ops::Opaque op{.name = "Constant",
+                         .version = environment_->opsets[""],
+                         .attributes = {{"sparse_value", SerializedAttribute{attribute.SerializeAsString()}}},
+                         .traits = 0};
+    ABSL_ASSIGN_OR_RETURN(Node* const node, graph_->Insert({op}));
+    return Define(sparse.values().name(), node->result());
+  }
+
+  absl::StatusOr<NodeSpec> ReadNode(const onnx::NodeProto& proto) {
+    VersionedNode node{CanonicalDomain(proto.domain()), proto.op_type(), {}, {}, proto.output_size()};
+    const auto opset = environment_->opsets.find(node.domain);
+    if (opset == environment_->opsets.end())
+      return Invalid("the model imports no opset for domain ", Quoted(node.domain));
+    while (node.num_results > 0 && proto.output(node.num_results - 1).empty()) --node.num_results;
+    for (const std::string& name : proto.input()) {
+      ABSL_ASSIGN_OR_RETURN(node.operands.emplace_back().value, Find(name));
+    }
+    std::map<std::string, const onnx::GraphProto*> bodies;
+    for (const onnx::AttributeProto& attribute : proto.attribute()) {
+      if (attribute.type() == onnx::AttributeProto::GRAPHS) return Unsupported("a list of subgraphs is not supported");
+      if (attribute.has_g()) {
+        bodies[attribute.name()] = &attribute.g();
+      } else {
+        ABSL_ASSIGN_OR_RETURN(node.attributes.emplace_back(), FromProto(attribute, *environment_->external));
+      }
+    }
+    const onnx::OpSchema* schema = FindSchema(node.domain, node.op, opset->second);
+    if (schema) ABSL_RETURN_IF_ERROR(CheckAgainstSchema(*schema, proto, node));
+
+    ABSL_ASSIGN_OR_RETURN(std::optional<Operator> op, Recognize(node, schema, opset->second));
+    if (!op) op = MakeOpaque(proto, node, schema, opset->second);
+    NodeSpec spec{.op = *op, .num_results = node.num_results, .origin = OriginOf(proto)};
+    for (const VersionedNode::Operand& operand : node.operands) {
+      spec.operands.push_back(operand.value || !operand.is_present() ? operand.value : AddConstant(operand.literal));
+    }
+    if (!bodies.empty()) ABSL_RETURN_IF_ERROR(ReadBodies(proto, bodies, spec));
+    return spec;
+  }
+
+  // The op struct that says what `node` does, if there is one. `node` then has that op's operands.
+  absl::StatusOr<std::optional<Operator>> Recognize(VersionedNode& node, const onnx::OpSchema* schema,
+                                                    int version) const {
+    const auto defs = environment_->ops->Find(node.domain, node.op);
+    if (defs.empty() || (node.domain.empty() && !schema)) return std::nullopt;
+    VersionedNode newest = node;
+    if (schema) AddDefaults(*schema, newest.attributes);
+    if (node.domain.empty() && !Upgrade(newest, version)) return std::nullopt;
+    const onnx::OpSchema* newest_schema = FindSchema(node.domain, node.op, kLatestOpset);
+    for (const OpDef* def : defs) {
+      Attributes rest = newest.attributes;
+      ABSL_ASSIGN_OR_RETURN(Operator op, Operator::FromAttributes(*def, rest));
+      if (std::ranges::all_of(rest,
+                              [&](const Attribute& one) { return newest_schema && IsDefault(*newest_schema, one); })) {
+        node = std::move(newest);
+        return op;
+      }
+    }
+    return std::nullopt;
+  }
+
+  ops::Opaque MakeOpaque(const onnx::NodeProto& proto, const VersionedNode& node, const onnx::OpSchema* schema,
+                         int version) const {
+    ops::Opaque op{node.domain, node.op, version, node.attributes};
+    op.traits = TraitsOf(schema);
+    for (const onnx::AttributeProto& attribute : proto.attribute()) {
+      if (attribute.has_g()) op.body_names.push_back(attribute.name());
+    }
+    for (const std::string& name : proto.output()) {
+      const auto found = declared_.find(name);
+      op.declared_results.push_back(found == declared_.end() ? Type{} : FromProto(*found->second));
+    }
+    return op;
+  }
+
+  absl::Status ReadBodies(const onnx::NodeProto& proto, const std::map<std::string, const onnx::GraphProto*>& bodies,
+                          NodeSpec& spec) {
+    const std::vector<std::string_view> captured = CapturedNames(proto);
+    for (const std::string_view name : captured) {
+      ABSL_ASSIGN_OR_RETURN(spec.captures.emplace_back(), Find(name));
+    }
+    for (const std::string& name : spec.op.body_names()) {
+      if (!bodies.contains(name)) return Invalid("its subgraph ", name, " is missing");
+      Graph& body = *spec.bodies.emplace_back(Graph::NewBody());
+      ABSL_RETURN_IF_ERROR(GraphImporter(*environment_, body).ImportBody(*bodies.at(name), captured, spec.captures));
+    }
+    std::erase(spec.captures, nullptr);
+    return absl::OkStatus();
+  }
+
+  absl::Status ImportBody(const onnx::GraphProto& proto, const std::vector<std::string_view>& captured_names,
+                          const Values& captures) {
+    for (const onnx::ValueInfoProto& input : proto.input()) {
+      const auto is_it = [&](const onnx::TensorProto& initializer) { return initializer.name() == input.name(); };
+      if (std::ranges::any_of(proto.initializer(), is_it)) continue;
+      // The sizes may change from one run of the body to the next.
+      Type type = FromProto(input.type());
+      if (type.shape) std::ranges::fill(*type.shape, Dim::Unknown());
+      ABSL_RETURN_IF_ERROR(Define(input.name(), graph_->AddInput("", std::move(type))));
+    }
+    // A name that another body of the node captures may be this body's own.
+    absl::flat_hash_map<std::string_view, Value*> outer;
+    for (size_t i = 0; i < captures.size(); ++i) {
+      outer[captured_names[i]] =
+          captures[i] ? graph_->AddInput(std::string(captured_names[i]), captures[i]->type()) : nullptr;
+    }
+    for (const onnx::TensorProto& initializer : proto.initializer()) outer.erase(initializer.name());
+    for (const onnx::NodeProto& node : proto.node()) {
+      for (const std::string& name : node.output()) outer.erase(name);
+    }
+    values_.insert(outer.begin(), outer.end());
+    return ImportContents(proto);
+  }
+
+  Environment* environment_;
+  Graph* graph_;
+  absl::flat_hash_map<std::string_view, Value*> values_;
+  absl::flat_hash_map<std::string_view, const onnx::TensorProto*> initializers_;
+  absl::flat_hash_map<std::string_view, const onnx::TypeProto*> declared_;
+};
+
+}  // namespace
+
+absl::StatusOr<Model> ImportModel(const onnx::ModelProto& proto, ExternalData& external, const OpRegistry& ops) {
+  Environment environment{&ops, &external, OpsetsOf(proto.opset_import())};
+  if (proto.ir_version() < 3) environment.opsets.try_emplace("", 1);
+  Model model;
+  model.opset = environment.opsets.try_emplace("", kLatestOpset).first->second;
+  if (model.opset < 1 || model.opset > kLatestOpset) {
+    return Unsupported("it uses opset ", model.opset, ", but this build reads 1 to ", kLatestOpset,
+                       "; export the model for one of those");
+  }
+  GraphImporter importer(environment, *model.graph);
+  absl::flat_hash_map<std::string_view, const onnx::TensorProto*> initializers;
+  for (const onnx::TensorProto& tensor : proto.graph().initializer()) initializers[tensor.name()] = &tensor;
+  for (const onnx::ValueInfoProto& input : proto.graph().input()) {
+    if (const auto found = initializers.find(input.name()); found != initializers.end()) {
+      // Before IR version 4, being listed as an input did not make an initializer one.
+      if (proto.ir_version() < 4) continue;
+      ABSL_ASSIGN_OR_RETURN(model.defaults[input.name()], importer.Read(*found->second));
+    }
+    ABSL_RETURN_IF_ERROR(importer.Define(input.name(), model.graph->AddInput("", FromProto(input.type()))));
+  }
+  ABSL_RETURN_IF_ERROR(importer.ImportContents(proto.graph()));
+  return model;
+}
+
+absl::StatusOr<std::unique_ptr<Graph>> ImportFunction(const onnx::FunctionProto& function,
+                                                      absl::Span<Value* const> arguments, int num_results) {
+  ExternalData none;
+  Environment environment{&OpRegistry::Builtin(), &none, OpsetsOf(function.opset_import())};
+  environment.opsets.try_emplace("", kLatestOpset);
+  std::unique_ptr<Graph> graph = Graph::NewBody();
+  GraphImporter importer(environment, *graph);
+  for (int i = 0; i < function.input_size(); ++i) {
+    const Value* argument = i < std::ssize(arguments) ? arguments[i] : nullptr;
+    ABSL_RETURN_IF_ERROR(
+        importer.Define(function.input(i), argument ? graph->AddInput("", argument->type()) : nullptr));
+  }
+  if (num_results > function.output_size()) return Invalid("it has at most ", function.output_size(), " results");
+  ABSL_RETURN_IF_ERROR(
+      importer.ImportNodes(function.node(), {function.output().begin(), function.output().begin() + num_results}));
+  return graph;
+}
+
+}  // namespace graphopt

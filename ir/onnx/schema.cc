@@ -1,0 +1,168 @@
+#include "ir/onnx/schema.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "graphopt/ir/model.h"
+#include "ir/onnx/conformance.h"
+#include "ir/onnx/import_graph.h"
+#include "ir/onnx/legacy.h"
+#include "onnx/defs/schema.h"
+#include "onnx/shape_inference/attribute_binder.h"
+
+namespace graphopt {
+namespace {
+
+// Inference reads only the operands that hold shapes, axes and the like.
+constexpr int64_t kMaxInspectedElements = 1024;
+
+onnx::NodeProto WithAttributes(const Operator& op, const onnx::OpSchema& schema) {
+  Attributes attributes = op.attributes();
+  AddDefaults(schema, attributes);
+  onnx::NodeProto proto;
+  proto.set_op_type(schema.Name());
+  proto.set_domain(schema.domain());
+  for (const Attribute& attribute : attributes) ToProto(attribute, *proto.add_attribute());
+  return proto;
+}
+
+const onnx::AttributeProto* FindByName(const onnx::NodeProto& proto, const std::string& name) {
+  const auto found = std::ranges::find_if(proto.attribute(), [&](const auto& one) { return one.name() == name; });
+  return found == proto.attribute().end() ? nullptr : &*found;
+}
+
+// Shows an InferContext to ONNX. A symbolic dim travels as its position in a table.
+class SchemaInference final : public onnx::InferenceContext {
+ public:
+  SchemaInference(const Operator& op, const onnx::OpSchema& schema, const InferContext& context)
+      : proto_(WithAttributes(op, schema)),
+        inputs_(context.num_operands()),
+        data_(context.num_operands()),
+        outputs_(context.num_results()) {
+    for (int i = 0; i < context.num_operands(); ++i) {
+      if (!context.has(i)) continue;
+      ToProto(context.type(i), inputs_[i].emplace(), [this](const Dim& dim) { return NameOf(dim); });
+      const Tensor* constant = context.constant(i);
+      if (constant && constant->num_elements() <= kMaxInspectedElements) {
+        ToProto(*constant, data_[i].emplace());
+      } else if (const std::optional<Sizes> ints = constant ? std::nullopt : context.ints(i)) {
+        ToProto(Tensor::FromInts(context.dtype(i), context.type(i).sizes(), *ints), data_[i].emplace());
+      }
+    }
+  }
+
+  Type ResultType(int index) const {
+    return FromProto(outputs_[index], [this](const std::string& name) {
+      size_t position = 0;
+      return absl::SimpleAtoi(name, &position) && position < dims_.size() ? dims_[position] : Dim::Unknown();
+    });
+  }
+
+  const onnx::AttributeProto* getAttribute(const std::string& name) const override { return FindByName(proto_, name); }
+  size_t getNumInputs() const override { return inputs_.size(); }
+  const onnx::TypeProto* getInputType(size_t index) const override {
+    return inputs_.at(index) ? &*inputs_[index] : nullptr;
+  }
+  const onnx::TensorProto* getInputData(size_t index) const override {
+    return data_.at(index) ? &*data_[index] : nullptr;
+  }
+  size_t getNumOutputs() const override { return outputs_.size(); }
+  onnx::TypeProto* getOutputType(size_t index) override { return &outputs_.at(index); }
+  onnx::GraphInferencer* getGraphAttributeInferencer(const std::string& /*name*/) override { return nullptr; }
+  const onnx::SparseTensorProto* getInputSparseData(size_t /*index*/) const override { return nullptr; }
+  const onnx::TensorShapeProto* getSymbolicInput(size_t /*index*/) const override { return nullptr; }
+
+ private:
+  std::string NameOf(const Dim& dim) {
+    const auto position = std::ranges::find(dims_, dim) - dims_.begin();
+    if (position == std::ssize(dims_)) dims_.push_back(dim);
+    return absl::StrCat(position);
+  }
+
+  onnx::NodeProto proto_;
+  std::vector<std::optional<onnx::TypeProto>> inputs_;
+  std::vector<std::optional<onnx::TensorProto>> data_;
+  std::vector<onnx::TypeProto> outputs_;
+  Dims dims_;
+};
+
+// The function with the node's attributes in place of its references to them.
+std::optional<onnx::FunctionProto> FunctionFor(const Node& node, const onnx::OpSchema& schema) {
+  onnx::NodeProto call = WithAttributes(node.op(), schema);
+  std::vector<onnx::TypeProto> types(node.num_operands());
+  for (int i = 0; i < node.num_operands(); ++i) {
+    call.add_input(node.operand(i) ? absl::StrCat("operand_", i) : "");
+    if (node.operand(i)) ToProto(node.operand(i)->type(), types[i]);
+  }
+  for (int i = 0; i < node.num_results(); ++i) call.add_output(absl::StrCat("result_", i));
+  onnx::FunctionProto function;
+  if (schema.HasFunction()) {
+    function = *schema.GetFunction(schema.function_opset_versions().back());
+  } else if (!schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(call, types), function,
+                                                   schema.context_dependent_function_opset_versions().back())) {
+    return std::nullopt;
+  }
+  onnx::internal::AttributeBinder::BindAttributes(call, function);
+  return function;
+}
+
+bool IsFunction(const onnx::OpSchema* schema) {
+  return schema && (schema->HasFunction() || schema->HasContextDependentFunction());
+}
+
+}  // namespace
+
+absl::Status InferFromSchema(const Operator& op, InferContext& context) {
+  const onnx::OpSchema* schema = FindSchema(op);
+  if (!schema || !schema->has_type_and_shape_inference_function() || !op.body_names().empty()) return absl::OkStatus();
+  bool all_known = true;
+  for (int i = 0; i < context.num_operands(); ++i) all_known &= !context.has(i) || context.type(i).shape.has_value();
+  SchemaInference inference(op, *schema, context);
+  try {
+    schema->GetTypeAndShapeInferenceFunction()(inference);
+  } catch (const std::exception& error) {
+    // ONNX also gives up on what is merely unknown.
+    if (all_known) return Invalid(error.what());
+  }
+  for (int i = 0; i < context.num_results(); ++i) context.results()[i] = inference.ResultType(i);
+  return absl::OkStatus();
+}
+
+bool HasSchemaDecomposition(const Operator& op) {
+  const auto* opaque = op.As<ops::Opaque>();
+  return (opaque && FindLegacyDecomposition(*opaque)) || (IsFunction(FindSchema(op)) && op.body_names().empty());
+}
+
+absl::StatusOr<Values> ExpandSchemaFunction(const Node& node, Builder& builder) try {
+  const onnx::OpSchema* schema = FindSchema(node.op());
+  if (!IsFunction(schema) || node.num_bodies() > 0) return Unsupported("this op is not implemented");
+  const std::optional<onnx::FunctionProto> function = FunctionFor(node, *schema);
+  if (!function) return Unsupported("ONNX has no definition of it for these operands");
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> body,
+                        ImportFunction(*function, node.operands(), node.num_results()));
+  Values present(node.operands().begin(), node.operands().end());
+  std::erase(present, nullptr);
+  return builder.Inline(*body, present);
+} catch (const std::runtime_error& error) {
+  return Invalid(error.what());
+}
+
+absl::Status ops::Opaque::Infer(InferContext& c) const {
+  for (int i = 0; i < std::ssize(body_names); ++i) c.InferBody(i);
+  // Runtimes accept some nodes that ONNX's inference does not, and this one is only passed through.
+  InferFromSchema(*this, c).IgnoreError();
+  for (int i = 0; i < std::min<int64_t>(c.num_results(), std::ssize(declared_results)); ++i) {
+    Type& type = c.results()[i];
+    const Type& declared = declared_results[i];
+    if (type.dtype == DType::kUndefined) type = {declared.dtype, std::nullopt, declared.container};
+    if (!type.shape && declared.shape && type.is_tensor()) type.shape = Dims(declared.rank(), Dim::Unknown());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Values> ops::Opaque::Decompose(const Node& node, Builder& b) const {
+  const LegacyDecomposition legacy = FindLegacyDecomposition(*this);
+  return legacy ? legacy(*this, node, b) : ExpandSchemaFunction(node, b);
+}
+
+}  // namespace graphopt

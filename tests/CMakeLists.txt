@@ -1,0 +1,28 @@
+find_package(Catch2 3 CONFIG REQUIRED)
+include(Catch)
+
+# ONNX's backend tests come with its Python package.
+file(GLOB onnx_data_folders "$ENV{CMAKE_PREFIX_PATH}/lib/python3*/site-packages/onnx/backend/test/data")
+find_path(GRAPHOPT_ONNX_TEST_DATA node/test_abs/model.onnx PATHS ${onnx_data_folders} NO_DEFAULT_PATH
+  DOC "The folder backend/test/data of ONNX's Python package")
+
+file(GLOB testing_sources CONFIGURE_DEPENDS testing/*.cc)
+add_library(graphopt_testing STATIC ${testing_sources})
+graphopt_configure(graphopt_testing)
+target_link_libraries(graphopt_testing PUBLIC GraphOpt::ir Catch2::Catch2WithMain)
+# Tests spend their time in the libraries, so optimizing them would only slow the build.
+target_compile_options(graphopt_testing PUBLIC -O0)
+# Paths come from a file, so that the same sources compile to the same objects in every checkout.
+file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/test_paths.txt
+  CONTENT "${PROJECT_SOURCE_DIR}\n${GRAPHOPT_ONNX_TEST_DATA}\n")
+
+# One executable, <layer>_tests, from the folder of that name.
+function(graphopt_add_tests layer)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  add_executable(${layer}_tests ${sources})
+  graphopt_configure(${layer}_tests)
+  target_link_libraries(${layer}_tests PRIVATE graphopt_testing ${ARGN})
+  catch_discover_tests(${layer}_tests TEST_PREFIX "${layer}: " DISCOVERY_MODE PRE_TEST)
+endfunction()
+
+graphopt_add_tests(ir)
