@@ -33,6 +33,7 @@ function(graphopt_add_layer layer)
 endfunction()
 
 add_subdirectory(ir)
+add_subdirectory(passes)
 
 if(GRAPHOPT_BUILD_TESTS)
   enable_testing()

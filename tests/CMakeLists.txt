@@ -26,3 +26,4 @@ function(graphopt_add_tests layer)
 endfunction()
 
 graphopt_add_tests(ir)
+graphopt_add_tests(passes GraphOpt::passes)

@@ -5,6 +5,7 @@ from tests.tools.dev.checkout import make_checkout
 from tools.dev.layering import violations
 
 HEADERS = dict.fromkeys(["ir/ops/strided.h", "backends/onednn/conv.h", "backends/reference/step.h"], "")
+HEADERS["ir/onnx/opsets.h"] = '#include "onnx/onnx_pb.h"\n'
 
 ALLOWED = [
     ("ir/ops/pad.cc", '"ir/ops/strided.h"'),

@@ -1,0 +1,243 @@
+#include "graphopt/passes/edit.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "graphopt/ir/onnx.h"
+#include "graphopt/ir/ops/core.h"
+#include "ir/numeric.h"
+#include "passes/folding.h"
+
+namespace graphopt {
+namespace {
+
+// About what a node takes in a file, so that this much growth is none.
+constexpr int64_t kFreeGrowth = 128;
+
+bool IsFinite(const Tensor& tensor) {
+  if (!IsFloat(tensor.dtype())) return true;
+  const int64_t size = ElementSize(tensor.dtype());
+  return tensor.ForEachChunk([&](std::string_view bytes) {
+    double block[1024];
+    for (int64_t count = 0; !bytes.empty(); bytes.remove_prefix(count * size)) {
+      count = std::min<int64_t>(std::ssize(block), std::ssize(bytes) / size);
+      LoadElements(tensor.dtype(), bytes.data(), 1, count, block);
+      if (!std::all_of(block, block + count, [](double value) { return std::isfinite(value); })) return false;
+    }
+    return true;
+  });
+}
+
+bool Overflows(const Node& node, const std::vector<Tensor>& results) {
+  if (node.op().Has(kReshapes | kMovesFirstOperand | kMovesAllOperands)) return false;
+  return !std::ranges::all_of(results, IsFinite) && std::ranges::all_of(node.operands(), [](const Value* value) {
+    return !value || IsFinite(*value->constant());
+  });
+}
+
+// A folded weight goes on under the name of the operand that it is made from.
+std::string InheritedName(const Node& node, const Tensor& result) {
+  for (const Value* operand : node.operands()) {
+    if (operand && operand->constant()->num_elements() == result.num_elements()) return operand->name();
+  }
+  return "";
+}
+
+// The nodes that have no use left once the old values are replaced, users first.
+std::vector<Node*> FindDying(const Edit::Replacements& replacements) {
+  absl::flat_hash_map<const Value*, int> change;
+  for (const auto& [old_value, new_value] : replacements) {
+    change[old_value] -= old_value->num_uses();
+    change[new_value] += old_value->num_uses();
+  }
+  std::vector<Node*> dying;
+  absl::flat_hash_set<const Node*> seen;
+  const auto consider = [&](Node* node) {
+    if (!node || seen.contains(node)) return;
+    for (const Value* result : node->results()) {
+      if (result->num_uses() + change[result] > 0) return;
+    }
+    seen.insert(node);
+    dying.push_back(node);
+  };
+  for (const auto& [old_value, new_value] : replacements) consider(old_value->producer());
+  // The list grows as it is read.
+  for (size_t next = 0; next < dying.size();) {
+    for (const Value* operand : dying[next++]->operands_and_captures()) {
+      if (!operand) continue;
+      --change[operand];
+      consider(operand->producer());
+    }
+  }
+  return dying;
+}
+
+int64_t ConstantBytes(const std::vector<Node*>& nodes) {
+  int64_t bytes = 0;
+  const auto count = [&](const Node& node) {
+    if (const auto* constant = node.As<ops::Constant>()) bytes += constant->value.num_bytes();
+  };
+  for (const Node* node : nodes) {
+    count(*node);
+    for (int i = 0; i < node->num_bodies(); ++i) Walk(node->body(i), count);
+  }
+  return bytes;
+}
+
+// The constants of enclosing graphs that only the dying nodes read.
+int64_t CapturedBytesFreed(const std::vector<Node*>& dying) {
+  int64_t bytes = 0;
+  for (const Node* node : dying) {
+    for (const Value* operand : node->operands()) {
+      const Value* source = operand;
+      while (source && source->num_uses() == 1 && source->captured()) source = source->captured();
+      if (source != operand && source->num_uses() == 1 && source->constant()) bytes += source->constant()->num_bytes();
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Edit::Edit(PassManager& manager, Graph& graph, Node* before, std::string_view rule)
+    : manager_(&manager), graph_(&graph), rule_(rule), builder_(graph, before) {}
+
+absl::StatusOr<bool> Edit::Commit(Replacements replacements) {
+  if (!manager_->Allows(rule_)) {
+    refusal_ = "it is skipped";
+    return false;
+  }
+  if (const absl::Status status = CheckTypes(replacements); !status.ok()) {
+    return absl::InternalError(
+        absl::StrCat("rule ", rule_, " is wrong: ", status.message(), "; leave it out with --skip ", rule_));
+  }
+  if (!refusal_.empty()) return false;
+  added_ = std::exchange(builder_, Builder(*graph_)).added();
+  Fold(replacements);
+  DropUnused(replacements);
+  const std::vector<Node*> dying = FindDying(replacements);
+  if (refusal_.empty()) CheckCosts(dying);
+  if (!refusal_.empty()) {
+    for (; !added_.empty(); added_.pop_back()) graph_->Erase(*added_.back());
+    return false;
+  }
+  Apply(replacements, dying);
+  return true;
+}
+
+absl::Status Edit::CheckTypes(const Replacements& replacements) {
+  ABSL_RETURN_IF_ERROR(builder_.status());
+  for (const auto& [old_value, new_value] : replacements) {
+    const auto subject = [value = old_value] {
+      return value->producer() ? value->producer()->Describe() : Quoted(value->name());
+    };
+    if (!new_value || new_value == old_value || &new_value->graph() != graph_) {
+      return Invalid("it gives no new value of the same graph for ", subject());
+    }
+    const Type& before = old_value->type();
+    const Type& after = new_value->type();
+    if (Contradict(before, after)) {
+      return Invalid("it replaces ", subject(), " of type ", before.ToString(), " with ", after.ToString());
+    }
+    // An anonymous size belongs to the node that gives it, so the replacement cannot be expected to have the same one.
+    for (int axis = 0; before.is_ranked() && after.is_ranked() && axis < before.rank(); ++axis) {
+      const Dim& dim = before.dim(axis);
+      if (dim.is_named() && after.dim(axis).is_named() && dim.Equals(after.dim(axis)) != Answer::kYes) {
+        refusal_ = absl::StrCat(after.ToString(), " is not known to be ", before.ToString());
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+void Edit::Fold(Replacements& replacements) {
+  for (Node* node : std::exchange(added_, {})) {
+    absl::StatusOr<std::vector<Tensor>> results = Unsupported("");
+    // What was copied from the file is left to the rule that folds constants, which weighs each node on its own.
+    if (refusal_.empty() && node->origin().sources.empty() && IsFoldable(*node)) results = graphopt::Fold(*node);
+    if (results.ok() && Overflows(*node, *results)) refusal_ = "a folded constant would not be finite";
+    if (!results.ok() || !refusal_.empty()) {
+      added_.push_back(node);
+      continue;
+    }
+    for (Value* result : node->results()) {
+      const Tensor& tensor = (*results)[result->index()];
+      Value* folded = added_.emplace_back(*graph_->Insert({ops::Constant{tensor}}, node))->result();
+      graph_->SetName(folded, InheritedName(*node, tensor));
+      graph_->ReplaceAllUses(result, folded);
+      for (auto& [old_value, new_value] : replacements) {
+        if (new_value == result) new_value = folded;
+      }
+    }
+    graph_->Erase(*node);
+  }
+}
+
+void Edit::DropUnused(const Replacements& replacements) {
+  absl::flat_hash_set<const Node*> needed;
+  for (const auto& [old_value, new_value] : replacements) needed.insert(new_value->producer());
+  for (auto node = added_.rbegin(); node != added_.rend(); ++node) {
+    if (!(*node)->is_used() && !needed.contains(*node)) graph_->Erase(*std::exchange(*node, nullptr));
+  }
+  std::erase(added_, nullptr);
+}
+
+void Edit::CheckCosts(const std::vector<Node*>& dying) {
+  if (manager_->in_required_pass_) return;
+  for (Node* node : added_) {
+    // Folding may have made more of its operands known.
+    if (!node->Is<ops::Constant>()) graph_->Reinfer(*node).IgnoreError();
+    if (!manager_->options_.portable) continue;
+    if (const absl::Status status = CheckExportable(*node, manager_->model().opset); !status.ok()) {
+      refusal_ = absl::StrCat("the model's opset cannot express the new ", node->op().name(), ": ", status.message());
+      return;
+    }
+  }
+  const int64_t growth = ConstantBytes(added_) - ConstantBytes(dying) - CapturedBytesFreed(dying);
+  if (growth > std::max(manager_->growth_left_, kFreeGrowth)) {
+    refusal_ = absl::StrCat("the constants would grow by ", growth, " bytes");
+  } else if (growth > kFreeGrowth || growth < 0) {
+    manager_->growth_left_ -= growth;
+  }
+}
+
+void Edit::Apply(const Replacements& replacements, const std::vector<Node*>& dying) {
+  Origin merged;
+  for (const Node* node : dying) {
+    if (!node->Is<ops::Constant>()) merged.Absorb(node->origin());
+  }
+  for (Node* node : added_) {
+    Origin& origin = graph_->mutable_origin(*node);
+    if (origin.sources.empty()) origin.sources = merged.sources;
+    origin.rule = rule_;
+  }
+  for (const auto& [old_value, new_value] : replacements) {
+    if (!new_value->producer() || !old_value->producer() || new_value->producer()->origin().rule != rule_) continue;
+    if (new_value->name().empty()) graph_->SetName(new_value, old_value->name());
+    Origin& origin = graph_->mutable_origin(*new_value->producer());
+    if (origin.name.empty()) origin.name = old_value->producer()->origin().name;
+  }
+  if (!manager_->in_required_pass_) {
+    const RewriteEvent event{++manager_->num_rewrites_, rule_, *graph_, replacements, dying, added_};
+    for (PassObserver* observer : manager_->options_.observers) observer->OnRewrite(event);
+  }
+
+  const absl::flat_hash_set<const Node*> is_dying(dying.begin(), dying.end());
+  const auto touch = [&](Value* value) {
+    if (value && !is_dying.contains(value->producer())) touched_.push_back(value);
+  };
+  for (const auto& [old_value, new_value] : replacements) {
+    graph_->ReplaceAllUses(old_value, new_value);
+    touch(new_value);
+  }
+  for (const Node* node : dying) std::ranges::for_each(node->operands_and_captures(), touch);
+  std::erase_if(added_, [&](const Node* node) { return is_dying.contains(node); });
+  for (Node* node : dying) {
+    erased_.push_back(node->id());
+    graph_->Erase(*node);
+  }
+}
+
+}  // namespace graphopt

@@ -1,0 +1,53 @@
+// The one matcher behind every pattern.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "graphopt/passes/pattern.h"
+
+namespace graphopt {
+
+struct Pattern::Definition {
+  enum class Kind : uint8_t { kAny, kOps, kOneOf, kWhere, kOrAbsent };
+
+  Kind kind;
+  // The operands of kOps, the alternatives of kOneOf, or the one pattern that is qualified.
+  std::vector<Pattern> children;
+  std::vector<const OpDef*> ops;
+  std::function<bool(const Value&)> holds;
+  std::string requirement;
+};
+
+// The ops that a match can start from; empty if any can.
+std::vector<const OpDef*> RootOps(const Pattern& pattern);
+
+class Matcher {
+ public:
+  Matcher(const Node& root, bool explains) : match_(root), explains_(explains) {}
+
+  // Offers each way in which `pattern` matches the root to `accept`, until that returns true.
+  bool Search(const Pattern& pattern, absl::FunctionRef<bool(const Match&)> accept);
+
+  // If asked to explain: why the attempt that got furthest failed.
+  const std::string& miss() const { return miss_; }
+
+ private:
+  // What remains to be matched. Returning false backtracks.
+  using Rest = absl::FunctionRef<bool()>;
+
+  bool Bind(const Pattern& pattern, Value* value, Rest rest);
+  bool Test(const Pattern::Definition& pattern, Value* value, Rest rest);
+  bool TestNode(const Pattern::Definition& pattern, const Value& value, Rest rest);
+  bool BindOperands(const Pattern::Definition& pattern, const Node& node, int index, bool swapped, Rest rest);
+  bool Miss(const Value* value, absl::FunctionRef<std::string()> requirement);
+
+  Match match_;
+  bool explains_;
+  int progress_ = 0;
+  int miss_progress_ = -1;
+  std::string miss_;
+};
+
+}  // namespace graphopt

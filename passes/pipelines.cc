@@ -1,0 +1,72 @@
+#include "graphopt/passes/pipelines.h"
+
+#include <algorithm>
+
+#include "passes/builtin.h"
+
+namespace graphopt {
+
+#define GRAPHOPT_RULE_TOPIC(Topic) Rules Topic##Rules();
+#include "passes/rules/topics.def"
+
+namespace {
+
+Rules Join(std::initializer_list<Rules> topics) {
+  Rules all;
+  for (const Rules& rules : topics) all.insert(all.end(), rules.begin(), rules.end());
+  return all;
+}
+
+}  // namespace
+
+// Every rewrite in the repeating phase lowers the number of nodes that compute at run time, or keeps it and brings a
+// node into its one normal form.
+Pipeline DefaultPipeline() {
+  const Pass simplify = RewritePass("simplify", "Folds constants and shapes, and removes what does nothing.",
+                                    Join({
+                                        ConstantRules(),
+                                        ControlFlowRules(),
+                                        NoOpRules(),
+                                        AxisRules(),
+                                    }));
+  return {{.passes =
+               {
+                   DeadCodePass(),
+                   simplify,
+                   CsePass(),
+               },
+           .repeats = true}};
+}
+
+absl::Status Optimize(Model& model, PassOptions options) {
+  return PassManager(model, std::move(options)).Run(DefaultPipeline());
+}
+
+std::vector<Pass> PassesOf(const Pipeline& pipeline) {
+  std::vector<Pass> passes;
+  for (const Phase& phase : pipeline) {
+    for (const Pass& pass : phase.passes) {
+      if (std::ranges::count(passes, pass.name, &Pass::name) == 0) passes.push_back(pass);
+    }
+  }
+  return passes;
+}
+
+absl::StatusOr<Pipeline> SelectPasses(const std::vector<Pass>& known, const std::vector<std::string>& names) {
+  Phase phase;
+  for (const std::string& name : names) {
+    if (const auto found = std::ranges::find(known, name, &Pass::name); found != known.end()) {
+      phase.passes.push_back(*found);
+      continue;
+    }
+    Rules rules;
+    for (auto pass = known.begin(); pass != known.end() && rules.empty(); ++pass) {
+      std::ranges::copy_if(pass->rules, std::back_inserter(rules), [&](const Rule& rule) { return rule.name == name; });
+    }
+    if (rules.empty()) return absl::NotFoundError(absl::StrCat("there is no pass or rule ", Quoted(name)));
+    phase.passes.push_back(RewritePass(name, rules.front().description, rules));
+  }
+  return Pipeline{std::move(phase)};
+}
+
+}  // namespace graphopt

@@ -1,0 +1,32 @@
+#include <cstdlib>
+
+#include "graphopt/passes/pipelines.h"
+#include "tests/passes/rule_case.h"
+#include "tests/testing/testing.h"
+
+namespace graphopt::testing {
+namespace {
+
+TEST_CASE("each rule does what its text cases say, and has some", "[rules]") {
+  const char* filter = std::getenv("GRAPHOPT_CASES");
+  const std::filesystem::directory_iterator folder(SourceRoot() / "tests/passes/rules");
+  std::set<std::string> fired;
+  for (const std::filesystem::path& file : std::set<std::filesystem::path>(begin(folder), end(folder))) {
+    if (file.extension() != ".txt") continue;
+    for (const RuleCase& test : ReadRuleCases(file)) {
+      if (filter && test.title.find(filter) == std::string::npos) continue;
+      INFO(test.title);
+      fired.merge(CheckRuleCase(test));
+    }
+  }
+  if (filter) return;
+  for (const Pass& pass : PassesOf(DefaultPipeline())) {
+    for (const Rule& rule : pass.rules) {
+      INFO("no case makes " << rule.name << " fire");
+      CHECK(fired.contains(rule.name));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace graphopt::testing
