@@ -1,0 +1,129 @@
+#include "ir/ops/sliding_window.h"
+
+#include <algorithm>
+
+#include "ir/ops/reals.h"
+#include "ir/ops/strided.h"
+
+namespace graphopt::ops {
+namespace {
+
+constexpr int64_t kLargestEntry = INT32_MAX;
+constexpr int64_t kPlacesPerRun = 128;
+
+}  // namespace
+
+void Windowing::FillDefaults(int spatial_rank) {
+  if (spatial_rank < 1) return;
+  if (strides.empty()) strides.assign(spatial_rank, 1);
+  if (dilations.empty()) dilations.assign(spatial_rank, 1);
+  if (auto_pad != AutoPad::kNotSet) pads.clear();
+  if (auto_pad == AutoPad::kValid) auto_pad = AutoPad::kNotSet;
+  if (pads.empty() && !pads_to_same()) pads.assign(2 * strides.size(), 0);
+}
+
+Sizes Windowing::ResolvePads(const Sizes& spatial_sizes) const {
+  if (!pads_to_same()) return pads;
+  Sizes resolved(2 * strides.size());
+  for (int axis = 0; axis < rank(); ++axis) {
+    const int64_t last_start = (spatial_sizes[axis] - 1) / strides[axis] * strides[axis];
+    const int64_t total = std::max<int64_t>(0, last_start + extent(axis) - spatial_sizes[axis]);
+    resolved[axis] = auto_pad == AutoPad::kSameUpper ? total / 2 : total - total / 2;
+    resolved[axis + rank()] = total - resolved[axis];
+  }
+  return resolved;
+}
+
+absl::Status CheckWindowList(std::string_view name, const Sizes& values, size_t count, int64_t least) {
+  if (values.size() != count) return Invalid(name, " ", ToString(values), " must have ", count, " entries");
+  if (std::ranges::any_of(values, [&](int64_t value) { return value < least || value > kLargestEntry; })) {
+    return Invalid(name, " ", ToString(values), " must be from ", least, " to ", kLargestEntry);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckWindow(const Windowing& window, const Dims& kernel) {
+  const size_t rank = kernel.size();
+  if (!window.kernel_shape.empty()) {
+    ABSL_RETURN_IF_ERROR(CheckWindowList("kernel_shape", window.kernel_shape, rank, 1));
+    const auto may_equal = [](const Dim& dim, int64_t size) { return dim.Equals(size) != Answer::kNo; };
+    if (!CountElements(window.kernel_shape) || !std::ranges::equal(kernel, window.kernel_shape, may_equal)) {
+      return Invalid("kernel_shape ", ToString(window.kernel_shape), " does not suit a kernel of ", ToString(kernel));
+    }
+  }
+  ABSL_RETURN_IF_ERROR(CheckWindowList("strides", window.strides, rank, 1));
+  ABSL_RETURN_IF_ERROR(CheckWindowList("dilations", window.dilations, rank, 1));
+  return window.pads_to_same() ? absl::OkStatus() : CheckWindowList("pads", window.pads, 2 * rank, 0);
+}
+
+absl::StatusOr<Dims> CountPlaces(const Windowing& window, const Dims& spatial, const Dims& kernel, bool ceil_mode) {
+  if (kernel.size() != spatial.size()) {
+    return Invalid("a kernel of ", ToString(kernel), " does not suit the spatial sizes ", ToString(spatial));
+  }
+  ABSL_RETURN_IF_ERROR(CheckWindow(window, kernel));
+  Dims places;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const int64_t stride = window.strides[axis];
+    if (window.pads_to_same()) {
+      places.push_back(Dim::CeilDiv(spatial[axis], stride));
+      continue;
+    }
+    // Where the last window may start, counted from the end of the image.
+    Dim last_start = window.pads[axis + window.rank()] - ((kernel[axis] - 1) * window.dilations[axis] + 1);
+    if (ceil_mode) last_start = Dim::Min(last_start + (stride - 1), -1);
+    places.push_back(Dim::FloorDiv(window.pads[axis] + spatial[axis] + last_start, stride) + 1);
+    if (places.back().is_static() && places.back().value() < 0) {
+      return Invalid("a kernel of ", ToString(kernel), " does not fit in the spatial sizes ", ToString(spatial));
+    }
+  }
+  return places;
+}
+
+absl::StatusOr<Dims> ConvolvedDims(const Windowing& window, int64_t group, const Dims& image, const Dims& weights) {
+  if (group < 1 || (weights[0].is_static() && weights[0].value() % group != 0)) {
+    return Invalid("weights of ", ToString(weights), " cannot form ", group, " groups");
+  }
+  const Dim channels = weights[1] * group;
+  if (channels.is_unknown() != weights[1].is_unknown() || image[1].Equals(channels) == Answer::kNo) {
+    return Invalid("the image has ", image[1].ToString(), " channels, but the weights are for ", channels.ToString());
+  }
+  ABSL_ASSIGN_OR_RETURN(Dims dims, CountPlaces(window, Spatial(image), Spatial(weights)));
+  dims.insert(dims.begin(), {image[0], weights[0]});
+  return dims;
+}
+
+void NormalizeWindow(Windowing& window, const Dims& weights) {
+  if (weights.size() < 3) return;
+  window.FillDefaults(static_cast<int>(weights.size()) - 2);
+  if (window.kernel_shape.empty()) window.kernel_shape = ToSizes(Spatial(weights)).value_or(Sizes{});
+}
+
+void ForEachWindowRun(const Windowing& window, const Sizes& pads, const Sizes& spatial, const Sizes& places,
+                      absl::FunctionRef<void(const WindowRun&)> visit) {
+  const int rank = window.rank();
+  const int64_t num_places = CountBetween(places, 0);
+  WindowRun run{.num_taps = CountBetween(window.kernel_shape, 0)};
+  Sizes place(rank);
+  Sizes tap(rank);
+  const auto locate = [&] {
+    int64_t offset = 0;
+    for (int axis = 0; axis < rank; ++axis) {
+      const int64_t at = place[axis] * window.strides[axis] + tap[axis] * window.dilations[axis] - pads[axis];
+      if (at >= spatial[axis] + std::max<int64_t>(pads[axis + rank], 0)) return WindowRun::kOverhang;
+      offset = offset < 0 || at < 0 || at >= spatial[axis] ? WindowRun::kPadding : offset * spatial[axis] + at;
+    }
+    return offset;
+  };
+  for (; run.first < num_places; run.first += run.count) {
+    run.count = std::min(kPlacesPerRun, num_places - run.first);
+    run.offsets.resize(CountElements({run.num_taps, run.count}).value_or(INT64_MAX));
+    for (int64_t i = 0; i < run.count; ++i, Advance(place, places)) {
+      for (int64_t t = 0; t < run.num_taps; ++t, Advance(tap, window.kernel_shape)) {
+        run.offsets[t * run.count + i] = locate();
+      }
+    }
+    visit(run);
+  }
+}
+
+}  // namespace graphopt::ops
