@@ -27,6 +27,7 @@ Pipeline DefaultPipeline() {
                                         ConstantRules(),
                                         ControlFlowRules(),
                                         NoOpRules(),
+                                        PadRules(),
                                         AxisRules(),
                                     }));
   return {{.passes =
