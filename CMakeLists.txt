@@ -34,6 +34,7 @@ endfunction()
 
 add_subdirectory(ir)
 add_subdirectory(passes)
+add_subdirectory(tools)
 
 if(GRAPHOPT_BUILD_TESTS)
   enable_testing()

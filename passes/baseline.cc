@@ -1,0 +1,135 @@
+#include "passes/baseline.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "graphopt/ir/interpreter.h"
+#include "ir/data_set.h"
+
+namespace graphopt {
+namespace {
+
+double LargestFinite(const Tensor& tensor) {
+  double largest = 0;
+  if (!IsFloat(tensor.dtype())) return largest;
+  // The lowest number of a type stands for minus infinity in masks, and says nothing about the others.
+  const double limit = tensor.dtype() == DType::kFloat16 ? 65504 : 1e30;
+  for (const double value : tensor.ToDoubles()) {
+    if (std::abs(value) < limit) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+// Whether the node's results jump as its float operands move.
+bool Decides(const Node& node) {
+  constexpr std::string_view kSteps[] = {"Ceil",  "Floor",  "Hardmax", "Mod",
+                                         "Round", "Shrink", "Sign",    "ThresholdedRelu"};
+  constexpr std::string_view kReadShapes[] = {"Shape", "Size"};
+  const auto is_float = [](const Value* value) { return value && IsFloat(value->type().dtype); };
+  if (node.num_bodies() > 0 || std::ranges::count(kReadShapes, node.op().name()) > 0) return false;
+  return std::ranges::any_of(node.operands(), is_float) &&
+         (!std::ranges::all_of(node.results(), is_float) || std::ranges::count(kSteps, node.op().name()) > 0);
+}
+
+}  // namespace
+
+Comparison CompareAtScale(const Datum& actual, const Datum& expected, double precision) {
+  // What is left when numbers of unit scale cancel.
+  constexpr double kLeastScale = 1e-2;
+  double scale = kLeastScale;
+  if (const auto* tensor = std::get_if<Tensor>(&expected)) scale = std::max(scale, LargestFinite(*tensor));
+  if (const auto* sequence = std::get_if<Sequence>(&expected)) {
+    for (const Tensor& tensor : sequence->tensors) scale = std::max(scale, LargestFinite(tensor));
+  }
+  return Compare(actual, expected, {.relative = precision, .absolute = precision * scale});
+}
+
+double PrecisionOf(const Graph& graph) {
+  double precision = 1e-4;
+  Walk(graph, [&](const Node& node) {
+    for (const Value* result : node.results()) {
+      if (result->constant()) continue;
+      if (result->type().dtype == DType::kFloat16) precision = std::max(precision, 1e-2);
+      if (result->type().dtype == DType::kBfloat16) precision = std::max(precision, 5e-2);
+    }
+  });
+  return precision;
+}
+
+absl::StatusOr<std::vector<Datum>> InterpretStepwise(const Graph& graph, absl::Span<const Datum> inputs,
+                                                     NodeVisitor visit) {
+  std::unordered_map<const Value*, std::pair<Datum, int>> live;
+  const auto define = [&](const Value* value, Datum datum) {
+    if (value->num_uses() > 0) live.try_emplace(value, std::move(datum), value->num_uses());
+  };
+  const auto consume = [&](absl::Span<Value* const> values) {
+    std::vector<Datum> data(values.size());
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (!values[i]) continue;
+      auto& [datum, uses_left] = live.at(values[i]);
+      data[i] = datum;
+      if (--uses_left == 0) live.erase(values[i]);
+    }
+    return data;
+  };
+  for (const Value* input : graph.inputs()) define(input, inputs[input->index()]);
+  for (const Node& node : graph.nodes()) {
+    const std::vector<Datum> operands = consume(node.operands_and_captures());
+    if (!node.is_used()) continue;
+    ABSL_ASSIGN_OR_RETURN(std::vector<Datum> results, Evaluate(node, operands));
+    visit(node, operands, results);
+    for (int i = 0; i < node.num_results(); ++i) define(node.result(i), std::move(results[i]));
+  }
+  return consume(graph.outputs());
+}
+
+absl::StatusOr<Baseline> Baseline::Record(const Model& model, std::vector<Datum> inputs) {
+  const Graph& graph = *model.graph;
+  Baseline baseline;
+  const auto record = [&](const Node& node, absl::Span<const Datum> operands, const std::vector<Datum>& results) {
+    if (Decides(node)) baseline.decisions_.push_back({node.op(), {operands.begin(), operands.end()}, results});
+  };
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> outputs, InterpretStepwise(graph, inputs, record));
+  for (size_t i = 0; i < outputs.size(); ++i) baseline.outputs_[graph.output_names()[i]] = outputs[i];
+  for (const Value* input : graph.inputs()) baseline.named_inputs_[input->name()] = inputs[input->index()];
+  baseline.inputs_ = std::move(inputs);
+  baseline.precision_ = PrecisionOf(graph);
+  return baseline;
+}
+
+absl::StatusOr<std::vector<Comparison>> Baseline::Check(const Model& model) const {
+  const Graph& graph = *model.graph;
+  std::map<std::string, Datum> given = named_inputs_;
+  std::erase_if(given,
+                [&](const auto& entry) { return !std::ranges::count(graph.inputs(), entry.first, &Value::name); });
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> inputs, OrderInputs(model, given));
+
+  const double precision = std::max(precision_, PrecisionOf(graph));
+  const auto match = [&](const Datum& a, const Datum& b) { return CompareAtScale(a, b, precision).mismatch.empty(); };
+  // Rewrites mostly keep the order of the nodes, so the search starts after the last decision that was found.
+  size_t next = 0;
+  const auto repeat = [&](const Node& node, absl::Span<const Datum> operands, std::vector<Datum>& results) {
+    if (!Decides(node)) return;
+    for (size_t tried = 0; tried < decisions_.size(); ++tried) {
+      const Decision& decision = decisions_[next++ % decisions_.size()];
+      if (decision.op == node.op() && decision.results.size() == results.size() &&
+          std::ranges::equal(operands, decision.operands, match)) {
+        results = decision.results;
+        return;
+      }
+    }
+  };
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> outputs, InterpretStepwise(graph, inputs, repeat));
+
+  std::vector<Comparison> comparisons;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto expected = outputs_.find(graph.output_names()[i]);
+    if (expected == outputs_.end())
+      return Invalid("the original model has no output ", Quoted(graph.output_names()[i]));
+    comparisons.push_back(CompareAtScale(outputs[i], expected->second, precision));
+  }
+  return comparisons;
+}
+
+}  // namespace graphopt

@@ -1,0 +1,69 @@
+#include "tools/cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "tools/cli/exit_status.h"
+
+namespace graphopt::cli {
+namespace {
+
+class Binder {
+ public:
+  Binder(CLI::App& app, const Flag& flag) : app_(&app), flag_(&flag) {}
+
+  CLI::Option* operator()(bool* target) const { return app_->add_flag(flag_->names, *target, flag_->help); }
+  CLI::Option* operator()(std::string* target) const { return Add(*target); }
+  CLI::Option* operator()(std::vector<std::string>* target) const { return Add(*target)->allow_extra_args(false); }
+  CLI::Option* operator()(CommaSeparated target) const { return (*this)(target.items)->delimiter(','); }
+  CLI::Option* operator()(Words target) const { return Add(*target.items); }
+
+  CLI::Option* operator()(std::optional<int64_t>* target) const {
+    const auto set = [target, flag = flag_](const std::string& text) {
+      int64_t number = 0;
+      if (!absl::SimpleAtoi(text, &number) || number < flag->least || number > flag->most) {
+        const std::string range = flag->most == INT64_MAX ? absl::StrCat("of at least ", flag->least)
+                                                          : absl::StrCat("from ", flag->least, " to ", flag->most);
+        throw CLI::ValidationError(flag->names, absl::StrCat(Quoted(text), " is not a whole number ", range));
+      }
+      *target = number;
+    };
+    return app_->add_option_function<std::string>(flag_->names, set, flag_->help)->option_text(flag_->value);
+  }
+
+ private:
+  template <typename T>
+  CLI::Option* Add(T& target) const {
+    return app_->add_option(flag_->names, target, flag_->help)->option_text(flag_->value.empty() ? " " : flag_->value);
+  }
+
+  CLI::App* app_;
+  const Flag* flag_;
+};
+
+}  // namespace
+
+absl::Status CommandLine::Parse(const std::vector<FlagGroup>& groups) const {
+  CLI::App app(summary, name);
+  app.set_help_flag("-h,--help", "Shows this help.")->group("Options");
+  app.get_formatter()->column_width(34);
+  app.get_formatter()->right_column_width(84);
+  for (const FlagGroup& group : groups) {
+    for (const Flag& flag : group.flags) {
+      std::visit(Binder(app, flag), flag.target)->group(group.title)->required(absl::ascii_isupper(flag.names.front()));
+    }
+  }
+  try {
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::CallForHelp&) {
+    std::fputs(absl::StrCat(absl::StripAsciiWhitespace(app.help()), "\n\n", footer).c_str(), stdout);
+    return Finished();
+  } catch (const CLI::ParseError& error) {
+    return WrongUsage(error.what(), "; see ", name, " --help");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace graphopt::cli

@@ -1,0 +1,56 @@
+// The command line of one command, described as data so that only one file includes the parser.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace graphopt::cli {
+
+// Collects "A,B" as well as repeats of the flag.
+struct CommaSeparated {
+  std::vector<std::string>* items;
+};
+
+// Collects every word up to the next flag.
+struct Words {
+  std::vector<std::string>* items;
+};
+
+struct Flag {
+  // Such as "-o,--output". A name without a hyphen is a positional argument.
+  std::string names;
+  // A vector collects repeats of the flag.
+  std::variant<bool*, std::string*, std::optional<int64_t>*, std::vector<std::string>*, CommaSeparated, Words> target;
+  // What the help calls its value.
+  std::string value;
+  std::string help;
+  // The range of a number.
+  int64_t least = 0;
+  int64_t most = INT64_MAX;
+};
+
+struct FlagGroup {
+  // The help leaves out a group that has no title.
+  std::string title;
+  std::vector<Flag> flags;
+};
+
+struct CommandLine {
+  // Such as "graph-opt run".
+  std::string name;
+  // What the help says above and below the flags.
+  std::string summary;
+  std::string footer;
+  std::vector<std::string> arguments;
+
+  // Fills the targets of the flags. A positional argument in capitals must be given. Fails with WrongUsage, or prints
+  // the help and returns Finished.
+  absl::Status Parse(const std::vector<FlagGroup>& groups) const;
+};
+
+}  // namespace graphopt::cli

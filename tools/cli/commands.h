@@ -1,0 +1,14 @@
+// The commands. Each parses its own flags, and is in the file of its name.
+#pragma once
+
+#include "tools/cli/arguments.h"
+#include "tools/cli/exit_status.h"
+#include "tools/cli/terminal.h"
+#include "tools/cli/workspace.h"
+
+namespace graphopt::cli {
+
+absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace);
+absl::Status ListCommand(const CommandLine& line, Workspace& workspace);
+
+}  // namespace graphopt::cli

@@ -1,0 +1,72 @@
+// graph-opt list: what this build has.
+#include <set>
+
+#include "tools/cli/commands.h"
+
+namespace graphopt::cli {
+namespace {
+
+// The first row holds the titles.
+using Rows = std::vector<std::vector<std::string>>;
+
+Rows ListPasses(const Workspace& workspace) {
+  Rows rows = {{"name", "description"}};
+  for (const Pass& pass : workspace.known_passes()) rows.push_back({pass.name, pass.description});
+  return rows;
+}
+
+Rows ListRules(const Workspace& workspace) {
+  Rows rows = {{"name", "pass", "description"}};
+  std::set<std::pair<std::string_view, std::string_view>> seen;
+  for (const Pass& pass : workspace.known_passes()) {
+    for (const Rule& rule : pass.rules) {
+      if (seen.emplace(rule.name, rule.description).second) rows.push_back({rule.name, pass.name, rule.description});
+    }
+  }
+  return rows;
+}
+
+Rows ListOps(const Workspace& workspace) {
+  Rows rows = {{"name", "domain", "reference"}};
+  for (const OpDef* def : workspace.ops().All()) {
+    std::vector<std::string> row = {std::string(def->info.name),
+                                    std::string(def->info.domain.empty() ? "ai.onnx" : def->info.domain),
+                                    def->evaluate ? "kernel" : (def->decompose ? "decomposition" : "")};
+    if (row != rows.back()) rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+Json ToJson(const Rows& rows) {
+  Json::Array items;
+  for (size_t row = 1; row < rows.size(); ++row) {
+    Json::Object item;
+    for (size_t column = 0; column < rows[0].size(); ++column) item.emplace_back(rows[0][column], rows[row][column]);
+    items.emplace_back(item);
+  }
+  return items;
+}
+
+}  // namespace
+
+absl::Status ListCommand(const CommandLine& line, Workspace& workspace) {
+  std::string what;
+  const std::string choices = "passes, rules or ops";
+  ABSL_RETURN_IF_ERROR(line.Parse({{"Options", {{"WHAT", &what, "", choices}, workspace.JsonFlag()}}}));
+  ABSL_RETURN_IF_ERROR(workspace.Assemble());
+  Rows rows;
+  if (what == "passes") rows = ListPasses(workspace);
+  if (what == "rules") rows = ListRules(workspace);
+  if (what == "ops") rows = ListOps(workspace);
+  if (rows.empty()) return WrongUsage("there is no list of ", Quoted(what), "; choose ", choices);
+  if (workspace.json) {
+    Print(Json(Json::Object{{what, ToJson(rows)}}).ToString());
+    return absl::OkStatus();
+  }
+  Table table(rows[0]);
+  for (size_t row = 1; row < rows.size(); ++row) table.Add(rows[row]);
+  table.Print();
+  return absl::OkStatus();
+}
+
+}  // namespace graphopt::cli

@@ -1,0 +1,72 @@
+// Finds the command, runs it, and turns its failure into a last line and an exit status.
+#include <algorithm>
+#include <cstdlib>
+#include <new>
+
+#include "absl/strings/str_format.h"
+#include "tools/cli/commands.h"
+
+namespace graphopt::cli {
+namespace {
+
+struct Command {
+  std::string_view name;
+  absl::Status (*run)(const CommandLine&, Workspace&);
+  std::string_view summary;
+  std::string_view examples;
+};
+
+// The first is the one that needs no name.
+constexpr Command kCommands[] = {
+    {"optimize", OptimizeCommand, "Simplifies an ONNX model, and reports what changed.",
+     "  graph-opt model.onnx -o small.onnx --verify\n"
+     "  graph-opt model.onnx --skip fold-batch-norm --dump-dir dumps\n"},
+    {"list", ListCommand, "Lists what this build has.", "  graph-opt list rules\n"},
+};
+
+std::string Overview() {
+  std::string text = "Commands (graph-opt COMMAND --help shows the flags of each):\n";
+  for (const Command& command : kCommands) absl::StrAppendFormat(&text, "  %-10s%s\n", command.name, command.summary);
+  return text +
+         "\nExit status: 0 done, 1 input refused, 2 wrong usage, 3 outputs differ, 4 a pass broke the graph.\n"
+         "graph-opt --version prints the version.\n\n";
+}
+
+absl::Status Dispatch(std::vector<std::string> arguments, Workspace& workspace) try {
+  const std::string first = arguments.empty() ? "" : arguments.front();
+  if (first == "--version") {
+    Print("graph-opt " GRAPHOPT_VERSION);
+    return absl::OkStatus();
+  }
+  const Command* command = std::ranges::find(kCommands, first, &Command::name);
+  CommandLine line{.name = "graph-opt"};
+  if (command == std::end(kCommands)) {
+    command = kCommands;
+    line.footer = Overview();
+  } else {
+    absl::StrAppend(&line.name, " ", first);
+    arguments.erase(arguments.begin());
+  }
+  line.summary = command->summary;
+  absl::StrAppend(&line.footer, "Examples:\n", command->examples);
+  line.arguments = std::move(arguments);
+  return command->run(line, workspace);
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("there is not enough memory; try smaller inputs, with --input-shape");
+}
+
+}  // namespace
+}  // namespace graphopt::cli
+
+int main(int argc, char** argv) {
+  using namespace graphopt::cli;  // NOLINT(google-build-using-namespace)
+  Workspace workspace;
+  absl::Status status = Dispatch({argv + 1, argv + argc}, workspace);
+  if (ExitStatus(status) == 0 && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {
+    status = graphopt::Invalid("cannot write to standard output");
+  }
+  if (ExitStatus(status) != 0) Print("graph-opt: " + Printable(status.message()), stderr);
+  // The system frees the models at once, where their destructors would visit every node.
+  std::fflush(nullptr);
+  std::_Exit(ExitStatus(status));
+}
