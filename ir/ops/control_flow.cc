@@ -6,6 +6,8 @@
 #include "graphopt/ir/graph.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
+#include "ir/ops/along_axis.h"
+#include "ir/ops/axes.h"
 #include "ir/ops/strided.h"
 
 namespace graphopt::ops {
@@ -29,11 +31,77 @@ Type JoinCarried(const Type& given, Type handed_on) {
   return Join(given, handed_on);
 }
 
-// What a scan output is when there were no trips.
-Tensor EmptyStack(const Type& element) {
+// Infers the body, whose first `count` results are the next trip's arguments from `first` on. These start with the
+// types of the operands, and widen until they cover what the body hands on. Returns the body's result types.
+absl::StatusOr<std::vector<Type>> InferTrips(const InferContext& c, std::vector<Type>& arguments, int first,
+                                             int count) {
+  for (int round = 1;; ++round) {
+    std::vector<Type> results = c.InferBody(0, &arguments);
+    if (std::ssize(results) < std::max(count, first + c.num_results())) {
+      return Invalid("the body gives too few values: ", results.size());
+    }
+    bool widened = false;
+    for (int i = 0; i < count; ++i) {
+      Type joined = JoinCarried(arguments[first + i], results[i]);
+      if (round > kPreciseRounds) joined.shape.reset();
+      widened |= !joined.IsSpelledLike(arguments[first + i]);
+      arguments[first + i] = std::move(joined);
+    }
+    if (!widened) return results;
+  }
+}
+
+// The types of the operands from `first` on, as a body's arguments.
+absl::StatusOr<std::vector<Type>> ArgumentTypes(const InferContext& c, int first) {
+  std::vector<Type> types;
+  for (int i = first; i < c.num_operands(); ++i) {
+    if (!c.has(i)) return Invalid("operand ", i, " is missing");
+    types.push_back({c.dtype(i), c.type(i).shape, c.type(i).container});
+  }
+  return types;
+}
+
+// What holds for a body's result on every trip. Without a trip, a size that only the body knows has no value.
+Type OverAllTrips(Type type) {
+  type.contents.reset();
+  if (type.shape) std::ranges::replace_if(*type.shape, [](const Dim& dim) { return !dim.is_static(); }, Dim::Unknown());
+  return type;
+}
+
+// A scan output. Without trips, it has the type that was inferred for the body's `output`.
+absl::StatusOr<Tensor> StackTrips(const std::vector<Tensor>& trips, const Value* output) {
+  if (!trips.empty()) return Stack(trips);
+  const Type& element = output->type();
+  if (!element.is_tensor()) return Invalid("there are no trips, and the type of a scan output is unknown");
   Sizes sizes = {0};
   for (const Dim& dim : element.shape.value_or(Dims{})) sizes.push_back(dim.is_static() ? dim.value() : 0);
-  return {element.dtype, sizes};
+  return Tensor(element.dtype, sizes);
+}
+
+int64_t EntryOrZero(const Sizes& list, int64_t index) { return index < std::ssize(list) ? list[index] : 0; }
+
+absl::StatusOr<int64_t> AxisAt(const Sizes& axes, int64_t index, int64_t rank) {
+  ABSL_ASSIGN_OR_RETURN(const Sizes axis, NormalizeAxes({EntryOrZero(axes, index)}, rank));
+  return axis[0];
+}
+
+absl::StatusOr<int> CountCarried(const Scan& scan, int num_operands) {
+  if (scan.num_scan_inputs < 1 || scan.num_scan_inputs > num_operands) {
+    return Invalid("it cannot scan ", scan.num_scan_inputs, " of ", num_operands, " operands");
+  }
+  return static_cast<int>(num_operands - scan.num_scan_inputs);
+}
+
+// The scan inputs, each with its scanned axis first.
+absl::StatusOr<std::vector<Tensor>> ScannedTensors(const Scan& scan, const EvalContext& c, int num_carried) {
+  std::vector<Tensor> tensors;
+  for (int i = 0; i < scan.num_scan_inputs; ++i) {
+    const Tensor& tensor = c.tensor(num_carried + i);
+    ABSL_ASSIGN_OR_RETURN(const int64_t axis, AxisAt(scan.scan_input_axes, i, tensor.rank()));
+    tensors.push_back(Transposed(tensor, MoveAxis(tensor.rank(), axis, 0)));
+    if (tensors[i].size(0) != tensors[0].size(0)) return Invalid("the scan inputs differ in length");
+  }
+  return tensors;
 }
 
 }  // namespace
@@ -63,37 +131,16 @@ absl::Status If::Evaluate(EvalContext& c) const {
   return c.YieldAll(std::move(results));
 }
 
-// The types of the carried values start as those of the operands, and widen until they cover what the body hands on.
 absl::Status Loop::Infer(InferContext& c) const {
-  const int num_carried = std::max(c.num_operands() - 2, 0);
-  std::vector<Type> arguments = {{DType::kInt64, Dims{}}, {DType::kBool, c.has(1) ? c.type(1).shape : Dims{}}};
-  for (int i = 2; i < c.num_operands(); ++i) {
-    if (!c.has(i)) return Invalid("operand ", i, " is missing");
-    arguments.push_back(c.type(i));
-    arguments.back().contents.reset();
-  }
-  std::vector<Type> results;
-  for (int round = 1, widened = 1; widened > 0; ++round) {
-    results = c.InferBody(0, &arguments);
-    if (std::ssize(results) <= std::max(c.num_results(), num_carried)) {
-      return Invalid("the body gives ", results.size(), " values, too few for the condition and the results");
-    }
-    widened = 0;
-    for (int i = 0; i <= num_carried; ++i) {
-      Type joined = JoinCarried(arguments[i + 1], results[i]);
-      if (round > kPreciseRounds) joined.shape.reset();
-      widened += !joined.IsSpelledLike(arguments[i + 1]);
-      arguments[i + 1] = std::move(joined);
-    }
-  }
+  ABSL_ASSIGN_OR_RETURN(std::vector<Type> arguments, ArgumentTypes(c, 2));
+  const int num_carried = static_cast<int>(arguments.size());
+  arguments.insert(arguments.begin(), {{DType::kInt64, Dims{}}, {DType::kBool, c.has(1) ? c.type(1).shape : Dims{}}});
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Type> results, InferTrips(c, arguments, 1, num_carried + 1));
   for (int i = 0; i < c.num_results(); ++i) {
-    Type& type = c.results()[i] = i < num_carried ? arguments[i + 2] : results[i + 1];
+    Type& type = c.results()[i] = i < num_carried ? arguments[i + 2] : OverAllTrips(results[i + 1]);
     if (i < num_carried) {
       if (results[i + 1].dtype != DType::kUndefined) type.container = results[i + 1].container;
     } else if (type.shape) {
-      type.contents.reset();
-      // Without a trip, a size that only the body knows has no value.
-      std::ranges::replace_if(*type.shape, [](const Dim& dim) { return !dim.is_static(); }, Dim::Unknown());
       type.shape->insert(type.shape->begin(), Dim::Unknown());
     }
   }
@@ -122,15 +169,86 @@ absl::Status Loop::Evaluate(EvalContext& c) const {
   }
   state.erase(state.begin());
   for (size_t i = 0; i < scans.size(); ++i) {
-    if (scans[i].empty()) {
-      state.emplace_back(EmptyStack(c.body(0).outputs()[state_size + i]->type()));
-    } else {
-      ABSL_ASSIGN_OR_RETURN(state.emplace_back(), Stack(scans[i]));
-    }
+    ABSL_ASSIGN_OR_RETURN(state.emplace_back(), StackTrips(scans[i], c.body(0).outputs()[state_size + i]));
   }
   return c.YieldAll(std::move(state));
 }
 
-void RegisterControlFlowOps(OpRegistry& registry) { registry.Register<If, Loop>(); }
+absl::Status Scan::Infer(InferContext& c) const {
+  ABSL_ASSIGN_OR_RETURN(const int num_carried, CountCarried(*this, c.num_operands()));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Type> arguments, ArgumentTypes(c, 0));
+  Dim trips = Dim::Unknown();
+  for (int i = 0; i < num_scan_inputs; ++i) {
+    Type& slice = arguments[num_carried + i];
+    if (!slice.shape) continue;
+    ABSL_ASSIGN_OR_RETURN(const int64_t axis, AxisAt(scan_input_axes, i, slice.rank()));
+    if (!trips.is_static()) trips = slice.dim(axis);
+    slice.shape = WithoutAxis(slice.dims(), axis);
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Type> results, InferTrips(c, arguments, 0, num_carried));
+  for (int i = 0; i < c.num_results(); ++i) {
+    Type& type = c.results()[i] = i < num_carried ? arguments[i] : OverAllTrips(results[i]);
+    if (i < num_carried || !type.shape) continue;
+    ABSL_ASSIGN_OR_RETURN(const int64_t axis, AxisAt(scan_output_axes, i - num_carried, type.rank() + 1));
+    type.shape->insert(type.shape->begin() + axis, trips);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Scan::Evaluate(EvalContext& c) const {
+  ABSL_ASSIGN_OR_RETURN(const int num_carried, CountCarried(*this, c.num_operands()));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> scanned, ScannedTensors(*this, c, num_carried));
+  std::vector<Datum> state(num_carried);
+  for (int i = 0; i < num_carried; ++i) state[i] = c.datum(i);
+  if (std::ssize(c.body(0).outputs()) < num_carried) return Invalid("the body gives too few values");
+  std::vector<std::vector<Tensor>> scans(c.body(0).outputs().size() - num_carried);
+
+  const int64_t trips = scanned.front().size(0);
+  for (int64_t trip = 0; trip < trips; ++trip) {
+    for (int i = 0; i < num_scan_inputs; ++i) {
+      const int64_t position = EntryOrZero(scan_input_directions, i) != 0 ? trips - 1 - trip : trip;
+      state.emplace_back(Cut(scanned[i], 0, position, 1).Reshaped(WithoutAxis(scanned[i].sizes(), 0)));
+    }
+    ABSL_ASSIGN_OR_RETURN(state, c.RunBody(0, std::move(state)));
+    for (size_t i = 0; i < scans.size(); ++i) scans[i].push_back(std::get<Tensor>(state[num_carried + i]));
+    state.resize(num_carried);
+  }
+  for (int i = 0; i < std::ssize(scans); ++i) {
+    if (EntryOrZero(scan_output_directions, i) != 0) std::ranges::reverse(scans[i]);
+    ABSL_ASSIGN_OR_RETURN(const Tensor stack, StackTrips(scans[i], c.body(0).outputs()[num_carried + i]));
+    ABSL_ASSIGN_OR_RETURN(const int64_t axis, AxisAt(scan_output_axes, i, stack.rank()));
+    state.emplace_back(Transposed(stack, MoveAxis(stack.rank(), 0, axis)));
+  }
+  return c.YieldAll(std::move(state));
+}
+
+absl::Status SequenceMap::Infer(InferContext& c) const {
+  ABSL_ASSIGN_OR_RETURN(std::vector<Type> arguments, ArgumentTypes(c, 0));
+  for (Type& type : arguments) type.container = Container::kTensor;
+  std::vector<Type> results = c.InferBody(0, &arguments);
+  for (Type& type : results) type = {type.dtype, OverAllTrips(type).shape, Container::kSequence};
+  return c.YieldAll(std::move(results));
+}
+
+absl::Status SequenceMap::Evaluate(EvalContext& c) const {
+  const size_t length = std::get<Sequence>(c.datum(0)).tensors.size();
+  std::vector<Sequence> collected;
+  for (const Value* output : c.body(0).outputs()) collected.push_back({output->type().dtype});
+  for (size_t position = 0; position < length; ++position) {
+    std::vector<Datum> arguments;
+    for (int i = 0; i < c.num_operands(); ++i) {
+      const auto* sequence = std::get_if<Sequence>(&c.datum(i));
+      if (sequence && sequence->tensors.size() != length) return Invalid("the sequences differ in length");
+      arguments.emplace_back(sequence ? sequence->tensors[position] : c.tensor(i));
+    }
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> results, c.RunBody(0, std::move(arguments)));
+    for (size_t i = 0; i < results.size(); ++i) {
+      collected[i].dtype = collected[i].tensors.emplace_back(std::get<Tensor>(results[i])).dtype();
+    }
+  }
+  return c.YieldAll({collected.begin(), collected.end()});
+}
+
+void RegisterControlFlowOps(OpRegistry& registry) { registry.Register<If, Loop, Scan, SequenceMap>(); }
 
 }  // namespace graphopt::ops

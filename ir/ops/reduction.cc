@@ -9,6 +9,7 @@
 #include "ir/inference.h"
 #include "ir/ops/along_axis.h"
 #include "ir/ops/axes.h"
+#include "ir/ops/symbolic_formulas.h"
 #include "ir/ops/wide.h"
 
 namespace graphopt::ops {
@@ -72,11 +73,10 @@ absl::Status InferReduction(InferContext& c, Kind kind, Options options) {
   }
   ABSL_ASSIGN_OR_RETURN(const Sizes axes, ReducedAxes(*given, c.rank(0), options));
   Type type{c.dtype(0), ReducedDims(c.dims(0), axes, options.keepdims)};
-  // Narrower types wrap around, which dims do not.
-  const bool is_exact = kind == Kind::kMax || kind == Kind::kMin ||
-                        ((kind == Kind::kSum || kind == Kind::kProd) && type.dtype == DType::kInt64);
-  if (is_exact && c.type(0).contents && Product(type.dims()) == 1) {
+  const bool is_symbolic = kind == Kind::kMax || kind == Kind::kMin || kind == Kind::kSum || kind == Kind::kProd;
+  if (is_symbolic && c.type(0).contents && Product(type.dims()) == 1) {
     type.contents = Dims{ReduceSymbols(kind, *c.type(0).contents)};
+    ForgetOverflows(type);
   }
   return c.Yield(std::move(type));
 }
