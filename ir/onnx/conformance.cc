@@ -109,6 +109,27 @@ absl::StatusOr<VersionedNode> SpellForOpset(const Node& node, int opset) {
   return spelled;
 }
 
+// An attribute that a later version adds has the earlier behaviour as its default.
+std::optional<ops::Opaque> InOpset(const ops::Opaque& op, int num_operands, int num_results, int opset) {
+  const onnx::OpSchema* own = FindSchema(op.domain, op.name, op.version);
+  const onnx::OpSchema* other = FindSchema(op.domain, op.name, opset);
+  if (!own || !other || own == other || other->deprecated() || ChangesUnseen(op.name, op.version, opset)) {
+    return std::nullopt;
+  }
+  VersionedNode node{op.domain, op.name, op.attributes, std::vector<VersionedNode::Operand>(num_operands), num_results};
+  AddDefaults(*own, node.attributes);
+  if (!ConformAttributes(*other, *own, node).ok() || !ConformCounts(*other, node).ok()) return std::nullopt;
+  for (const auto& [name, declared] : other->attributes()) {
+    if (declared.required && !FindAttribute(node.attributes, name) && std::ranges::count(op.body_names, name) == 0) {
+      return std::nullopt;
+    }
+  }
+  ops::Opaque moved = op;
+  moved.version = opset;
+  moved.attributes = std::move(node.attributes);
+  return moved;
+}
+
 bool IsOptionalResult(const Operator& op, int index) {
   const onnx::OpSchema* schema = FindSchema(op);
   // Of an op without a schema, only a result that was left out in the file is without a name.

@@ -68,6 +68,10 @@ absl::Status OpenEnvelope(const Model& model, onnx::ModelProto& proto) {
   }
   for (onnx::OperatorSetIdProto& opset : *proto.mutable_opset_import()) {
     if (!CanonicalDomain(opset.domain()).empty() || opset.version() == model.opset) continue;
+    // A runtime that needs an older opset refuses a newer IR version too. Only another domain's ops could need it.
+    if (model.opset < opset.version() && proto.opset_import_size() == 1) {
+      proto.set_ir_version(std::min<int64_t>(proto.ir_version(), 4));
+    }
     opset.set_version(model.opset);
     proto.set_ir_version(std::max<int64_t>(proto.ir_version(), IrVersionFor(model.opset)));
   }

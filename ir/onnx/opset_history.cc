@@ -221,7 +221,16 @@ absl::Status DowngradeSplit(VersionedNode& node, int opset) {
   return uneven ? Unsupported("unequal parts need explicit sizes before opset 18") : absl::OkStatus();
 }
 
+// Axes count from the end only since opset 11.
+void CountAxesFromFront(VersionedNode& node) {
+  Sizes* axes = Find<Sizes>(node, "axes");
+  if (!axes || !DataType(node).is_ranked()) return;
+  const int64_t rank = DataType(node).rank() + (node.op == "Unsqueeze" ? std::ssize(*axes) : 0);
+  for (int64_t& axis : *axes) axis += axis < 0 ? rank : 0;
+}
+
 absl::Status DowngradeIrregular(VersionedNode& node, int opset) {
+  if (opset < 11) CountAxesFromFront(node);
   if (node.op == "Split") return DowngradeSplit(node, opset);
   if (node.op == "Resize" && opset < 13) {
     node.operands.resize(std::max<size_t>(node.operands.size(), 3));
@@ -274,6 +283,18 @@ bool Upgrade(VersionedNode& node, int opset) {
   return std::ranges::all_of(kMovedAttributes, [&](const MovedAttribute& row) {
     return opset >= row.since || !IsListed(node.op, row.ops) || MoveToOperand(node, row);
   });
+}
+
+bool ChangesUnseen(std::string_view op, int first, int second) {
+  constexpr Redefinition kIrregular[] = {
+      {8, "Max Min Sum Mean"},    {10, "Dropout"},  {13, "Softmax LogSoftmax Hardmax Resize"},
+      {14, "BatchNormalization"}, {16, "RoiAlign"}, {18, "Split"},
+  };
+  const auto applies = [&](const auto& row) {
+    return (first < row.since) != (second < row.since) && IsListed(op, row.ops);
+  };
+  return std::ranges::any_of(kRedefinitions, applies) || std::ranges::any_of(kMovedAttributes, applies) ||
+         std::ranges::any_of(kNewSpellings, applies) || std::ranges::any_of(kIrregular, applies);
 }
 
 absl::Status Downgrade(VersionedNode& node, int opset) {

@@ -37,4 +37,7 @@ bool Upgrade(VersionedNode& node, int opset);
 // The reverse. What merely has to be checked against the op's schema is left to ConformToSchema.
 absl::Status Downgrade(VersionedNode& node, int opset);
 
+// Whether the op changed between two opsets, in either order, in a way that its two schemas do not show.
+bool ChangesUnseen(std::string_view op, int first, int second);
+
 }  // namespace graphopt

@@ -1,0 +1,37 @@
+// Changes that a user asks for by name, because they alter a model's interface, its opset or its precision. A failure
+// leaves the model as it was.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graphopt/ir/model.h"
+
+namespace graphopt {
+
+// Gives inputs, by name, new dims of the same rank: a number pins one, and a symbol or Dim::Unknown() makes it dynamic.
+// Other inputs follow where they share a symbol that is replaced. Fails if a node cannot take the new dims, or if a dim
+// that was static turns out to work at no other size.
+absl::Status SetInputShapes(Model& model, const std::map<std::string, Dims>& shapes);
+
+// Keeps only what computes the values named `outputs`, or the present outputs if there are none. The values named
+// `inputs` become the last inputs; any other input stays only if it is still read.
+absl::Status ExtractSubgraph(Model& model, const std::vector<std::string>& inputs,
+                             const std::vector<std::string>& outputs);
+
+// Removes these outputs and what only they need. The inputs stay.
+absl::Status DropOutputs(Model& model, const std::vector<std::string>& names);
+
+// Turns inputs that have a default into constants: those in `names`, or all if there are none.
+absl::Status FreezeInputs(Model& model, const std::vector<std::string>& names = {});
+
+// Sets the model's opset, and rebuilds from other ops each node that it cannot express. Fails with kUnimplemented, and
+// names the nodes, where that cannot be done. Call it before optimizing, so that rewrites use the ops of the new opset.
+absl::Status SetOpset(Model& model, int opset);
+
+// Stores float32 weights and computes float32 nodes in float16. Inputs and outputs stay float32, and so does what
+// float16 is known not to suit. Call it after optimizing, so that weights are rounded only once.
+absl::Status ConvertToFloat16(Model& model);
+
+}  // namespace graphopt

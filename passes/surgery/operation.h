@@ -1,0 +1,20 @@
+// The steps that every kind of surgery is made of.
+#pragma once
+
+#include "graphopt/ir/builder.h"
+#include "graphopt/ir/model.h"
+
+namespace graphopt {
+
+// Runs `change` on a copy of the model, which replaces the model if that succeeds and its types can be inferred again.
+absl::Status Operate(Model& model, absl::FunctionRef<absl::Status(Model&)> change);
+
+absl::Status RemoveUnusedNodes(Model& model);
+
+// A node like `node`, bodies and origin included, but for its op.
+Values CopyAs(Operator op, const Node& node, Builder& builder);
+
+// Redirects the uses of the node's results, hands their names on and erases the node.
+void ReplaceNode(Graph& graph, Node& node, const Values& results);
+
+}  // namespace graphopt
