@@ -27,14 +27,27 @@ Pipeline DefaultPipeline() {
                                         ConstantRules(),
                                         ControlFlowRules(),
                                         NoOpRules(),
+                                        ArithmeticRules(),
+                                        ElementRules(),
                                         PadRules(),
                                         AxisRules(),
                                     }));
+  const Pass recognize = RewritePass("recognize", "Replaces the nodes that spell out a function with its op.",
+                                     Join({
+                                         NormalizationRules(),
+                                         ActivationRules(),
+                                     }));
+  const Pass fold_weights = RewritePass("fold-weights", "Moves what is beside a layer into its weights and attributes.",
+                                        Join({
+                                            WeightRules(),
+                                        }));
   return {{.passes =
                {
                    DeadCodePass(),
                    simplify,
                    CsePass(),
+                   recognize,
+                   fold_weights,
                },
            .repeats = true}};
 }
