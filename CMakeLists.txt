@@ -34,6 +34,8 @@ endfunction()
 
 add_subdirectory(ir)
 add_subdirectory(passes)
+add_subdirectory(lowering)
+add_subdirectory(backends)
 add_subdirectory(tools)
 
 if(GRAPHOPT_BUILD_TESTS)

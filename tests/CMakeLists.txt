@@ -27,3 +27,4 @@ endfunction()
 
 graphopt_add_tests(ir)
 graphopt_add_tests(passes GraphOpt::passes)
+graphopt_add_tests(backends GraphOpt::backends)

@@ -1,0 +1,17 @@
+// The fast CPU backend.
+#pragma once
+
+#include <memory>
+
+#include "graphopt/lowering/backend.h"
+
+namespace graphopt {
+
+struct OnednnOptions {
+  // How many threads one run uses; 0 for OpenMP's default, which is one for each core.
+  int threads = 0;
+};
+
+std::shared_ptr<const Backend> OnednnBackend(const OnednnOptions& options = {});
+
+}  // namespace graphopt

@@ -1,0 +1,80 @@
+#include <omp.h>
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "backends/onednn/kernels.h"
+#include "backends/onednn/passes.h"
+#include "graphopt/backends/onednn.h"
+
+namespace graphopt {
+namespace onednn {
+
+#define GRAPHOPT_KERNEL_FAMILY(Family) Lowerings Family##Lowerings();
+#include "backends/onednn/families.def"
+
+namespace {
+
+const Lowering* FindLowering(const Node& node) {
+  static const auto kByOp = [] {
+    absl::flat_hash_map<const OpDef*, Lowering> by_op;
+    const auto add = [&](const Lowerings& lowerings) {
+      for (const Lowering& lowering : lowerings) {
+        for (const OpDef* op : lowering.ops) by_op.emplace(op, lowering);
+      }
+    };
+#define GRAPHOPT_KERNEL_FAMILY(Family) add(Family##Lowerings());
+#include "backends/onednn/families.def"
+    return by_op;
+  }();
+  const auto found = kByOp.find(&node.op().def());
+  return found == kByOp.end() ? nullptr : &found->second;
+}
+
+class Onednn final : public Backend {
+ public:
+  explicit Onednn(int threads) : threads_(threads) {}
+
+  std::string name() const override { return "onednn"; }
+  absl::Status Supports(const Node& node) const override { return HasKernel(node); }
+
+  Pipeline Passes(Stage stage) const override {
+    if (stage == Stage::kSymbolic) return SymbolicPasses();
+    return stage == Stage::kSelection ? SelectionPasses() : Pipeline{};
+  }
+
+  NodeLayouts Layouts(const Node& node) const override {
+    const Lowering& lowering = *FindLowering(node);
+    return lowering.layouts ? lowering.layouts(node) : NodeLayouts{};
+  }
+
+  absl::StatusOr<Kernel> Compile(const Node& node, WeightCache& weights) const override {
+    const Lowering& lowering = *FindLowering(node);
+    if (!lowering.compile) return absl::InternalError("no kernel was selected for it");
+    return lowering.compile(node, {threads_, weights});
+  }
+
+ private:
+  int threads_;
+};
+
+}  // namespace
+
+absl::Status HasKernel(const Node& node) {
+  const Lowering* lowering = FindLowering(node);
+  if (!lowering) return Unsupported("there is no kernel for this op");
+  const auto is_empty = [](const Value* value) { return value && CountOf(value) == 0; };
+  if (!lowering->takes_empty &&
+      (std::ranges::any_of(node.operands(), is_empty) || std::ranges::any_of(node.results(), is_empty))) {
+    return Unsupported("a tensor is empty");
+  }
+  return lowering->supports(node);
+}
+
+}  // namespace onednn
+
+std::shared_ptr<const Backend> OnednnBackend(const OnednnOptions& options) {
+  return std::make_shared<onednn::Onednn>(options.threads > 0 ? options.threads : omp_get_max_threads());
+}
+
+}  // namespace graphopt

@@ -1,0 +1,14 @@
+// The passes of this backend.
+#pragma once
+
+#include "graphopt/passes/pass.h"
+
+namespace graphopt::onednn {
+
+// What Backend::Supports answers.
+absl::Status HasKernel(const Node& node);
+
+Pipeline SymbolicPasses();
+Pipeline SelectionPasses();
+
+}  // namespace graphopt::onednn

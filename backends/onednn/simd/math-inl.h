@@ -1,0 +1,102 @@
+// Elementary functions on vectors of floats, accurate to a few units in the last place of 1 or of the result. NaN gives
+// NaN. Highway includes this once for each instruction set, hence the toggling guard.
+#if defined(GRAPHOPT_SIMD_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef GRAPHOPT_SIMD_MATH_INL_H_
+#undef GRAPHOPT_SIMD_MATH_INL_H_
+#else
+#define GRAPHOPT_SIMD_MATH_INL_H_
+#endif
+
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace graphopt::onednn::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Tag = hn::ScalableTag<float>;
+using Vec = hn::Vec<Tag>;
+// Only instruction sets with vectors of a fixed size are compiled.
+constexpr int64_t kLanes = HWY_MAX_LANES_D(Tag);
+
+HWY_INLINE Vec Splat(float value) { return hn::Set(Tag(), value); }
+HWY_INLINE Vec Load(const float* from) { return hn::LoadU(Tag(), from); }
+HWY_INLINE void Store(Vec value, float* to) { hn::StoreU(value, Tag(), to); }
+// At most `count` lanes; the others are read as zeros.
+HWY_INLINE Vec Load(const float* from, int64_t count) {
+  return count >= kLanes ? Load(from) : hn::LoadN(Tag(), from, count);
+}
+HWY_INLINE void Store(Vec value, float* to, int64_t count) {
+  count >= kLanes ? Store(value, to) : hn::StoreN(value, Tag(), to, count);
+}
+
+// Calls body(offset, lanes) for each vector of a row, of which only the last has fewer than kLanes.
+template <typename Body>
+HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
+  int64_t offset = 0;
+  for (; offset + kLanes <= count; offset += kLanes) body(offset, kLanes);
+  if (offset < count) body(offset, count - offset);
+}
+
+HWY_INLINE Vec Clamp(Vec x, Vec low, Vec high) {
+  x = hn::IfThenElse(hn::Lt(x, low), low, x);
+  return hn::IfThenElse(hn::Gt(x, high), high, x);
+}
+
+// The coefficients start with the constant one.
+template <typename... Rest>
+HWY_INLINE Vec Polynomial(Vec x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return Splat(first);
+  } else {
+    return hn::MulAdd(Polynomial(x, rest...), x, Splat(first));
+  }
+}
+
+// exp(x) = 2^n * exp(r) with |r| <= ln(2) / 2. Results under about 2e-38 are 0, since subnormals are slow.
+HWY_INLINE Vec Exp(Vec x) {
+  x = Clamp(x, Splat(-88.0F), Splat(89.0F));
+  const Vec n = hn::Round(hn::Mul(x, Splat(1.44269504F)));
+  // ln(2) in two parts, of which the first multiplies exactly.
+  const Vec r = hn::MulAdd(n, Splat(2.12194440e-4F), hn::MulAdd(n, Splat(-0.693359375F), x));
+  const Vec twice = Polynomial(r, 2.0F, 2.0F, 1.0F, 1.0F / 3, 1.0F / 12, 1.0F / 60, 1.0F / 360);
+  // 2^(n - 1), so that n = 128 has an exponent too.
+  const auto exponent = hn::ConvertTo(hn::RebindToSigned<Tag>(), hn::ZeroIfNegative(hn::Add(n, Splat(126.0F))));
+  return hn::Mul(twice, hn::BitCast(Tag(), hn::ShiftLeft<23>(exponent)));
+}
+
+HWY_INLINE Vec Sigmoid(Vec x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
+
+HWY_INLINE Vec Tanh(Vec x) {
+  // The Taylor series serves where the difference below would cancel.
+  const Vec small = hn::Mul(x, Polynomial(hn::Mul(x, x), 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315));
+  const Vec large = hn::MulSub(Splat(2), Sigmoid(hn::Add(x, x)), Splat(1));
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.2F)), small, large);
+}
+
+// 1 - erf(x) for x >= 0, by formula 7.1.26 of Abramowitz and Stegun.
+HWY_INLINE Vec Erfc(Vec x) {
+  const Vec t = hn::Div(Splat(1), hn::MulAdd(x, Splat(0.3275911F), Splat(1)));
+  const Vec series = Polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
+  return hn::Mul(hn::Mul(series, t), Exp(hn::Neg(hn::Mul(x, x))));
+}
+
+HWY_INLINE Vec Erf(Vec x) { return hn::CopySign(hn::Sub(Splat(1), Erfc(hn::Abs(x))), x); }
+
+HWY_INLINE Vec GeluErf(Vec x) {
+  const Vec tail = hn::Mul(Splat(0.5F), Erfc(hn::Mul(hn::Abs(x), Splat(0.70710678F))));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
+}
+
+// (1 + tanh(u)) / 2 = sigmoid(2u).
+HWY_INLINE Vec GeluTanh(Vec x) {
+  return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), 1.59576912F, 1.59576912F * 0.044715F))));
+}
+
+HWY_INLINE Vec HardSigmoid(Vec x, float alpha, float beta) {
+  return Clamp(hn::MulAdd(x, Splat(alpha), Splat(beta)), Splat(0), Splat(1));
+}
+
+}  // namespace graphopt::onednn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

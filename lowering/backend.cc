@@ -1,0 +1,56 @@
+#include "graphopt/lowering/backend.h"
+
+#include <cstring>
+
+#include "graphopt/ir/interpreter.h"
+#include "graphopt/ir/op_context.h"
+#include "lowering/layouts.h"
+
+namespace graphopt {
+
+absl::Status Reorder::Infer(InferContext& c) const { return c.Yield(c.dtype(0), c.dims(0)); }
+absl::Status Reorder::Evaluate(EvalContext& c) const { return c.Yield(c.tensor(0)); }
+
+Sizes Strides(const Value& value) { return StridesOf(value.type().sizes(), value.layout()); }
+
+Kernel InterpreterKernel(const Node& node) {
+  const auto run = [&node](const Buffers& buffers) -> absl::Status {
+    std::vector<Datum> operands;
+    for (const Value* operand : node.operands_and_captures()) {
+      const void* data = buffers.operands[operands.size()];
+      operands.push_back(operand ? Tensor::Borrow(operand->type().dtype, operand->type().sizes(), data) : Datum());
+    }
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> results, Evaluate(node, operands));
+    for (const Value* result : node.results()) {
+      if (result->num_uses() == 0) continue;
+      const auto* tensor = std::get_if<Tensor>(&results[result->index()]);
+      if (!tensor || Contradict(tensor->type(), result->type())) {
+        return Invalid(node.Describe(), ": it gives ", TypeOf(results[result->index()]).ToString(), " in place of ",
+                       result->type().ToString());
+      }
+      const std::string_view bytes = tensor->bytes();
+      if (!bytes.empty()) std::memcpy(buffers.results[result->index()], bytes.data(), bytes.size());
+    }
+    return absl::OkStatus();
+  };
+  return {"interpreter", run};
+}
+
+struct WeightCache::Entry {
+  // While this lives, no other tensor has its identity.
+  Tensor weight;
+  Tensor derived;
+};
+
+Tensor WeightCache::Get(const Tensor& weight, const std::string& form, absl::FunctionRef<Tensor()> make) {
+  const auto key = std::tuple(weight.identity(), weight.sizes(), form);
+  std::shared_ptr<const Entry> entry = entries_[key].lock();
+  if (!entry) {
+    entry = std::make_shared<const Entry>(weight, make());
+    std::erase_if(entries_, [](const auto& known) { return known.second.expired(); });
+    entries_[key] = entry;
+  }
+  return Tensor::Borrow(entry->derived.dtype(), entry->derived.sizes(), entry->derived.data(), entry);
+}
+
+}  // namespace graphopt

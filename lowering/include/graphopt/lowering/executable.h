@@ -1,0 +1,96 @@
+// Compiles a model for a backend, and runs it.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graphopt/lowering/backend.h"
+
+namespace graphopt {
+
+struct StepInfo {
+  std::string op;
+  // As Node::Describe() has it.
+  std::string node;
+  std::string implementation;
+  // If it runs on the reference interpreter because the backend cannot run it: the reason.
+  std::string fallback;
+};
+
+struct StepTime {
+  std::shared_ptr<const StepInfo> step;
+  std::chrono::steady_clock::time_point start;
+  std::chrono::steady_clock::duration duration;
+};
+
+// A run appends one entry for each step.
+using Profile = std::vector<StepTime>;
+
+// A plan runs a graph for one set of input shapes, as a flat list of steps over one arena.
+struct PlanSummary {
+  struct Buffer {
+    std::string name;
+    int64_t offset;
+    int64_t bytes;
+    // Positions in `steps`.
+    int first_step;
+    int last_step;
+  };
+
+  std::vector<StepInfo> steps;
+  std::vector<Buffer> buffers;
+  int64_t arena_bytes = 0;
+  // No arena can be smaller than this.
+  int64_t peak_live_bytes = 0;
+
+  // One line for each step, with its kernel and the buffers that it is the first to use.
+  std::string ToString() const;
+};
+
+struct CompileOptions {
+  // Its observers see every pass down to the last, and must outlive the executable if it has dynamic shapes.
+  PassOptions passes;
+  // The rewrites that come before the backend's; by default DefaultPipeline().
+  std::optional<Pipeline> pipeline;
+  // If false, only the passes that running depends on are run.
+  bool optimize = true;
+  // If false, a node that would compute on the reference interpreter is an error. Shape arithmetic does not count.
+  bool allow_fallback = true;
+  // The plans that are kept. The one that was used longest ago goes first.
+  int max_plans = 64;
+  std::function<void(const PlanSummary&)> on_plan;
+};
+
+// Optimizes once, and makes a plan for each new set of input shapes. Several threads may run it at once.
+class Executable {
+ public:
+  // A model with static inputs is planned here, any other on Prepare or on its first run. If some ops cannot run at
+  // all, the failure lists them.
+  static absl::StatusOr<Executable> Compile(const Model& model, std::shared_ptr<const Backend> backend,
+                                            CompileOptions options = {});
+
+  // `inputs` has one datum for each input of the model; std::monostate stands for an input's default.
+  absl::StatusOr<std::vector<Datum>> Run(absl::Span<const Datum> inputs, Profile* profile = nullptr) const;
+
+  // The same without allocating: an entry of `outputs` that already is a tensor of the right type, such as one that
+  // borrows the caller's buffer or is left from the last call, is written to. Any other is replaced.
+  absl::Status RunInto(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, Profile* profile = nullptr) const;
+
+  // Plans for inputs of these shapes ahead of their first run, as far as no shape depends on their values.
+  absl::Status Prepare(absl::Span<const Datum> inputs) const;
+
+ private:
+  struct State;
+  explicit Executable(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+// Every pass that lowering for `backend` adds to the pipeline, for listing and for checking names.
+std::vector<Pass> LoweringPasses(const Backend& backend);
+
+}  // namespace graphopt

@@ -1,0 +1,11 @@
+// Memory for arenas and packed weights.
+#pragma once
+
+#include "graphopt/ir/tensor.h"
+
+namespace graphopt {
+
+// Zeros, aligned for any vector, and in huge pages if there are many. Throws std::bad_alloc.
+Tensor AllocateAligned(DType dtype, Sizes sizes);
+
+}  // namespace graphopt

@@ -1,0 +1,136 @@
+#include "lowering/passes.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "graphopt/ir/interpreter.h"
+#include "graphopt/ir/ops/core.h"
+#include "graphopt/passes/edit.h"
+#include "graphopt/passes/pipelines.h"
+#include "lowering/cluster.h"
+#include "lowering/layouts.h"
+
+namespace graphopt {
+namespace {
+
+// Whether each of `nodes` will be folded, is supported, or can be taken further apart.
+bool AllFindAHome(const std::vector<Node*>& nodes, const Backend& backend) {
+  absl::flat_hash_set<const Value*> folded;
+  const auto is_folded = [&](const Value* value) {
+    return !value || value->constant() || value->type().contents || folded.contains(value);
+  };
+  return std::ranges::all_of(nodes, [&](const Node* node) {
+    if (std::ranges::all_of(node->operands(), is_folded)) {
+      for (const Value* result : node->results()) folded.insert(result);
+      return true;
+    }
+    return std::ranges::all_of(node->results(), is_folded) || node->op().def().decompose || node->Is<ops::Identity>() ||
+           node->op().Has(kReshapes) || (IsPlannable(*node) && backend.Supports(*node).ok());
+  });
+}
+
+absl::StatusOr<bool> DecomposeUnsupported(Graph& graph, PassManager& manager, const Backend& backend) {
+  bool changed = false;
+  // A body is decomposed when it is planned.
+  for (Node& node : graph.nodes()) {
+    if (graph.is_body() || node.Is<ops::Constant>() || !node.is_used() || !CanEvaluate(node)) continue;
+    const auto is_static = [](const Value* value) { return !value || value->type().is_static(); };
+    if (!std::ranges::all_of(node.operands(), is_static) || node.num_bodies() > 0) continue;
+    const bool has_kernel = node.op().def().evaluate != nullptr;
+    if (IsPlannable(node) ? backend.Supports(node).ok() : has_kernel) continue;
+    Edit edit(manager, graph, &node, "decompose");
+    const absl::StatusOr<Values> results = Decompose(node, edit.builder());
+    if (!results.ok() || (has_kernel && !AllFindAHome(edit.builder().added(), backend))) continue;
+    Edit::Replacements replacements;
+    for (Value* result : node.results()) {
+      if (result->num_uses() > 0) replacements.emplace_back(result, (*results)[result->index()]);
+    }
+    ABSL_ASSIGN_OR_RETURN(const bool replaced, edit.Commit(std::move(replacements)));
+    changed |= replaced;
+  }
+  return changed;
+}
+
+class LayoutAssigner {
+ public:
+  LayoutAssigner(Graph& graph, const Backend& backend) : graph_(&graph), backend_(&backend) {}
+
+  bool Run() {
+    for (Node& node : graph_->nodes()) {
+      if (node.Is<ops::Constant>()) continue;
+      NodeLayouts layouts = backend_->Supports(node).ok() ? backend_->Layouts(node) : NodeLayouts{};
+      layouts.operands.resize(node.num_operands());
+      layouts.results.resize(node.num_results());
+      for (int i = 0; i < node.num_operands(); ++i) {
+        if (node.operand(i)) graph_->SetOperand(node, i, InLayout(node.operand(i), layouts.operands[i], &node));
+      }
+      for (Value* result : node.results()) {
+        graph_->SetLayout(result, LayoutOf(layouts.results[result->index()]));
+        changed_ |= !result->layout().empty();
+      }
+    }
+    Values outputs;
+    for (Value* output : graph_->outputs()) outputs.push_back(InLayout(output, {}, nullptr));
+    graph_->SetOutputs(std::move(outputs), graph_->output_names());
+    return changed_;
+  }
+
+ private:
+  // Reorders are made on demand, and shared.
+  Value* InLayout(Value* value, const Layout& wanted, Node* before) {
+    const Layout layout = LayoutOf(wanted);
+    if (value->layout() == layout) return value;
+    Value*& reordered = reorders_[{value, layout}];
+    if (!reordered) {
+      reordered = Builder(*graph_, before).Add(Reorder{}, value);
+      graph_->SetLayout(reordered, layout);
+      graph_->SetName(reordered, value->name());
+      graph_->mutable_origin(*reordered->producer()).rule = "assign-layouts";
+      changed_ = true;
+    }
+    return reordered;
+  }
+
+  Graph* graph_;
+  const Backend* backend_;
+  absl::flat_hash_map<std::pair<const Value*, Layout>, Value*> reorders_;
+  bool changed_ = false;
+};
+
+Pass Required(Pass pass) {
+  pass.is_required = true;
+  return pass;
+}
+
+}  // namespace
+
+bool IsPlannable(const Node& node) {
+  const auto is_plain = [](const Value* value) {
+    return !value || (value->type().is_static() && value->type().dtype != DType::kString);
+  };
+  return (node.num_bodies() == 0 || node.Is<Cluster>()) && std::ranges::all_of(node.operands(), is_plain) &&
+         std::ranges::all_of(node.results(), is_plain);
+}
+
+Pass SpecializePass() {
+  Rules rules;
+  const absl::StatusOr<Pipeline> selected = SelectPasses(
+      PassesOf(DefaultPipeline()), {"fold-known-contents", "fold-constants", "inline-constant-if", "remove-identity"});
+  for (const Pass& pass : PassesOf(*selected)) rules.insert(rules.end(), pass.rules.begin(), pass.rules.end());
+  return Required(RewritePass("specialize", "Folds what follows from the shapes of the inputs.", std::move(rules)));
+}
+
+Pass DecomposePass(const Backend& backend) {
+  return Required(
+      {"decompose", "Replaces the ops that the backend lacks with simpler ones.",
+       [&backend](Graph& graph, PassManager& manager) { return DecomposeUnsupported(graph, manager, backend); }});
+}
+
+Pass AssignLayoutsPass(const Backend& backend) {
+  return Required(
+      {"assign-layouts", "Gives each tensor an order of its axes in memory, with reorders where two meet.",
+       [&backend](Graph& graph, PassManager&) { return !graph.is_body() && LayoutAssigner(graph, backend).Run(); }});
+}
+
+}  // namespace graphopt

@@ -1,0 +1,23 @@
+// Holds a backend against the reference interpreter.
+#pragma once
+
+#include <string>
+
+#include "graphopt/lowering/executable.h"
+#include "tests/testing/testing.h"
+
+namespace graphopt::testing {
+
+struct KernelCheck {
+  // Some step's implementation must hold this text.
+  std::string implementation;
+  bool allow_fallback = false;
+  double tolerance = 1e-4;
+  int opset = kLatestOpset;
+};
+
+// Runs a graph in ONNX's text syntax on the oneDNN backend, on seeded inputs and with 1, 2 and 3 threads. Inputs named
+// const_* and positive_* become seeded constants. Returns the last plan.
+PlanSummary CheckOnednn(const std::string& text, const KernelCheck& check = {});
+
+}  // namespace graphopt::testing
