@@ -12,6 +12,7 @@
 #include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/onnx/legacy_nn.h"
 #include "ir/onnx/protos.h"
 
 namespace graphopt {
@@ -198,6 +199,7 @@ constexpr Row kRows[] = {
 }  // namespace
 
 LegacyDecomposition FindLegacyDecomposition(const ops::Opaque& op) {
+  if (const LegacyDecomposition decompose = FindLegacyNnDecomposition(op)) return decompose;
   const Row* found = std::ranges::find(kRows, op.name, &Row::op);
   return op.domain.empty() && found != std::end(kRows) && op.version < found->before ? found->decompose : nullptr;
 }

@@ -1,0 +1,82 @@
+#include "graphopt/ir/ops/attention.h"
+
+#include "graphopt/ir/op_context.h"
+#include "graphopt/ir/op_registry.h"
+#include "ir/ops/operand_checks.h"
+
+namespace graphopt::ops {
+namespace {
+
+struct Heads {
+  Dim batch;
+  Dim count;
+  Dim sequence;
+  Dim size;
+};
+
+absl::StatusOr<Heads> SplitHeads(const Type& type, std::optional<int64_t> count) {
+  const Dims& dims = type.dims();
+  if (type.rank() == 4) return Heads{dims[0], dims[1], dims[2], dims[3]};
+  if (type.rank() != 3) return Invalid(type.ToString(), " must have rank 3 or 4");
+  if (!count) return Invalid(type.ToString(), " needs a number of heads");
+  if (*count < 1 || (dims[2].is_static() && dims[2].value() % *count != 0)) {
+    return Invalid(type.ToString(), " cannot form ", *count, " heads");
+  }
+  return Heads{dims[0], *count, dims[1], Dim::FloorDiv(dims[2], *count)};
+}
+
+bool Differ(const Dim& a, const Dim& b) { return a.Equals(b) == Answer::kNo; }
+
+absl::Status CheckHeads(const InferContext& c, const Heads& query, const Heads& key, const Heads& value) {
+  const bool groups_evenly = !query.count.is_static() || !key.count.is_static() ||
+                             (key.count.value() > 0 && query.count.value() % key.count.value() == 0);
+  if (!groups_evenly || Differ(query.size, key.size) || Differ(key.sequence, value.sequence) ||
+      Differ(key.count, value.count) || Differ(query.batch, key.batch) || Differ(key.batch, value.batch)) {
+    return Invalid("the queries ", ToString(c.dims(0)), ", keys ", ToString(c.dims(1)), " and values ",
+                   ToString(c.dims(2)), " do not fit together");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Attention::Infer(InferContext& c) const {
+  ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 1));
+  ABSL_RETURN_IF_ERROR(CheckFloats(c, 2, 2));
+  ABSL_RETURN_IF_ERROR(CheckRank(c, 1, "keys", c.rank(0)));
+  ABSL_RETURN_IF_ERROR(CheckRank(c, 2, "values", c.rank(0)));
+  ABSL_ASSIGN_OR_RETURN(const Heads query, SplitHeads(c.type(0), q_num_heads));
+  ABSL_ASSIGN_OR_RETURN(const Heads key, SplitHeads(c.type(1), kv_num_heads));
+  ABSL_ASSIGN_OR_RETURN(const Heads value, SplitHeads(c.type(2), kv_num_heads));
+  ABSL_RETURN_IF_ERROR(CheckHeads(c, query, key, value));
+  if (c.has(4) != c.has(5)) return Invalid("past keys and past values must come together");
+  ABSL_RETURN_IF_ERROR(CheckDims(c, 4, "past keys", {key.batch, key.count, Dim::Unknown(), key.size}));
+  const Dim past = c.has(4) ? c.dims(4)[2] : 0;
+  ABSL_RETURN_IF_ERROR(CheckDims(c, 5, "past values", {value.batch, value.count, past, value.size}));
+  ABSL_RETURN_IF_ERROR(CheckBroadcastsTo(c, 3, "mask", {query.batch, query.count, query.sequence, Dim::Unknown()}));
+  ABSL_RETURN_IF_ERROR(CheckDims(c, 6, "numbers of keys", {query.batch}));
+  const Dim total = past + key.sequence;
+  return c.YieldAll({{c.dtype(0), c.rank(0) == 4 ? Dims{query.batch, query.count, query.sequence, value.size}
+                                                 : Dims{query.batch, query.sequence, query.count * value.size}},
+                     {c.dtype(1), Dims{key.batch, key.count, total, key.size}},
+                     {c.dtype(2), Dims{value.batch, value.count, total, value.size}},
+                     {c.dtype(0), Dims{query.batch, query.count, query.sequence, total}}});
+}
+
+absl::Status RotaryEmbedding::Infer(InferContext& c) const {
+  ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 2));
+  ABSL_ASSIGN_OR_RETURN(const Heads heads, SplitHeads(c.type(0), num_heads));
+  const Dim rotated = rotary_embedding_dim == 0 ? heads.size : rotary_embedding_dim;
+  if (rotary_embedding_dim < 0 || rotated.AtMost(heads.size) == Answer::kNo ||
+      (rotated.is_static() && rotated.value() % 2 != 0)) {
+    return Invalid(rotated.ToString(), " elements of a head of ", heads.size.ToString(), " cannot be rotated in pairs");
+  }
+  ABSL_RETURN_IF_ERROR(CheckRank(c, 1, "cosines", c.has(3) ? 2 : 3));
+  ABSL_RETURN_IF_ERROR(CheckDims(c, 2, "sines", c.dims(1)));
+  ABSL_RETURN_IF_ERROR(CheckRank(c, 3, "positions", 2));
+  return c.Yield(c.dtype(0), c.dims(0));
+}
+
+void RegisterAttentionOps(OpRegistry& registry) { registry.Register<Attention, RotaryEmbedding>(); }
+
+}  // namespace graphopt::ops
