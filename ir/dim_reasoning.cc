@@ -143,7 +143,10 @@ Dim Dim::FloorDiv(const Dim& a, const Dim& b) {
 }
 
 Dim Dim::CeilDiv(const Dim& a, const Dim& b) {
-  return b.AtLeast(0) == Answer::kYes ? FloorDiv(a + b - 1, b) : FloorDiv(a * -1, b) * -1;
+  if (b.is_static() && b.value() < 0) return CeilDiv(a * -1, b * -1);
+  // The first form suits proofs about sizes, and the second cannot overflow.
+  const bool is_size = !(a.is_static() && b.is_static()) && b.AtLeast(0) == Answer::kYes;
+  return is_size ? FloorDiv(a + b - 1, b) : FloorDiv(a * -1, b) * -1;
 }
 
 Dim Dim::Min(const Dim& a, const Dim& b) {

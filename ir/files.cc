@@ -52,8 +52,8 @@ absl::StatusOr<SharedBytes> ReadFile(const std::filesystem::path& path) {
 OutputFile::OutputFile(std::filesystem::path target) : target_(std::move(target)) {
   static std::atomic<int> count = 0;
   std::error_code ignored;
-  // Renaming onto a device or a pipe would replace it.
-  if (!std::filesystem::is_other(target_, ignored)) {
+  // Renaming onto a device or a pipe would replace it, and onto a folder it would fail only at the very end.
+  if (!std::filesystem::is_other(target_, ignored) && !std::filesystem::is_directory(target_, ignored)) {
     temporary_ = target_.parent_path() / absl::StrCat(".graph-opt-", getpid(), "-", count++, ".tmp");
   }
   file_ = std::fopen((temporary_.empty() ? target_ : temporary_).c_str(), "wbe");

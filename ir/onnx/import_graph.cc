@@ -42,6 +42,10 @@ absl::Status CheckAgainstSchema(const onnx::OpSchema& schema, const onnx::NodePr
   } catch (const std::exception& error) {
     return Invalid(error.what());
   }
+  // ONNX's inference reads past its list of parts if the two differ.
+  const auto* parts =
+      node.op == "Split" ? std::get_if<int64_t>(FindAttribute(node.attributes, "num_outputs")) : nullptr;
+  if (parts && *parts != node.num_results) return Invalid("num_outputs is ", *parts, ", but it has ", node.num_results);
   return CheckOperandTypes(schema, node);
 }
 
@@ -141,7 +145,8 @@ class GraphImporter {
     const auto opset = environment_->opsets.find(node.domain);
     if (opset == environment_->opsets.end())
       return Invalid("the model imports no opset for domain ", Quoted(node.domain));
-    while (node.num_results > 0 && proto.output(node.num_results - 1).empty()) --node.num_results;
+    // Each result of a Split is a part, named or not.
+    while (node.op != "Split" && node.num_results > 0 && proto.output(node.num_results - 1).empty()) --node.num_results;
     for (const std::string& name : proto.input()) {
       ABSL_ASSIGN_OR_RETURN(node.operands.emplace_back().value, Find(name));
     }

@@ -5,9 +5,9 @@
 #include "absl/strings/strip.h"
 #include "graphopt/ir/onnx.h"
 #include "ir/onnx/import_graph.h"
+#include "ir/onnx/local_functions.h"
 #include "ir/onnx/wire.h"
 #include "onnx/defs/parser.h"
-#include "onnx/inliner/inliner.h"
 
 namespace graphopt {
 namespace {
@@ -34,7 +34,7 @@ absl::StatusOr<Model> Import(onnx::ModelProto& proto, ExternalData& external, co
   if (!proto.training_info().empty()) {
     return Unsupported("it has training_info, which refers to the graph by name; export it for inference");
   }
-  if (!proto.functions().empty()) onnx::inliner::InlineLocalFunctions(proto);
+  if (!proto.functions().empty()) InlineLocalFunctions(proto);
   ABSL_ASSIGN_OR_RETURN(Model model, ImportModel(proto, external, ops));
   onnx::GraphProto& graph = *proto.mutable_graph();
   graph.clear_node();

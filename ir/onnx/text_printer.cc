@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -35,11 +36,17 @@ std::string Identifier(std::string_view name) {
   return plain ? std::string(name) : Text(name);
 }
 
-// The shortest spelling that reads back as the same float.
+// The shortest spelling that reads back as the same float. The parser takes a subnormal one for an underflow unless it
+// is spelled exactly.
 template <typename T>
 std::string Real(T value) {
-  char buffer[32];
-  std::string text(buffer, std::to_chars(std::begin(buffer), std::end(buffer), value).ptr);
+  constexpr int kAllDigits = 770;
+  char buffer[kAllDigits + 16];
+  const std::to_chars_result end =
+      std::fpclassify(value) == FP_SUBNORMAL
+          ? std::to_chars(std::begin(buffer), std::end(buffer), value, std::chars_format::general, kAllDigits)
+          : std::to_chars(std::begin(buffer), std::end(buffer), value);
+  std::string text(buffer, end.ptr);
   return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 

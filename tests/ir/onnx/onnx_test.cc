@@ -1,0 +1,322 @@
+// Import and export. Files are made and inspected with ONNX's own parser, messages and checker.
+#include "graphopt/ir/onnx.h"
+
+#include <numeric>
+
+#include "graphopt/ir/builder.h"
+#include "graphopt/ir/interpreter.h"
+#include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/elementwise.h"
+#include "graphopt/ir/verifier.h"
+#include "ir/files.h"
+#include "onnx/checker.h"
+#include "onnx/defs/parser.h"
+#include "tests/testing/testing.h"
+
+namespace graphopt::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+onnx::ModelProto Proto(std::string_view graph, int opset = 21, int ir_version = 10) {
+  const std::string text =
+      absl::StrCat("<ir_version: ", ir_version, R"(, opset_import: ["": )", opset, R"(, "test": 1]> )", graph);
+  onnx::ModelProto proto;
+  const auto status = onnx::OnnxParser::Parse(proto, text.c_str());
+  INFO(status.ErrorMessage());
+  REQUIRE(status.IsOK());
+  return proto;
+}
+
+absl::StatusOr<Model> Import(const onnx::ModelProto& proto) { return ModelFromBytes(proto.SerializeAsString()); }
+
+onnx::ModelProto Export(const Model& model) {
+  onnx::ModelProto proto;
+  REQUIRE(proto.ParseFromString(ValueOf(ModelToBytes(model))));
+  REQUIRE_NOTHROW(onnx::checker::check_model(proto));
+  return proto;
+}
+
+Tensor Floats(const std::vector<float>& values) { return Tensor::Of({std::ssize(values)}, values); }
+
+Tensor RunOnce(const Model& model, const std::vector<Datum>& inputs = {}) {
+  RequireOk(Verify(*model.graph));
+  return std::get<Tensor>(ValueOf(Interpret(*model.graph, inputs)).at(0));
+}
+
+Tensor Ramp(int count) {
+  std::vector<float> values(count);
+  std::iota(values.begin(), values.end(), 0.0F);
+  return Floats(values);
+}
+
+Model Negating(const Tensor& weight) {
+  Model model;
+  Builder b(*model.graph);
+  model.graph->SetOutputs({b.Add(ops::Neg{}, b.Constant(weight))}, {"y"});
+  return model;
+}
+
+const Tensor& WeightOf(const Model& model) { return *model.graph->last()->operand(0)->constant(); }
+
+std::string Contents(const fs::path& path) { return std::string(ValueOf(ReadFile(path)).view); }
+
+int64_t CountEntries(const fs::path& folder) { return std::distance(fs::directory_iterator(folder), {}); }
+
+TEST_CASE("nodes are sorted on import, by what their bodies read too", "[onnx]") {
+  const Model model = Parse(R"(g (bool c, float[1] x) => (y) {
+    y = If(c) <then_branch = t () => (p) { p = Abs(b) }, else_branch = e () => (q) { q = Neg(b) }>
+    b = Exp(a)
+    a = Neg(x)
+  })");
+  CHECK(OpNames(*model.graph) == "Neg Exp If");
+}
+
+TEST_CASE("a malformed graph is refused with its cause", "[onnx]") {
+  const std::pair<std::string_view, std::string_view> cases[] = {
+      {"{ a = Neg(y)  y = Neg(a) }", "part of a cycle"},
+      {"{ y = Neg(y) }", "part of a cycle"},
+      {"{ y = Neg(z) }", R"(it reads "z", which nothing defines)"},
+      {"{ z = Neg(x) }", R"(nothing defines the output "y")"},
+      {"{ y = Neg(x)  y = Abs(x) }", R"(the name "y" is defined twice)"},
+      {"{ x = Constant<value_float = 1.0>()  y = Neg(x) }", R"(the name "x" is defined twice)"},
+      {"<float w = {1}, float w = {2}> { y = Neg(w) }", "defined twice"},
+      {"<float[3] w = {1}> { y = Neg(w) }", R"(initializer "w": it has 4 bytes of data, but float[3] takes 12)"},
+      {"<float[-1] w = {1}> { y = Neg(w) }", "impossible"},
+      {"{ y = Neg<axis = 1>(x) }", "axis"},
+      {"{ y = Flatten<axis = 1.0>(x) }", "axis"},
+      {"{ z, y = Split<num_outputs = 1>(x) }", "num_outputs is 1, but it has 2"},
+      {"{ y = Not(x) }", "cannot be float[2]"},
+      {"{ y = Cast<to = 99>(x) }", "99"},
+      {"<float[3] w = {1, 2, 3}> { y = Add(x, w) }", "do not broadcast"},
+      {"{ y = other.Op(x) }", R"(no opset for domain "other")"},
+      {R"({ y = test.F(x) } <domain: "test", opset_import: ["test": 1]> F (a) => (b) { b = test.F(a) })", "F"},
+  };
+  for (const auto& [body, cause] : cases) {
+    INFO(body);
+    CheckFails(Import(Proto(absl::StrCat("g (float[2] x) => (float[2] y) ", body))).status(), cause);
+  }
+  CheckFails(Import(Proto("g (float x) => (float x) {}", kLatestOpset + 1)).status(), "this build reads 1 to");
+}
+
+TEST_CASE("a file that is no model says what it is", "[onnx]") {
+  CheckFails(ModelFromBytes("").status(), "empty");
+  CheckFails(ModelFromBytes("version https://git-lfs.github.com/spec/v1").status(), "git lfs pull");
+  CheckFails(ModelFromBytes("<!DOCTYPE html>").status(), "HTML");
+  CheckFails(ModelFromBytes("PK\3\4").status(), "zip");
+  CheckFails(ModelFromBytes("<ir_version: 10>").status(), ".onnxtxt");
+  const TemporaryFolder folder;
+  CheckFails(LoadModel(folder / "absent.onnx").status(), "absent.onnx");
+  CheckFails(LoadModel(folder.path()).status(), "directory");
+}
+
+TEST_CASE("a damaged file is refused or loads as a valid graph", "[onnx]") {
+  const std::string bytes = Proto(R"(g (bool c, float[n,2] x) => (float[n] y) <int64[1] axes = {1}> {
+    y = If(c) <then_branch = t () => (float[n] p) { p = ReduceSum<keepdims = 0>(x, axes) },
+               else_branch = e () => (float[n] q) { a, b = Split<axis = 1, num_outputs = 2>(x)  q = Squeeze(b, axes) }>
+  })")
+                                .SerializeAsString();
+  const size_t whole_graph = bytes.rfind("\x42\x04");  // The default opset's import follows it.
+  for (size_t size = 0; size <= whole_graph; ++size) REQUIRE_FALSE(ModelFromBytes(bytes.substr(0, size)).ok());
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    for (const char damage : {'\0', '\1', '\x7F'}) {
+      const absl::StatusOr<Model> model = ModelFromBytes(std::string(bytes).replace(at, 1, 1, damage));
+      if (model.ok()) RequireOk(Verify(*model->graph));
+    }
+  }
+}
+
+TEST_CASE("local functions are inlined with their default attributes", "[onnx]") {
+  const Model model = ValueOf(Import(Proto(R"(
+    g (float[1] x) => (float[1] y) { a = test.Scale(x)  b = test.Scale<by = 3.0>(a)  y = test.Outer(b) }
+    <domain: "test", opset_import: ["": 21]>
+    Scale <by: float = 2.0> (p) => (q) { k = Constant<value_float: float = @by>()  q = Mul(p, k) }
+    <domain: "test", opset_import: ["": 21, "test": 1]>
+    Outer <factor: float = 5.0, absent> (p) => (q) {
+      r = test.Scale<by: float = @factor>(p)
+      s = test.Scale<by: float = @absent>(r)
+      q = test.Scale(s)
+    })")));
+  CHECK(RunOnce(model, {Floats({1})}) == Floats({2 * 3 * 5 * 2 * 2}));
+  CHECK(Export(model).functions().empty());
+}
+
+TEST_CASE("an initializer that is listed as an input is a default from IR version 4 on", "[onnx]") {
+  constexpr std::string_view kGraph = "g (float[1] x, float[1] w) => (float[1] y) <float[1] w = {2}> { y = Mul(x, w) }";
+  const Model old = ValueOf(Import(Proto(kGraph, 8, 3)));
+  CHECK(old.graph->inputs().size() == 1);
+  CHECK(RunOnce(old, {Floats({3})}) == Floats({6}));
+  CHECK(Export(old).ir_version() == 3);
+  CHECK(Export(old).graph().input_size() == 2);
+
+  const Model current = ValueOf(Import(Export(ValueOf(Import(Proto(kGraph))))));
+  CHECK(current.defaults.at("w") == Floats({2}));
+  CHECK(RunOnce(current, {Floats({3}), Floats({5})}) == Floats({15}));
+}
+
+TEST_CASE("unknown ops and metadata come back as they were", "[onnx]") {
+  onnx::ModelProto proto = Proto(R"(g (float[batch,2] x) => (float[rows,2] y) <float[batch,7] b> {
+    [custom] a, "", b = test.Op<n = 1, f = [0.5], s = "text", t = int8[1] {3}, ty: type_proto = seq(float[2])>(x, "", x)
+    y = Neg(a)
+  })");
+  proto.set_producer_name("maker");
+  proto.set_model_version(7);
+  proto.mutable_graph()->set_doc_string("about the graph");
+  proto.mutable_graph()->mutable_input(0)->set_doc_string("about the input");
+  onnx::NodeProto& node = *proto.mutable_graph()->mutable_node(0);
+  node.set_doc_string("about the node");
+  for (auto* entry : {proto.add_metadata_props(), node.add_metadata_props()}) {
+    entry->set_key("key");
+    entry->set_value("value");
+  }
+  // The parser has other ways to say the same.
+  proto.mutable_graph()->mutable_node(1)->clear_domain();
+  onnx::TensorProto& tensor = *node.mutable_attribute(3)->mutable_t();
+  tensor.clear_name();
+  tensor.clear_int32_data();
+  tensor.set_raw_data("\3");
+  const Model model = ValueOf(Import(proto));
+  CHECK(model.graph->first()->Is<ops::Opaque>());
+  CHECK_FALSE(model.graph->first()->IsDeterministic());
+  CHECK(Export(model).SerializeAsString() == proto.SerializeAsString());
+}
+
+TEST_CASE("outputs keep their names when they are inputs, constants or each other", "[onnx]") {
+  const Model model =
+      Parse(R"(g (float[1] x) => (float[1] x, float[1] w, float[1] a, float[1] b, float[1] c, float[1] a)
+    <float[1] w = {4}> { a = Neg(x)  b = Identity(a)  c = Identity(x) })");
+  for (Node& node : model.graph->nodes()) {
+    if (!node.Is<ops::Identity>()) continue;
+    model.graph->ReplaceAllUses(node.result(), node.operand(0));
+    model.graph->Erase(node);
+  }
+  const Model again = ValueOf(Import(Export(model)));
+  CHECK(again.graph->output_names() == std::vector<std::string>{"x", "w", "a", "b", "c", "a"});
+  std::vector<double> values;
+  for (const Datum& output : ValueOf(Interpret(*again.graph, {Floats({1})}))) {
+    values.push_back(std::get<Tensor>(output).DoubleAt(0));
+  }
+  CHECK(values == std::vector<double>{1, 4, -1, -1, 1, -1});
+}
+
+TEST_CASE("odd names and numbers survive the text form", "[onnx]") {
+  const std::string names[] = {"float",       "1",   "a.b/c:0", "with space", "quote\"and\\",
+                               "line\nbreak", "# é", "inf",     "ints"};
+  const Tensor numbers = Floats({-0.0F, 1e-45F, 3.4028235e38F, 0.1F, 1e10F, -HUGE_VALF, NAN});
+  for (const std::string& name : names) {
+    INFO(name);
+    Model model;
+    Builder b(*model.graph);
+    Value* x = model.graph->AddInput(name, {DType::kFloat32, Dims{Dim::Symbol(name + "n")}});
+    Value* y = b.AddNode({.op = ops::Mul{}, .operands = {b.Constant(numbers), x}, .origin = {name}})[0];
+    model.graph->SetOutputs({y}, {name + name + "y"});
+    const Model again = ValueOf(ModelFromText(ValueOf(ModelToText(model))));
+    CHECK(again.graph->inputs()[0]->name() == name);
+    CHECK(again.graph->inputs()[0]->type().IsSpelledLike(x->type()));
+    CHECK(again.graph->output_names() == model.graph->output_names());
+    CHECK(again.graph->last()->origin().name == name);
+    CHECK(WeightOf(again) == numbers);
+  }
+}
+
+TEST_CASE("every element type survives both forms", "[onnx]") {
+  for (int number = 1; DTypeFromNumber(number); ++number) {
+    const DType dtype = *DTypeFromNumber(number);
+    INFO(Name(dtype));
+    const bool is_number = IsFloat(dtype) || IsInteger(dtype);
+    const Tensor tensor = is_number ? Tensor::FromDoubles(dtype, {3}, {1, -2, 0.5}) : Tensor(dtype, {3});
+    Model model;
+    model.graph->SetOutputs({Builder(*model.graph).Constant(tensor)}, {"y"});
+    CHECK(RunOnce(ValueOf(Import(Export(model)))) == tensor);
+    CHECK(RunOnce(ValueOf(ModelFromText(ValueOf(ModelToText(model))))) == tensor);
+  }
+}
+
+TEST_CASE("a sparse initializer runs, and stays sparse", "[onnx]") {
+  onnx::ModelProto proto = Proto("g () => (float[4] y) <float[2] w = {5, 7}, int64[2] at = {1, 3}> { y = Abs(w) }");
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  onnx::SparseTensorProto& sparse = *graph.add_sparse_initializer();
+  *sparse.mutable_values() = graph.initializer(0);
+  *sparse.mutable_indices() = graph.initializer(1);
+  sparse.add_dims(4);
+  graph.clear_initializer();
+  const onnx::ModelProto exported = Export(ValueOf(Import(proto)));
+  CHECK(exported.graph().node(0).attribute(0).has_sparse_tensor());
+  CHECK(RunOnce(ValueOf(Import(exported))) == Floats({0, 5, 0, 7}));
+}
+
+TEST_CASE("an op is written as its opset spells it, or refused", "[onnx]") {
+  Model model = Parse("g (float[1,2] x) => (float[2] y) <int64[1] axes = {0}> { y = Squeeze(x, axes) }");
+  model.opset = 11;
+  const onnx::GraphProto graph = Export(model).graph();
+  CHECK(graph.node(0).attribute(0).name() == "axes");
+  CHECK(graph.initializer().empty());
+
+  Model dynamic = Parse("g (float[1,2] x, int64[1] axes) => (float[2] y) { y = Squeeze(x, axes) }");
+  dynamic.opset = 11;
+  CheckFails(ModelToBytes(dynamic).status(), "must be a constant before opset 13");
+}
+
+TEST_CASE("weights survive every kind of file, saved over itself too", "[onnx]") {
+  const Tensor weight = Ramp(5000);
+  for (const auto& [name, external] : {std::pair{"m.onnx", false}, {"m.onnx", true}, {"m.onnxtxt", true}}) {
+    CAPTURE(name, external);
+    const TemporaryFolder folder;
+    RequireOk(SaveModel(Negating(weight), folder / name, {external}));
+    const Model loaded = ValueOf(LoadModel(folder / name));
+    const std::string first = Contents(folder / name);
+    RequireOk(SaveModel(loaded, folder / name, {external}));
+    CHECK(Contents(folder / name) == first);
+    CHECK(WeightOf(loaded) == weight);
+    CHECK(WeightOf(ValueOf(LoadModel(folder / name))) == weight);
+    CHECK(CountEntries(folder.path()) == (external ? 2 : 1));
+  }
+}
+
+TEST_CASE("external data must lie within a file in the model's folder", "[onnx]") {
+  const TemporaryFolder folder;
+  fs::create_directory(folder / "model");
+  const std::string data = absl::StrCat("?", Ramp(3).bytes());
+  RequireOk(WriteFile(folder / "model/inside", data));
+  RequireOk(WriteFile(folder / "outside", data));
+  fs::create_symlink("../outside", folder / "model/link");
+  const auto load = [&](std::string_view location, std::string_view offset) {
+    const onnx::ModelProto proto = Proto(absl::StrCat(R"(g () => (float[3] y) <float[3] w = ["location": ")", location,
+                                                      R"(", "offset": ")", offset, R"("]> { y = Neg(w) })"));
+    RequireOk(WriteFile(folder / "model/m.onnx", proto.SerializeAsString()));
+    return LoadModel(folder / "model/m.onnx");
+  };
+  CHECK(WeightOf(ValueOf(load("inside", "1"))).values<float>()[2] == 2);
+  CheckFails(ModelFromBytes(Contents(folder / "model/m.onnx")).status(), "load the model by its path");
+  CheckFails(load("inside", "2").status(), "has only 13");
+  CheckFails(load("inside", "-1").status(), "its offset is");
+  CheckFails(load("absent", "1").status(), "is missing");
+  for (const std::string& location : {std::string("../outside"), std::string("link"), (folder / "outside").string()}) {
+    CheckFails(load(location, "1").status(), "outside the model's folder");
+  }
+}
+
+TEST_CASE("a failed save leaves the folder as it was", "[onnx]") {
+  const TemporaryFolder folder;
+  RequireOk(WriteFile(folder / "m.onnx", "before"));
+  SECTION("when the model cannot be exported") {
+    Model model = Parse("g (float x) => (float y) { y = Erf(x) }");
+    model.opset = 7;
+    CheckFails(SaveModel(model, folder / "m.onnx"), "not in opset 7");
+    CHECK(CountEntries(folder.path()) == 1);
+  }
+  SECTION("when the weights cannot be written") {
+    fs::create_directory(folder / "m.onnx.data");
+    CheckFails(SaveModel(Negating(Ramp(5000)), folder / "m.onnx", {true}), "m.onnx.data");
+    CHECK(CountEntries(folder.path()) == 2);
+  }
+  SECTION("when the model's own place is a folder") {
+    fs::create_directory(folder / "other.onnx");
+    CheckFails(SaveModel(Negating(Ramp(5000)), folder / "other.onnx", {true}), "other.onnx");
+    CHECK(CountEntries(folder.path()) == 2);
+  }
+  CHECK(Contents(folder / "m.onnx") == "before");
+}
+
+}  // namespace
+}  // namespace graphopt::testing
