@@ -86,6 +86,48 @@ class SchemaInference final : public onnx::InferenceContext {
   Dims dims_;
 };
 
+// ONNX splices a node's bodies into its function. It is given a body of one node in this domain, named like the
+// attribute, and the real body takes that node's place after import.
+constexpr char kBodyDomain[] = "graphopt.body";
+
+void AddBodyStandIn(const Node& node, int index, onnx::NodeProto& call) {
+  onnx::AttributeProto& attribute = *call.add_attribute();
+  attribute.set_name(node.op().body_names()[index]);
+  attribute.set_type(onnx::AttributeProto::GRAPH);
+  onnx::GraphProto& graph = *attribute.mutable_g();
+  onnx::NodeProto& stand_in = *graph.add_node();
+  stand_in.set_domain(kBodyDomain);
+  stand_in.set_op_type(attribute.name());
+  for (const Value* input : node.body(index).inputs()) {
+    if (input->captured()) continue;
+    stand_in.add_input(absl::StrCat(attribute.name(), "_argument_", input->index()));
+    graph.add_input()->set_name(*stand_in.input().rbegin());
+  }
+  for (size_t i = 0; i < node.body(index).outputs().size(); ++i) {
+    stand_in.add_output(absl::StrCat(attribute.name(), "_result_", i));
+    graph.add_output()->set_name(*stand_in.output().rbegin());
+  }
+}
+
+// Also gives `function` the node's captures as its last inputs.
+absl::Status ReplaceBodyStandIns(const Node& node, Graph& function) {
+  Values captures;
+  for (const Value* capture : node.captures()) captures.push_back(function.AddInput("", capture->type()));
+  const std::vector<std::string> names = node.op().body_names();
+  for (Node& stand_in : function.nodes()) {
+    if (stand_in.op().domain() != kBodyDomain) continue;
+    const auto index = static_cast<int>(std::ranges::find(names, stand_in.op().name()) - names.begin());
+    Values arguments(stand_in.operands().begin(), stand_in.operands().end());
+    arguments.insert(arguments.end(), captures.begin(), captures.end());
+    Builder builder(function, &stand_in);
+    const Values results = builder.Inline(node.body(index), arguments);
+    ABSL_RETURN_IF_ERROR(builder.status());
+    for (Value* result : stand_in.results()) function.ReplaceAllUses(result, results[result->index()]);
+    function.Erase(stand_in);
+  }
+  return absl::OkStatus();
+}
+
 // The function with the node's attributes in place of its references to them.
 std::optional<onnx::FunctionProto> FunctionFor(const Node& node, const onnx::OpSchema& schema) {
   onnx::NodeProto call = WithAttributes(node.op(), schema);
@@ -95,6 +137,7 @@ std::optional<onnx::FunctionProto> FunctionFor(const Node& node, const onnx::OpS
     if (node.operand(i)) ToProto(node.operand(i)->type(), types[i]);
   }
   for (int i = 0; i < node.num_results(); ++i) call.add_output(absl::StrCat("result_", i));
+  for (int i = 0; i < node.num_bodies(); ++i) AddBodyStandIn(node, i, call);
   onnx::FunctionProto function;
   if (schema.HasFunction()) {
     function = *schema.GetFunction(schema.function_opset_versions().back());
@@ -103,6 +146,7 @@ std::optional<onnx::FunctionProto> FunctionFor(const Node& node, const onnx::OpS
     return std::nullopt;
   }
   onnx::internal::AttributeBinder::BindAttributes(call, function);
+  function.add_opset_import()->set_domain(kBodyDomain);
   return function;
 }
 
@@ -130,17 +174,18 @@ absl::Status InferFromSchema(const Operator& op, InferContext& context) {
 
 bool HasSchemaDecomposition(const Operator& op) {
   const auto* opaque = op.As<ops::Opaque>();
-  return (opaque && FindLegacyDecomposition(*opaque)) || (IsFunction(FindSchema(op)) && op.body_names().empty());
+  return (opaque && FindLegacyDecomposition(*opaque)) || IsFunction(FindSchema(op));
 }
 
 absl::StatusOr<Values> ExpandSchemaFunction(const Node& node, Builder& builder) try {
   const onnx::OpSchema* schema = FindSchema(node.op());
-  if (!IsFunction(schema) || node.num_bodies() > 0) return Unsupported("this op is not implemented");
+  if (!IsFunction(schema)) return Unsupported("this op is not implemented");
   const std::optional<onnx::FunctionProto> function = FunctionFor(node, *schema);
   if (!function) return Unsupported("ONNX has no definition of it for these operands");
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> body,
                         ImportFunction(*function, node.operands(), node.num_results()));
-  Values present(node.operands().begin(), node.operands().end());
+  ABSL_RETURN_IF_ERROR(ReplaceBodyStandIns(node, *body));
+  Values present(node.operands_and_captures().begin(), node.operands_and_captures().end());
   std::erase(present, nullptr);
   return builder.Inline(*body, present);
 } catch (const std::runtime_error& error) {

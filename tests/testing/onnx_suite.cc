@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
-#include <set>
+#include <map>
 
 #include "absl/strings/str_split.h"
 #include "graphopt/ir/onnx.h"
@@ -17,13 +17,13 @@ namespace {
 namespace fs = std::filesystem;
 
 // Each line is a case's name, a space and the reason.
-std::set<std::string> ReadExceptions() {
-  std::set<std::string> names;
+std::map<std::string, std::string> ReadExceptions() {
+  std::map<std::string, std::string> reasons;
   std::ifstream file(SourceRoot() / "tests/onnx_exceptions.txt");
   for (std::string line; std::getline(file, line);) {
-    if (!line.empty() && !line.starts_with("#")) names.insert(line.substr(0, line.find(' ')));
+    if (!line.empty() && !line.starts_with("#")) reasons.insert(absl::StrSplit(line, absl::MaxSplits(' ', 1)));
   }
-  return names;
+  return reasons;
 }
 
 bool IsSelected(const std::string& name) {
@@ -32,7 +32,7 @@ bool IsSelected(const std::string& name) {
   return std::ranges::any_of(words, [&](const std::string& word) { return name.find(word) != std::string::npos; });
 }
 
-absl::Status RunCase(const fs::path& folder, const Engine& engine) {
+absl::Status RunCase(const fs::path& folder, const Engine& engine, bool is_random) {
   ABSL_ASSIGN_OR_RETURN(const Model model, LoadModel(folder / "model.onnx"));
   for (const fs::path& data_set : FindDataSets(folder)) {
     ABSL_ASSIGN_OR_RETURN(const auto given, ReadInputFiles(data_set, model));
@@ -40,6 +40,7 @@ absl::Status RunCase(const fs::path& folder, const Engine& engine) {
     ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> actual, engine(model, inputs));
     ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> expected, ReadOutputFiles(data_set, model));
     for (size_t i = 0; i < expected.size(); ++i) {
+      if (is_random && TypeOf(actual.at(i)).IsSpelledLike(TypeOf(expected[i]))) continue;
       const Comparison comparison = Compare(actual.at(i), expected[i]);
       if (!comparison.mismatch.empty()) return Invalid("WRONG output ", i, ": ", comparison.mismatch);
     }
@@ -50,7 +51,7 @@ absl::Status RunCase(const fs::path& folder, const Engine& engine) {
 }  // namespace
 
 void CheckOnnxSuite(const Engine& engine) {
-  const std::set<std::string> exceptions = ReadExceptions();
+  const std::map<std::string, std::string> exceptions = ReadExceptions();
   std::string surprises;
   int count = 0;
   for (const char* suite : {"node", "simple", "pytorch-converted", "pytorch-operator"}) {
@@ -59,8 +60,9 @@ void CheckOnnxSuite(const Engine& engine) {
       if (!IsSelected(name)) continue;
       INFO(name);
       ++count;
-      const absl::Status status = RunCase(folder, engine);
-      if (status.ok() != exceptions.contains(name)) continue;
+      const bool is_random = exceptions.contains(name) && exceptions.at(name).starts_with("random:");
+      const absl::Status status = RunCase(folder, engine, is_random);
+      if (status.ok() == (is_random || !exceptions.contains(name))) continue;
       absl::StrAppend(&surprises, name, ": ", status.ok() ? "passes, but is listed as an exception" : status.message(),
                       "\n");
     }

@@ -10,8 +10,9 @@ namespace graphopt::testing {
 
 using Engine = std::function<absl::StatusOr<std::vector<Datum>>(const Model& model, const std::vector<Datum>& inputs)>;
 
-// Every case must pass, except that those in tests/onnx_exceptions.txt must not. If $GRAPHOPT_CASES is set, only the
-// cases whose names hold one of its comma-separated words are run.
+// Every case must pass, except that those in tests/onnx_exceptions.txt must not. A random case could pass by
+// chance, so one that is listed as such must give the right types instead. If $GRAPHOPT_CASES is set, only the cases
+// whose names hold one of its comma-separated words are run.
 void CheckOnnxSuite(const Engine& engine);
 
 }  // namespace graphopt::testing

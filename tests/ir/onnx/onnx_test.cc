@@ -141,6 +141,14 @@ TEST_CASE("local functions are inlined with their default attributes", "[onnx]")
   CHECK(Export(model).functions().empty());
 }
 
+TEST_CASE("an op that ONNX defines by a function runs with its bodies and their captures", "[onnx]") {
+  const Model model = Parse(R"(<ir_version: 13, opset_import: ["": 26, "ai.onnx.preview": 1]>
+    g (float[1] gain) => (y) <float[1,1,1,1] x = {3}> {
+      y = ai.onnx.preview.FlexAttention<prob_mod = f (float[1,1,1,1] p) => (float[1,1,1,1] q) { q = Mul(p, gain) }>(x, x, x)
+    })");
+  CHECK(RunOnce(model, {Floats({5})}).DoubleAt(0) == 15);
+}
+
 TEST_CASE("an initializer that is listed as an input is a default from IR version 4 on", "[onnx]") {
   constexpr std::string_view kGraph = "g (float[1] x, float[1] w) => (float[1] y) <float[1] w = {2}> { y = Mul(x, w) }";
   const Model old = ValueOf(Import(Proto(kGraph, 8, 3)));
