@@ -9,7 +9,6 @@
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/gather.h"
-#include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/onnx/legacy_nn.h"
@@ -143,29 +142,6 @@ absl::StatusOr<Values> OptionalOfType(const ops::Opaque& op, const Node& node, B
 
 constexpr int kEveryOpset = std::numeric_limits<int>::max();
 
-// Place i of the result read place i / scale. The nearest was the one below it, or above it where the axis shrinks.
-absl::StatusOr<Values> AsymmetricResize(const ops::Opaque& op, const Node& node, Builder& b) {
-  using ops::Resize;
-  const auto* listed = std::get_if<std::vector<float>>(FindAttribute(op.attributes, "scales"));
-  const auto* mode = std::get_if<std::string>(FindAttribute(op.attributes, "mode"));
-  Value* x = node.operand(0);
-  Value* scales = listed ? b.Constant(Tensor::Of({std::ssize(*listed)}, *listed)) : node.operand(1);
-  if (!scales) return Unsupported("it has no scales");
-  Resize resize{.coordinate_transformation_mode = Resize::Coordinates::kAsymmetric};
-  if (mode && *mode != "nearest") {
-    resize.mode = Resize::Mode::kLinear;
-    return Values{b.Add(resize, x, nullptr, scales)};
-  }
-  const auto enlarges = [](double scale) { return scale >= 1; };
-  if (op.name == "Resize" && !(scales->constant() && std::ranges::all_of(scales->constant()->ToDoubles(), enlarges))) {
-    resize.nearest_mode = Resize::Rounding::kCeil;
-    x = b.Add(resize, x, nullptr, b.Add(ops::Min{}, scales, b.ScalarLike(scales, 1)));
-    scales = b.Add(ops::Max{}, scales, b.ScalarLike(scales, 1));
-  }
-  resize.nearest_mode = Resize::Rounding::kFloor;
-  return Values{b.Add(resize, x, nullptr, scales)};
-}
-
 struct Row {
   std::string_view op;
   int before;
@@ -189,9 +165,7 @@ constexpr Row kRows[] = {
     {"Reshape", 5, ReshapeToAttribute},
     {"Scan", 9, ScanEachBatchEntry},
     {"Scatter", kEveryOpset, RenameScatter},
-    {"Resize", 11, AsymmetricResize},
     {"Softmax", 13, OverFlattenedRows},
-    {"Upsample", 10, AsymmetricResize},
     {"Sub", 7, BroadcastFromAxis},
     {"Xor", 7, BroadcastFromAxis},
 };

@@ -11,10 +11,10 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
-#include "ir/numeric.h"
 #include "ir/ops/axes.h"
 #include "ir/ops/reals.h"
 #include "ir/ops/strided.h"
+#include "ir/ops/wide.h"
 
 namespace graphopt::ops {
 namespace {
@@ -99,14 +99,12 @@ Tensor SumProducts(const EvalContext& c, const Equation& equation) {
   std::vector<std::vector<Wide>> factors;
   std::vector<Sizes> strides;
   for (int i = 0; i < c.num_operands(); ++i) {
-    const Tensor& operand = c.tensor(i);
-    LoadElements(operand.dtype(), operand.bytes().data(), 1, operand.num_elements(),
-                 factors.emplace_back(operand.num_elements()).data());
-    strides.push_back(StridesIn(space, equation.operands[i], operand.sizes()));
+    factors.push_back(ToWide<Wide>(c.tensor(i)));
+    strides.push_back(StridesIn(space, equation.operands[i], c.tensor(i).sizes()));
   }
-  Tensor result = c.NewResult();
-  strides.push_back(StridesIn(space, equation.result, result.sizes()));
-  std::vector<Wide> sums(result.num_elements());
+  const Sizes sizes = c.result_sizes();
+  strides.push_back(StridesIn(space, equation.result, sizes));
+  std::vector<Wide> sums(CountBetween(sizes, 0));
   ForEachRow(extents, strides, [&](const Row& row) {
     for (int64_t step = 0; step < row.length; ++step) {
       Wide product = 1;
@@ -114,8 +112,7 @@ Tensor SumProducts(const EvalContext& c, const Equation& equation) {
       sums[row.offsets.back() + step * row.strides.back()] += product;
     }
   });
-  StoreElements(result.dtype(), sums.data(), result.num_elements(), result.mutable_data());
-  return result;
+  return FromWide(c.result_type().dtype, sizes, sums);
 }
 
 // A value of static shape, with distinct labels.

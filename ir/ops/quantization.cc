@@ -19,13 +19,6 @@
 namespace graphopt::ops {
 namespace {
 
-// These attributes spell "undefined" as 0.
-void VisitTypeOrZero(FieldVisitor& f, std::string_view name, DType& field) {
-  auto number = static_cast<int64_t>(field);
-  f(name, number);
-  if (number != static_cast<int64_t>(field)) field = DTypeFromNumber(number).value_or(DType::kUndefined);
-}
-
 absl::Status CheckNumbers(const InferContext& c) {
   for (int i = 0; i < c.num_operands(); ++i) {
     if (c.has(i) && !IsNumeric(c.dtype(i))) return Invalid("it takes numbers, not ", Name(c.dtype(i)));
@@ -129,12 +122,6 @@ Value* Requantize(Builder& b, const Node& node, Value* sums, Value* left_scale, 
 
 }  // namespace
 
-void QuantizeLinear::Fields(FieldVisitor& f) {
-  f("axis", axis), f("block_size", block_size), f("saturate", saturate);
-  VisitTypeOrZero(f, "output_dtype", output_dtype);
-  VisitTypeOrZero(f, "precision", precision);
-}
-
 void QuantizeLinear::Normalize(const InferContext& c) { c.NormalizeAxis(axis); }
 
 absl::Status QuantizeLinear::Infer(InferContext& c) const {
@@ -163,11 +150,6 @@ absl::Status QuantizeLinear::Evaluate(EvalContext& c) const {
   });
   StoreElements(result.dtype(), values.data(), result.num_elements(), result.mutable_data(), saturate);
   return c.Yield(std::move(result));
-}
-
-void DequantizeLinear::Fields(FieldVisitor& f) {
-  f("axis", axis), f("block_size", block_size);
-  VisitTypeOrZero(f, "output_dtype", output_dtype);
 }
 
 void DequantizeLinear::Normalize(const InferContext& c) { c.NormalizeAxis(axis); }

@@ -6,6 +6,7 @@
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
 #include "ir/numeric.h"
+#include "ir/ops/along_axis.h"
 #include "ir/ops/axes.h"
 #include "ir/ops/operand_checks.h"
 #include "ir/ops/reals.h"
@@ -59,21 +60,6 @@ absl::StatusOr<Dims> ResizedDims(const Resize& op, const InferContext& c, const 
   return dims;
 }
 
-// Copies, so it is exact for every element type.
-Tensor PickAlong(const Tensor& x, int axis, const ResizeTaps& taps) {
-  Sizes sizes = x.sizes();
-  sizes[axis] = taps.size();
-  Tensor result(x.dtype(), sizes);
-  const int64_t inner = CountBetween(sizes, axis + 1);
-  for (int64_t outer = 0, done = 0; done < result.num_elements(); ++outer) {
-    for (const int64_t index : taps.indices) {
-      CopyElements(x, (outer * x.size(axis) + index) * inner, result, done, inner);
-      done += inner;
-    }
-  }
-  return result;
-}
-
 // `values` has the shape [anything, from, inner].
 std::vector<double> FilterAlong(const std::vector<double>& values, int64_t from, int64_t inner,
                                 const ResizeTaps& taps) {
@@ -113,6 +99,7 @@ void Extrapolate(const std::vector<ResizeTaps>& taps, double value, Tensor& resu
   for (int axis = 0; axis < result.rank(); ++axis) {
     Sizes slice = result.sizes();
     slice[axis] = 1;
+    if (!taps[axis].outside.empty()) result = Duplicate(result);
     for (const int64_t place : taps[axis].outside) {
       CopyWindow(Tensor::Scalar(result.dtype(), value), {0, Sizes(result.rank())}, result,
                  {place * strides[axis], strides}, slice);
@@ -161,12 +148,11 @@ absl::Status Resize::Evaluate(EvalContext& c) const {
                         ComputeResizeTaps(*this, result.sizes(), operand(kRegion), operand(kScales), operand(kSizes)));
   if (mode == Mode::kNearest) {
     for (int axis = result.rank() - 1; axis >= 0; --axis) {
-      if (!taps[axis].is_identity) result = PickAlong(result, axis, taps[axis]);
+      if (!taps[axis].is_identity) result = Take(result, axis, taps[axis].indices);
     }
   } else if (!std::ranges::all_of(taps, &ResizeTaps::is_identity)) {
     result = Interpolate(result, taps, c.NewResult());
   }
-  // An axis with places outside is no identity, so the result is then a new tensor.
   Extrapolate(taps, extrapolation_value, result);
   return c.Yield(std::move(result));
 }

@@ -18,7 +18,10 @@ struct QuantizeLinear {
   // As in Cast.
   bool saturate = true;
 
-  void Fields(FieldVisitor& f);
+  void Fields(FieldVisitor& f) {
+    f("axis", axis), f("block_size", block_size), f("output_dtype", output_dtype), f("precision", precision);
+    f("saturate", saturate);
+  }
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
@@ -32,7 +35,7 @@ struct DequantizeLinear {
   // By default the scale's type.
   DType output_dtype = DType::kUndefined;
 
-  void Fields(FieldVisitor& f);
+  void Fields(FieldVisitor& f) { f("axis", axis), f("block_size", block_size), f("output_dtype", output_dtype); }
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
