@@ -84,7 +84,7 @@ Dim DivideByConstant(const Dim& dim, int64_t divisor) {
       common = std::gcd(common, term.coefficient % divisor);
     }
   }
-  const Dim whole = DimAlgebra::Sum(std::move(quotient));
+  Dim whole = DimAlgebra::Sum(std::move(quotient));
   if (rest.empty()) return whole;
   // floor((g*r + c) / (g*d)) = floor((r + floor(c / g)) / d).
   for (Term& term : rest) term.coefficient /= common;

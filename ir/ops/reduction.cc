@@ -41,11 +41,12 @@ absl::StatusOr<Sizes> ReducedAxes(const Sizes& given, int64_t rank, Options opti
 
 std::optional<Sizes> GivenAxes(const InferContext& c) { return c.has(1) ? c.ints(1) : Sizes{}; }
 
-Dims ReducedDims(Dims dims, const Sizes& axes, bool keepdims) {
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    dims = keepdims ? WithAxis(std::move(dims), *axis, 1) : WithoutAxis(std::move(dims), *axis);
+Dims ReducedDims(const Dims& dims, const Sizes& axes, bool keepdims) {
+  Dims reduced;
+  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
+    if (keepdims || !Contains(axes, axis)) reduced.push_back(Contains(axes, axis) ? 1 : dims[axis]);
   }
-  return dims;
+  return reduced;
 }
 
 absl::Status CheckNumeric(const InferContext& c) {

@@ -77,7 +77,7 @@ struct StringConcat {
   }
 };
 
-// Results: the pieces along a new last axis, filled up with empty strings, and their number. Splits as Python does.
+// Results: the pieces along a new last axis, filled up with empty strings, and their number.
 struct StringSplit {
   static constexpr OpInfo kInfo{"StringSplit", 1};
   std::optional<std::string> delimiter;

@@ -115,7 +115,7 @@ class Sampler {
     return sample;
   }
 
-  std::mt19937 random_{1};
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   std::vector<Bindings> bindings_;
 };
 
