@@ -1,0 +1,71 @@
+#include "backends/onednn/elementwise/elementwise.h"
+
+#include <algorithm>
+
+#include "backends/onednn/elementwise/exact.h"
+#include "backends/onednn/elementwise/formulas.h"
+#include "backends/onednn/elementwise/portable.h"
+#include "backends/onednn/elementwise/sweep.h"
+#include "backends/onednn/kernels.h"
+#include "backends/onednn/simd/lanes.h"
+#include "lowering/cluster.h"
+
+namespace graphopt::onednn {
+namespace {
+
+simd::Element ElementOf(DType dtype) {
+  // In the order of simd::Element.
+  constexpr std::array kTypes = {DType::kBool,   DType::kFloat16, DType::kBfloat16, DType::kInt8,
+                                 DType::kInt16,  DType::kInt32,   DType::kInt64,    DType::kUint8,
+                                 DType::kUint16, DType::kUint32,  DType::kUint64};
+  return static_cast<simd::Element>(std::ranges::find(kTypes, dtype) - kTypes.begin());
+}
+
+Conversion Reader(DType dtype) {
+  if (dtype == DType::kFloat32) return {};
+  return [element = ElementOf(dtype)](const void* from, int64_t count, void* to) {
+    simd::ReadLanes(element, from, count, static_cast<float*>(to));
+  };
+}
+
+Conversion Writer(DType dtype) {
+  if (dtype == DType::kFloat32) return {};
+  return [element = ElementOf(dtype)](const void* from, int64_t count, void* to) {
+    simd::WriteLanes(element, static_cast<const float*>(from), count, to);
+  };
+}
+
+bool IsProgram(const Node& node) { return node.Is<Cluster>() || HasFormula(node); }
+
+absl::Status Supports(const Node& node) { return IsProgram(node) ? absl::OkStatus() : HasExactKernel(node); }
+
+absl::StatusOr<Kernel> Compile(const Node& node, const Target& target) {
+  return ElementwiseKernel(node, target.threads, BestInstructionSet());
+}
+
+}  // namespace
+
+bool CanJoinCluster(const Node& node) {
+  // A program holds no integers, so nothing in it could read one.
+  return HasFormula(node) && !IsInteger(node.result()->type().dtype) && node.result()->type().is_static() &&
+         CountOf(node.result()) > 0;
+}
+
+Kernel ElementwiseKernel(const Node& node, int threads, InstructionSet /*set*/) {
+  if (!IsProgram(node)) return ExactKernel(node, threads);
+  const Program program = ProgramOf(node);
+  std::vector<bool> is_read(node.num_operands());
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.opcode == Opcode::kInput) is_read[instruction.immediate] = true;
+  }
+  return SweepKernel(node, {sizeof(float), Reader, Writer, true}, is_read, threads,
+                     [&](const std::vector<bool>& is_uniform) { return PortableComputation(program, is_uniform); });
+}
+
+Lowerings ElementwiseLowerings() {
+  return {{Ops<Cluster>(), Supports, SweepLayouts, Compile},
+          {OpsWithFormulas(), Supports, SweepLayouts, Compile},
+          {OpsWithExactKernels(), Supports, SweepLayouts, Compile}};
+}
+
+}  // namespace graphopt::onednn

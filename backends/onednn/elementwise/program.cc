@@ -1,0 +1,88 @@
+#include "backends/onednn/elementwise/program.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace graphopt::onednn {
+namespace {
+
+constexpr int kNone = Instruction::kNone;
+
+// For each value, the last live instruction that reads it; the program's length for an output, and kNone if it is dead.
+std::vector<int> LastUses(const Program& program) {
+  const int size = static_cast<int>(program.instructions.size());
+  std::vector<int> last_uses(size, kNone);
+  for (const int output : program.outputs) last_uses[output] = size;
+  for (int position = size - 1; position >= 0; --position) {
+    if (last_uses[position] == kNone) continue;
+    for (const int argument : program.instructions[position].arguments) {
+      if (argument != kNone) last_uses[argument] = std::max(last_uses[argument], position);
+    }
+  }
+  return last_uses;
+}
+
+}  // namespace
+
+Program WithoutDeadCode(const Program& program) {
+  const std::vector<int> last_uses = LastUses(program);
+  std::vector<int> moved(last_uses.size());
+  Program live;
+  for (size_t position = 0; position < last_uses.size(); ++position) {
+    if (last_uses[position] == kNone) continue;
+    moved[position] = static_cast<int>(live.instructions.size());
+    for (int& argument : live.instructions.emplace_back(program.instructions[position]).arguments) {
+      if (argument != kNone) argument = moved[argument];
+    }
+  }
+  for (const int output : program.outputs) live.outputs.push_back(moved[output]);
+  return live;
+}
+
+Slots AssignSlots(const Program& program, const std::vector<bool>& needs_slot) {
+  const std::vector<int> last_uses = LastUses(program);
+  Slots slots{std::vector<int>(last_uses.size(), kNone)};
+  std::vector<int> busy_until;
+  for (int position = 0; position < std::ssize(last_uses); ++position) {
+    if (!needs_slot[position]) continue;
+    // The slot that was freed last spares an instruction that overwrites an argument a copy.
+    auto slot = std::ranges::find(busy_until, position);
+    if (slot == busy_until.end()) slot = std::ranges::find_if(busy_until, [&](int end) { return end < position; });
+    if (slot == busy_until.end()) slot = busy_until.insert(slot, 0);
+    *slot = last_uses[position];
+    slots.of_value[position] = static_cast<int>(slot - busy_until.begin());
+  }
+  slots.count = static_cast<int>(busy_until.size());
+  return slots;
+}
+
+Term::Term(Program& program, const Instruction& instruction) : program_(&program) {
+  std::vector<Instruction>& code = program.instructions;
+  position_ = static_cast<int>(std::ranges::find(code, instruction) - code.begin());
+  if (position_ == std::ssize(code)) code.push_back(instruction);
+}
+
+Term Term::Constant(Program& program, float value) {
+  return {program, {.opcode = Opcode::kConstant, .immediate = std::bit_cast<uint32_t>(value)}};
+}
+
+int Term::PositionIn(Program& program) const { return program_ ? position_ : Constant(program, literal_).position_; }
+
+std::optional<float> Term::constant() const {
+  if (!program_) return literal_;
+  const Instruction& instruction = program_->instructions[position_];
+  if (instruction.opcode != Opcode::kConstant) return std::nullopt;
+  return std::bit_cast<float>(instruction.immediate);
+}
+
+Term Apply(Opcode opcode, std::initializer_list<Term> arguments, ScalarFunction function) {
+  Program& program = *std::ranges::find_if(arguments, &Term::program)->program();
+  Instruction instruction{.opcode = opcode, .function = function};
+  std::ranges::transform(arguments, instruction.arguments.begin(),
+                         [&](const Term& argument) { return argument.PositionIn(program); });
+  return {program, instruction};
+}
+
+float Truth(bool value) { return std::bit_cast<float>(value ? ~uint32_t{0} : uint32_t{0}); }
+
+}  // namespace graphopt::onednn
