@@ -1,47 +1,169 @@
 #include "ir/sample_inputs.h"
 
-#include <map>
+#include <algorithm>
+#include <cmath>
 #include <random>
+#include <unordered_set>
 
+#include "absl/strings/match.h"
+#include "graphopt/ir/ops/cast.h"
+#include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/gather.h"
 #include "ir/numeric.h"
 
 namespace graphopt {
 namespace {
 
-// The standard's distributions differ between libraries, so the numbers are made from the raw bits.
-Tensor SampleTensor(DType dtype, const Sizes& sizes, std::mt19937_64& random) {
-  if (!IsNumeric(dtype)) return {dtype, sizes};
-  std::vector<double> values(CountElements(sizes).value_or(0));
-  for (double& value : values) {
-    const double uniform = static_cast<double>(random() >> 11U) * 0x1p-53;
-    value = IsFloat(dtype) ? 4 * uniform - 2 : (uniform < 0.25 ? 0 : 1);
-  }
-  return Tensor::FromDoubles(dtype, sizes, values);
+// What the model does with the elements of an integer input.
+struct Purpose {
+  // The smallest table that they index, themselves or through arithmetic; 1 if its size is not known.
+  std::optional<int64_t> table_size;
+  // Whether a table is indexed by something computed from them, so that only the smallest values are safe.
+  bool is_offset = false;
+  bool divides = false;
+};
+
+std::optional<int64_t> IndexedAxis(const Node& node) {
+  if (const auto* gather = node.As<ops::Gather>()) return gather->axis;
+  if (const auto* gather = node.As<ops::GatherElements>()) return gather->axis;
+  return std::nullopt;
 }
+
+bool HandsOn(const Node& node, int operand) {
+  return node.op().Has(kMovesAllOperands) ||
+         (operand == 0 && (node.op().Has(kReshapes | kMovesFirstOperand) || node.Is<ops::Cast, ops::Identity>()));
+}
+
+Purpose FindPurpose(const Value& input) {
+  Purpose purpose;
+  // Each value with whether it still holds the input's own elements.
+  std::vector<std::pair<const Value*, bool>> pending = {{&input, true}};
+  std::unordered_set<const Value*> seen[2];
+  while (!pending.empty()) {
+    const auto [value, is_copy] = pending.back();
+    pending.pop_back();
+    if (!IsInteger(value->type().dtype) || !seen[is_copy].insert(value).second) continue;
+    for (const Use& use : value->uses()) {
+      const Node& user = use.user();
+      if (user.is_return()) continue;
+      const std::string_view op = user.op().name();
+      purpose.divides |= is_copy && use.index() == 1 && (op == "Div" || op == "Mod");
+      if (const std::optional<int64_t> axis = IndexedAxis(user); axis && use.index() == 1) {
+        const Type& table = user.operand(0)->type();
+        const bool is_known = table.is_ranked() && *axis < table.rank() && *axis >= 0 && table.dim(*axis).is_static();
+        purpose.table_size = std::min(purpose.table_size.value_or(INT64_MAX), is_known ? table.dim(*axis).value() : 1);
+        purpose.is_offset |= !is_copy;
+      } else if (HandsOn(user, use.index()) || user.op().Has(kElementwise)) {
+        for (const Value* result : user.results()) pending.emplace_back(result, is_copy && HandsOn(user, use.index()));
+      }
+    }
+  }
+  return purpose;
+}
+
+class Sampler {
+ public:
+  explicit Sampler(const SampleOptions& options)
+      : options_(&options), random_(options.seed), next_size_(options.other_size) {}
+
+  // Gives the symbols of `type` the sizes that the caller chose.
+  void Bind(const Type& type, const Sizes& sizes) {
+    for (int axis = 0; type.shape && axis < std::min<int64_t>(type.rank(), std::ssize(sizes)); ++axis) {
+      if (type.dim(axis).is_named()) symbols_[type.dim(axis).ToString()] = sizes[axis];
+    }
+  }
+
+  Sizes ChooseSizes(const Type& type) {
+    Sizes sizes;
+    for (const Dim& dim : type.dims()) {
+      if (dim.is_static()) {
+        sizes.push_back(dim.value());
+      } else if (const auto found = symbols_.find(dim.ToString()); dim.is_named() && found != symbols_.end()) {
+        sizes.push_back(found->second);
+      } else {
+        sizes.push_back(sizes.empty() ? options_->batch_size
+                                      : std::exchange(next_size_, next_size_ + options_->size_step));
+        symbols_[dim.ToString()] = sizes.back();
+      }
+    }
+    return sizes;
+  }
+
+  Tensor Sample(const Value& input, const Sizes& sizes) {
+    const DType dtype = input.type().dtype;
+    if (!IsNumeric(dtype)) return {dtype, sizes};
+    std::vector<double> values(CountElements(sizes).value_or(0));
+    if (absl::StrContainsIgnoreCase(input.name(), "mask") && sizes.size() == 2) {
+      FillMask(values, sizes.back());
+    } else if (IsFloat(dtype)) {
+      for (double& value : values) value = 4 * Uniform() - 2;
+    } else {
+      FillIntegers(values, input);
+    }
+    return Tensor::FromDoubles(dtype, sizes, values);
+  }
+
+ private:
+  // The standard's distributions differ between libraries, so the numbers are made from the raw bits.
+  double Uniform() { return static_cast<double>(random_() >> 11U) * 0x1p-53; }
+  double Below(int64_t count) { return std::floor(Uniform() * static_cast<double>(count)); }
+
+  // No row is masked altogether, which would make Softmax divide by 0.
+  void FillMask(std::vector<double>& values, int64_t length) {
+    for (auto row = values.begin(); row != values.end(); row += length) {
+      std::fill_n(row, length - static_cast<int64_t>(Below((length + 1) / 2)), 1);
+    }
+  }
+
+  void FillIntegers(std::vector<double>& values, const Value& input) {
+    const Purpose purpose = FindPurpose(input);
+    int64_t count = input.type().dtype == DType::kBool ? 2 : options_->largest_integer + 1;
+    if (purpose.table_size) count = purpose.is_offset ? std::min<int64_t>(2, *purpose.table_size) : *purpose.table_size;
+    count = std::min(count, int64_t{1} << std::max(1, std::min(BitWidth(input.type().dtype), 32) - 1));
+    for (double& value : values) {
+      value = count == 2 ? (Uniform() < 0.25 ? 0 : 1) : Below(count);
+      if (purpose.divides && value == 0) value = 1;
+    }
+  }
+
+  const SampleOptions* options_;
+  std::mt19937_64 random_;
+  std::map<std::string, int64_t> symbols_;
+  int64_t next_size_;
+};
 
 }  // namespace
 
 absl::StatusOr<std::vector<Datum>> SampleInputs(const Model& model, const SampleOptions& options) {
-  std::mt19937_64 random(options.seed);
-  std::map<std::string, int64_t> symbols;
+  Sampler sampler(options);
+  for (const Value* input : model.graph->inputs()) {
+    if (const auto found = model.defaults.find(input->name()); found != model.defaults.end()) {
+      sampler.Bind(input->type(), found->second.sizes());
+    }
+    if (const auto found = options.sizes.find(input->name()); found != options.sizes.end()) {
+      sampler.Bind(input->type(), found->second);
+    }
+  }
   std::vector<Datum> inputs;
   for (const Value* input : model.graph->inputs()) {
     const Type& type = input->type();
-    if (const auto found = model.defaults.find(input->name()); found != model.defaults.end()) {
+    const auto chosen = options.sizes.find(input->name());
+    const bool has_sizes = chosen != options.sizes.end();
+    if (const auto found = model.defaults.find(input->name()); found != model.defaults.end() && !has_sizes) {
       inputs.emplace_back(found->second);
       continue;
     }
-    if (!type.is_ranked()) {
+    if (has_sizes ? !type.is_tensor() : !type.is_ranked()) {
       return Unsupported("input ", Quoted(input->name()), " is ", type.ToString(),
                          ", which cannot be made up; give it with --input");
     }
-    Sizes sizes;
-    for (const Dim& dim : type.dims()) {
-      const int64_t size = dim.is_static() ? dim.value() : (sizes.empty() ? options.batch_size : options.other_size);
-      sizes.push_back(dim.is_named() ? symbols.try_emplace(dim.ToString(), size).first->second : size);
+    const Sizes sizes = has_sizes ? chosen->second : sampler.ChooseSizes(type);
+    // More could not be meant, and trying would only use up the machine's memory.
+    constexpr int64_t kMostElements = int64_t{1} << 30;
+    if (CountElements(sizes).value_or(INT64_MAX) > kMostElements) {
+      return Invalid("input ", Quoted(input->name()), " is too large to make up at ", ToString(sizes));
     }
-    if (!CountElements(sizes)) return Invalid("input ", Quoted(input->name()), " is too large");
-    inputs.emplace_back(SampleTensor(type.dtype, sizes, random));
+    inputs.emplace_back(sampler.Sample(*input, sizes));
   }
   return inputs;
 }

@@ -21,7 +21,8 @@ double LargestFinite(const Tensor& tensor) {
   return largest;
 }
 
-// Whether the node's results jump as its float operands move.
+}  // namespace
+
 bool Decides(const Node& node) {
   constexpr std::string_view kSteps[] = {"Ceil",  "Floor",  "Hardmax", "Mod",
                                          "Round", "Shrink", "Sign",    "ThresholdedRelu"};
@@ -31,8 +32,6 @@ bool Decides(const Node& node) {
   return std::ranges::any_of(node.operands(), is_float) &&
          (!std::ranges::all_of(node.results(), is_float) || std::ranges::count(kSteps, node.op().name()) > 0);
 }
-
-}  // namespace
 
 Comparison CompareAtScale(const Datum& actual, const Datum& expected, double precision) {
   // What is left when numbers of unit scale cancel.
@@ -96,6 +95,16 @@ absl::StatusOr<Baseline> Baseline::Record(const Model& model, std::vector<Datum>
   baseline.inputs_ = std::move(inputs);
   baseline.precision_ = PrecisionOf(graph);
   return baseline;
+}
+
+std::string Baseline::Mismatch(const Model& model) const {
+  const absl::StatusOr<std::vector<Comparison>> comparisons = Check(model);
+  if (!comparisons.ok()) return absl::StrCat("the model no longer runs: ", comparisons.status().message());
+  for (size_t i = 0; i < comparisons->size(); ++i) {
+    const std::string& mismatch = (*comparisons)[i].mismatch;
+    if (!mismatch.empty()) return absl::StrCat("output ", Quoted(model.graph->output_names()[i]), ": ", mismatch);
+  }
+  return "";
 }
 
 absl::StatusOr<std::vector<Comparison>> Baseline::Check(const Model& model) const {

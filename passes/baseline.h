@@ -10,6 +10,9 @@
 
 namespace graphopt {
 
+// Whether the node's results jump as its float operands move.
+bool Decides(const Node& node);
+
 // Rounding errors grow with the largest numbers of a tensor, so the tolerance is `precision` times those.
 Comparison CompareAtScale(const Datum& actual, const Datum& expected, double precision);
 
@@ -29,6 +32,8 @@ class Baseline {
   static absl::StatusOr<Baseline> Record(const Model& model, std::vector<Datum> inputs);
 
   const std::vector<Datum>& inputs() const { return inputs_; }
+  // How `model` differs, which includes failing to run; empty if it does not.
+  std::string Mismatch(const Model& model) const;
   // A comparison for each output of `model`. Inputs and outputs are matched by name.
   absl::StatusOr<std::vector<Comparison>> Check(const Model& model) const;
 

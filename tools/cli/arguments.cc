@@ -1,14 +1,28 @@
 #include "tools/cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <cstdio>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "tools/cli/exit_status.h"
 
 namespace graphopt::cli {
 namespace {
+
+std::optional<int64_t> ParseBytes(const std::string& text) {
+  constexpr std::string_view kPrefixes = "KMGT";
+  const std::string upper = absl::AsciiStrToUpper(text);
+  std::string_view number = absl::StripSuffix(absl::StripSuffix(upper, "IB"), "B");
+  const size_t prefix = number.empty() ? std::string_view::npos : kPrefixes.find(number.back());
+  const int shift = prefix == std::string_view::npos ? 0 : 10 * static_cast<int>(prefix + 1);
+  if (shift > 0) number.remove_suffix(1);
+  double count = 0;
+  if (!absl::SimpleAtod(number, &count) || !(count >= 0)) return std::nullopt;
+  return static_cast<int64_t>(std::min(std::ldexp(count, shift), 0x1p60));
+}
 
 class Binder {
  public:
@@ -33,6 +47,15 @@ class Binder {
     return app_->add_option_function<std::string>(flag_->names, set, flag_->help)->option_text(flag_->value);
   }
 
+  CLI::Option* operator()(Bytes target) const {
+    const auto set = [target, flag = flag_](const std::string& text) {
+      *target.count = text.empty() ? target.implied : ParseBytes(text);
+      if (!*target.count) throw CLI::ValidationError(flag->names, Quoted(text) + " is no size like 4096 or 64KB");
+    };
+    CLI::Option* option = app_->add_option_function<std::string>(flag_->names, set, flag_->help);
+    return option->option_text(flag_->value)->expected(target.implied ? 0 : 1, 1);
+  }
+
  private:
   template <typename T>
   CLI::Option* Add(T& target) const {
@@ -48,6 +71,7 @@ class Binder {
 absl::Status CommandLine::Parse(const std::vector<FlagGroup>& groups) const {
   CLI::App app(summary, name);
   app.set_help_flag("-h,--help", "Shows this help.")->group("Options");
+  app.get_formatter()->label("POSITIONALS", "Arguments");
   app.get_formatter()->column_width(34);
   app.get_formatter()->right_column_width(84);
   for (const FlagGroup& group : groups) {

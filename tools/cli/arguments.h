@@ -21,11 +21,19 @@ struct Words {
   std::vector<std::string>* items;
 };
 
+// Reads "4096", "64KB" or "1.5GiB", all in powers of 1024.
+struct Bytes {
+  std::optional<int64_t>* count;
+  // If there is one, the flag may go without a value.
+  std::optional<int64_t> implied;
+};
+
 struct Flag {
   // Such as "-o,--output". A name without a hyphen is a positional argument.
   std::string names;
   // A vector collects repeats of the flag.
-  std::variant<bool*, std::string*, std::optional<int64_t>*, std::vector<std::string>*, CommaSeparated, Words> target;
+  std::variant<bool*, std::string*, std::optional<int64_t>*, std::vector<std::string>*, CommaSeparated, Words, Bytes>
+      target;
   // What the help calls its value.
   std::string value;
   std::string help;
@@ -33,6 +41,10 @@ struct Flag {
   int64_t least = 0;
   int64_t most = INT64_MAX;
 };
+
+inline Flag ModelFlag(std::string& path) {
+  return {"MODEL", &path, "", "An .onnx file, or .onnxtxt for ONNX's text syntax."};
+}
 
 struct FlagGroup {
   // The help leaves out a group that has no title.

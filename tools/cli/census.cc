@@ -29,6 +29,18 @@ Json::Object Census::ToJson() const {
           {"ops", Json::Object(ops.begin(), ops.end())}};
 }
 
+std::vector<Port> InterfaceOf(const Model& model) {
+  std::vector<Port> ports;
+  const Graph& graph = *model.graph;
+  for (const Value* input : graph.inputs()) {
+    ports.push_back({model.defaults.contains(input->name()) ? "default" : "input", input->name(), input->type()});
+  }
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    ports.push_back({"output", graph.output_names()[i], graph.outputs()[i]->type()});
+  }
+  return ports;
+}
+
 std::string OpName(const Node& node) {
   const Operator& op = node.op();
   return absl::StrCat(op.domain(), op.domain().empty() ? "" : ".", op.name());

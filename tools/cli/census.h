@@ -23,6 +23,15 @@ struct Census {
   int64_t constant_bytes = 0;
 };
 
+struct Port {
+  // "input", "default" for an input that has one, or "output".
+  std::string role;
+  std::string name;
+  Type type;
+};
+
+std::vector<Port> InterfaceOf(const Model& model);
+
 // With its domain, unless that is ONNX's default one.
 std::string OpName(const Node& node);
 

@@ -9,6 +9,12 @@
 namespace graphopt::cli {
 
 absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace);
+absl::Status RunCommand(const CommandLine& line, Workspace& workspace);
+absl::Status BenchCommand(const CommandLine& line, Workspace& workspace);
+absl::Status TestCommand(const CommandLine& line, Workspace& workspace);
+absl::Status InspectCommand(const CommandLine& line, Workspace& workspace);
+absl::Status DiffCommand(const CommandLine& line, Workspace& workspace);
+absl::Status BisectCommand(const CommandLine& line, Workspace& workspace);
 absl::Status ListCommand(const CommandLine& line, Workspace& workspace);
 
 }  // namespace graphopt::cli

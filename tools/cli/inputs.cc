@@ -1,27 +1,187 @@
 #include "tools/cli/inputs.h"
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "ir/data_set.h"
+#include "ir/onnx/datum_file.h"
 #include "ir/sample_inputs.h"
+#include "tools/cli/exit_status.h"
+#include "tools/cli/npy.h"
 
 namespace graphopt::cli {
+namespace {
+
+// The first few differ in all that a wrong rule might depend on. The rest are for models that take only some sizes.
+constexpr size_t kUsualSamples = 3;
+constexpr struct {
+  int64_t batch_size, other_size, size_step, largest_integer;
+} kSamples[] = {{1, 64, 0, 1}, {2, 32, 32, 9}, {3, 7, 2, 1}, {1, 224, 0, 1}, {1, 256, 0, 1}, {1, 16, 0, 1},
+                {2, 2, 0, 1},  {3, 3, 0, 1},   {4, 4, 0, 1}, {1, 1, 0, 1},   {64, 64, 0, 1}, {1, 640, 0, 1}};
+
+const Value* FindInput(const Model& model, std::string_view name) {
+  const auto inputs = model.graph->inputs();
+  const auto* found = std::ranges::find(inputs, name, &Value::name);
+  return found == inputs.end() ? nullptr : *found;
+}
+
+// Null unless exactly one input has no default.
+const Value* OnlyInput(const Model& model) {
+  Values required(model.graph->inputs().begin(), model.graph->inputs().end());
+  std::erase_if(required, [&](const Value* input) { return model.defaults.contains(input->name()); });
+  return required.size() == 1 ? required.front() : nullptr;
+}
+
+absl::Status NoSuchInput(std::string_view name) {
+  return Invalid("the model has no input ", Quoted(name), "; graph-opt inspect lists its inputs");
+}
+
+absl::StatusOr<NamedDatum> ReadNamedFile(const Model& model, std::string_view text) {
+  size_t split = text.find('=');
+  if (split == std::string_view::npos) return WrongUsage("--input takes NAME=FILE, not ", Quoted(text));
+  // The name may hold '=' too.
+  while (split != std::string_view::npos && !FindInput(model, text.substr(0, split))) split = text.find('=', split + 1);
+  if (split == std::string_view::npos) return NoSuchInput(text.substr(0, text.find('=')));
+  const Value* input = FindInput(model, text.substr(0, split));
+  const std::filesystem::path path = text.substr(split + 1);
+  if (path.extension() == ".pb") {
+    ABSL_ASSIGN_OR_RETURN(NamedDatum named, ReadDatumFile(path, input->type()));
+    return NamedDatum{input->name(), std::move(named.datum)};
+  }
+  ABSL_ASSIGN_OR_RETURN(Tensor tensor, ReadNpy(path));
+  return NamedDatum{input->name(), std::move(tensor)};
+}
+
+absl::Status CheckTypes(const Model& model, const Inputs& inputs) {
+  for (const Value* input : model.graph->inputs()) {
+    Type declared = input->type();
+    if (declared.container == Container::kOptionalTensor) declared.container = Container::kTensor;
+    if (declared.container == Container::kOptionalSequence) declared.container = Container::kSequence;
+    const Type given = TypeOf(inputs[input->index()]);
+    if (!Contradict(declared, given)) continue;
+    return Invalid("input ", Quoted(input->name()), " is ", input->type().ToString(), ", but was given ",
+                   given.ToString());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Inputs> ReadInputs(const Model& model, const InputOptions& options) {
+  std::map<std::string, Datum> given;
+  if (!options.folder.empty()) {
+    ABSL_ASSIGN_OR_RETURN(given, ReadInputFiles(options.folder, model));
+  }
+  for (const std::string& text : options.files) {
+    ABSL_ASSIGN_OR_RETURN(NamedDatum named, ReadNamedFile(model, text));
+    given[named.name] = std::move(named.datum);
+  }
+  absl::StatusOr<Inputs> inputs = OrderInputs(model, given);
+  if (!inputs.ok()) return Invalid(inputs.status().message(), "; give it with --input NAME=FILE");
+  ABSL_RETURN_IF_ERROR(CheckTypes(model, *inputs));
+  return inputs;
+}
+
+bool AreSame(const Inputs& a, const Inputs& b) {
+  return std::ranges::equal(a, b,
+                            [](const Datum& x, const Datum& y) { return std::get<Tensor>(x) == std::get<Tensor>(y); });
+}
+
+absl::StatusOr<SampleOptions> SampleOptionsFor(const Model& model, const InputOptions& options) {
+  SampleOptions sample{.seed = static_cast<uint64_t>(options.seed.value_or(0))};
+  ABSL_ASSIGN_OR_RETURN(const auto shapes, ParseShapes(model, options.shapes));
+  for (const auto& [name, dims] : shapes) {
+    const std::optional<Sizes> sizes = ToSizes(dims);
+    if (!sizes) return WrongUsage("--test-input-shape takes only numbers, not ", ToString(dims));
+    sample.sizes[name] = *sizes;
+  }
+  return sample;
+}
+
+std::optional<Dim> ParseDim(std::string_view text) {
+  int64_t size = 0;
+  if (text == "?" || text == "-1") return Dim::Unknown();
+  if (absl::SimpleAtoi(text, &size) && size >= 0) return size;
+  if (text.empty() || (!absl::ascii_isalpha(text.front()) && text.front() != '_')) return std::nullopt;
+  return Dim::Symbol(std::string(text));
+}
+
+}  // namespace
 
 FlagGroup InputOptions::Flags() {
-  return {"Inputs",
+  return {"Inputs (made up unless given)",
           {
+              {"--input", &files, "NAME=FILE", "Reads an input from a .npy or .pb file."},
               {"--input-dir", &folder, "DIR", "Reads input_K.pb, matched by the name in the file, else by position."},
-              {"--seed", &seed, "N", "For the inputs that are made up."},
+              {"--test-input-shape", Words{&shapes}, "NAME:1,8 ...", "The sizes to make up; the model stays dynamic."},
+              {"--seed", &seed, "N", "For the values that are made up."},
           }};
 }
 
-absl::StatusOr<std::vector<Inputs>> MakeInputs(const Model& model, const InputOptions& options) {
-  if (options.folder.empty()) {
-    ABSL_ASSIGN_OR_RETURN(Inputs inputs,
-                          SampleInputs(model, {.seed = static_cast<uint64_t>(options.seed.value_or(0))}));
-    return std::vector<Inputs>{std::move(inputs)};
+absl::Status WithInputs(const Model& model, const InputOptions& options, int wanted,
+                        absl::FunctionRef<absl::Status(const Inputs&)> use) {
+  if (!options.files.empty() || !options.folder.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const Inputs inputs, ReadInputs(model, options));
+    return use(inputs);
   }
-  ABSL_ASSIGN_OR_RETURN(const auto given, ReadInputFiles(options.folder, model));
-  ABSL_ASSIGN_OR_RETURN(Inputs inputs, OrderInputs(model, given));
-  return std::vector<Inputs>{std::move(inputs)};
+  ABSL_ASSIGN_OR_RETURN(SampleOptions sample, SampleOptionsFor(model, options));
+  std::vector<Inputs> tried;
+  absl::Status rejection;
+  int accepted = 0;
+  for (size_t i = 0; i < std::size(kSamples) && accepted < (i < kUsualSamples ? wanted : 1); ++i) {
+    sample.batch_size = kSamples[i].batch_size;
+    sample.other_size = kSamples[i].other_size;
+    sample.size_step = kSamples[i].size_step;
+    sample.largest_integer = kSamples[i].largest_integer;
+    const absl::StatusOr<Inputs> inputs = SampleInputs(model, sample);
+    if (!inputs.ok()) {
+      rejection.Update(inputs.status());
+      continue;
+    }
+    if (std::ranges::any_of(tried, [&](const Inputs& other) { return AreSame(*inputs, other); })) continue;
+    ABSL_RETURN_IF_ERROR(CheckTypes(model, *inputs));
+    tried.push_back(*inputs);
+    const absl::Status status = use(*inputs);
+    if (status.ok()) {
+      ++accepted;
+    } else if (absl::IsInvalidArgument(status)) {
+      rejection.Update(Invalid(status.message(), "; the inputs were made up, as ", DescribeInputs(model, *inputs),
+                               "; give others with --input or --test-input-shape"));
+    } else {
+      return status;
+    }
+  }
+  return accepted > 0 ? absl::OkStatus() : rejection;
+}
+
+absl::StatusOr<std::map<std::string, Dims>> ParseShapes(const Model& model, const std::vector<std::string>& texts) {
+  std::map<std::string, Dims> shapes;
+  for (const std::string_view text : texts) {
+    const absl::Status malformed = WrongUsage(Quoted(text), " is no shape; write one like NAME:batch,3,224,224");
+    const size_t colon = text.rfind(':');
+    const bool has_name = colon != std::string_view::npos;
+    const std::string_view list = has_name ? text.substr(colon + 1) : text;
+    Dims dims;
+    for (const std::string_view item : absl::StrSplit(list, ',')) {
+      const std::optional<Dim> dim = ParseDim(absl::StripAsciiWhitespace(item));
+      if (dim) dims.push_back(*dim);
+      if (!dim && !list.empty()) return malformed;
+    }
+    const Value* input = has_name ? FindInput(model, text.substr(0, colon)) : OnlyInput(model);
+    if (!input) return has_name ? NoSuchInput(text.substr(0, colon)) : malformed;
+    shapes[input->name()] = std::move(dims);
+  }
+  return shapes;
+}
+
+std::string DescribeInputs(const Model& model, const Inputs& inputs) {
+  std::string text;
+  for (const Value* input : model.graph->inputs()) {
+    if (model.defaults.contains(input->name())) continue;
+    absl::StrAppend(&text, text.empty() ? "" : ", ", Quoted(input->name()), " ",
+                    TypeOf(inputs[input->index()]).ToString());
+  }
+  return text.empty() ? "no inputs" : text;
 }
 
 }  // namespace graphopt::cli

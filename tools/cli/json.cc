@@ -29,4 +29,14 @@ std::string Json::ToString() const {
   return tree_->value.dump(/*indent=*/2, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) + "\n";
 }
 
+std::optional<std::map<std::string, double>> ParseNumbers(std::string_view text) {
+  const auto object = nlohmann::ordered_json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!object.is_object()) return std::nullopt;
+  std::map<std::string, double> numbers;
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_number()) numbers[key] = value.get<double>();
+  }
+  return numbers;
+}
+
 }  // namespace graphopt::cli

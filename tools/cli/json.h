@@ -1,9 +1,11 @@
-// JSON for output, behind a header that is quick to compile.
+// JSON, behind a header that is quick to compile.
 #pragma once
 
 #include <concepts>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,5 +36,8 @@ class Json {
   struct Tree;
   std::shared_ptr<const Tree> tree_;
 };
+
+// The fields of a JSON object that are numbers. Nothing if `text` is no object.
+std::optional<std::map<std::string, double>> ParseNumbers(std::string_view text);
 
 }  // namespace graphopt::cli

@@ -11,14 +11,14 @@ using Rows = std::vector<std::vector<std::string>>;
 
 Rows ListPasses(const Workspace& workspace) {
   Rows rows = {{"name", "description"}};
-  for (const Pass& pass : workspace.known_passes()) rows.push_back({pass.name, pass.description});
+  for (const Pass& pass : workspace.KnownPasses()) rows.push_back({pass.name, pass.description});
   return rows;
 }
 
 Rows ListRules(const Workspace& workspace) {
   Rows rows = {{"name", "pass", "description"}};
-  std::set<std::pair<std::string_view, std::string_view>> seen;
-  for (const Pass& pass : workspace.known_passes()) {
+  std::set<std::pair<std::string, std::string>> seen;
+  for (const Pass& pass : workspace.KnownPasses()) {
     for (const Rule& rule : pass.rules) {
       if (seen.emplace(rule.name, rule.description).second) rows.push_back({rule.name, pass.name, rule.description});
     }
@@ -37,6 +37,12 @@ Rows ListOps(const Workspace& workspace) {
   return rows;
 }
 
+Rows ListBackends(const Workspace& workspace) {
+  Rows rows = {{"name", "description"}};
+  for (const BackendEntry& backend : workspace.backends()) rows.push_back({backend.name, backend.description});
+  return rows;
+}
+
 Json ToJson(const Rows& rows) {
   Json::Array items;
   for (size_t row = 1; row < rows.size(); ++row) {
@@ -51,13 +57,14 @@ Json ToJson(const Rows& rows) {
 
 absl::Status ListCommand(const CommandLine& line, Workspace& workspace) {
   std::string what;
-  const std::string choices = "passes, rules or ops";
+  const std::string choices = "passes, rules, ops or backends";
   ABSL_RETURN_IF_ERROR(line.Parse({{"Options", {{"WHAT", &what, "", choices}, workspace.JsonFlag()}}}));
   ABSL_RETURN_IF_ERROR(workspace.Assemble());
   Rows rows;
   if (what == "passes") rows = ListPasses(workspace);
   if (what == "rules") rows = ListRules(workspace);
   if (what == "ops") rows = ListOps(workspace);
+  if (what == "backends") rows = ListBackends(workspace);
   if (rows.empty()) return WrongUsage("there is no list of ", Quoted(what), "; choose ", choices);
   if (workspace.json) {
     Print(Json(Json::Object{{what, ToJson(rows)}}).ToString());

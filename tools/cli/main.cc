@@ -20,7 +20,23 @@ struct Command {
 constexpr Command kCommands[] = {
     {"optimize", OptimizeCommand, "Simplifies an ONNX model, and reports what changed.",
      "  graph-opt model.onnx -o small.onnx --verify\n"
-     "  graph-opt model.onnx --skip fold-batch-norm --dump-dir dumps\n"},
+     "  graph-opt model.onnx small.onnx --input-shape image:1,3,224,224 --target-opset 23\n"
+     "  graph-opt model.onnx --skip fold-batch-norm --dump-dir dumps\n"
+     "  graph-opt model.onnx --explain fuse-unsqueeze-pad-squeeze\n"},
+    {"run", RunCommand, "Compiles a model, runs it once, and summarises the outputs.",
+     "  graph-opt run model.onnx --input image=cat.npy --output-dir out\n"},
+    {"bench", BenchCommand, "Times warm runs, from the caller's input buffers to its output buffers.",
+     "  graph-opt bench model.onnx --threads 4 --profile\n"
+     "  graph-opt bench model.onnx --runs 100 --trace trace.json\n"},
+    {"test", TestCommand, "Runs folders in the layout of ONNX's backend tests.",
+     "  graph-opt test cases/ --backend onednn --no-fallback\n"},
+    {"inspect", InspectCommand, "Shows a model's interface, ops, parameters, FLOPs and largest tensors.",
+     "  graph-opt inspect model.onnx --input-shape ids:1,128\n"},
+    {"diff", DiffCommand, "Compares the structure and the outputs of two models.",
+     "  graph-opt diff model.onnx small.onnx\n"},
+    {"bisect", BisectCommand, "Names the rewrite that changes the outputs, or the node that a backend gets wrong.",
+     "  graph-opt bisect model.onnx -o reproducer\n"
+     "  graph-opt bisect model.onnx --backend onednn\n"},
     {"list", ListCommand, "Lists what this build has.", "  graph-opt list rules\n"},
 };
 
@@ -50,7 +66,9 @@ absl::Status Dispatch(std::vector<std::string> arguments, Workspace& workspace) 
   line.summary = command->summary;
   absl::StrAppend(&line.footer, "Examples:\n", command->examples);
   line.arguments = std::move(arguments);
-  return command->run(line, workspace);
+  const absl::Status status = command->run(line, workspace);
+  workspace.PrintObservations();
+  return status;
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("there is not enough memory; try smaller inputs, with --input-shape");
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graphopt/ir/onnx.h"
+#include "graphopt/passes/surgery.h"
 #include "tools/cli/census.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/verification.h"
@@ -13,30 +14,72 @@ struct OptimizeOptions {
   std::string input;
   std::string output;
   bool verify = false;
+  bool float16 = false;
   SaveOptions save;
   InputOptions inputs;
 };
 
+// What scripts written for onnxsim or onnxslim pass, where it is more than another name for a flag.
+struct Aliases {
+  std::optional<int64_t> check_n;
+  bool skip_fuse_bn = false;
+  bool skip_constant_folding = false;
+};
+
+FlagGroup AliasFlags(Aliases& aliases, OptimizeOptions& options, Workspace& workspace) {
+  std::optional<int64_t>* growth = &workspace.pipeline_options.max_growth;
+  return {"",
+          {
+              {"check_n", &aliases.check_n},
+              {"--model-check", &options.verify},
+              {"--overwrite-input-shape,--input-shapes", Words{&workspace.interface.shapes}},
+              {"--unused-output", Words{&workspace.interface.dropped_outputs}},
+              {"--skip-fuse-bn", &aliases.skip_fuse_bn},
+              {"--skip-constant-folding", &aliases.skip_constant_folding},
+              {"--no-large-tensor", Bytes{growth, 1024}},
+              {"--size-threshold", Bytes{growth}},
+              {"--save-as-external-data", &options.save.external_data},
+          }};
+}
+
 absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& workspace) {
   OptimizeOptions options;
+  Aliases aliases;
   std::string output;
   ABSL_RETURN_IF_ERROR(line.Parse({
       {"Options",
        {
-           {"IN", &options.input, "", "The model: .onnx, or .onnxtxt for ONNX's text syntax."},
+           ModelFlag(options.input),
            {"out", &output, "", "The same as -o."},
            {"-o,--output", &options.output, "OUT", "Where the result goes. Without it, there is only the report."},
            {"--verify", &options.verify, "", "Compares the outputs before and after; writes nothing if they differ."},
+           workspace.OpsetFlag(),
+           {"--float16", &options.float16, "", "Stores and computes in float16; inputs and outputs stay float32."},
            {"--external-data", &options.save.external_data, "", "Puts the weights in OUT.data, as past 2 GiB."},
            workspace.JsonFlag(),
        }},
+      workspace.interface.Flags(),
       workspace.PipelineFlags(),
       options.inputs.Flags(),
       workspace.DebugFlags(),
+      AliasFlags(aliases, options, workspace),
   }));
   if (!output.empty() && !options.output.empty()) return WrongUsage("there are two output files; give one");
   if (!output.empty()) options.output = output;
+  options.verify |= aliases.check_n > 0;
+  if (aliases.skip_fuse_bn) workspace.pipeline_options.skip.emplace_back("fold-batch-norm");
+  if (aliases.skip_constant_folding) workspace.pipeline_options.skip.emplace_back("fold-constants");
   return options;
+}
+
+absl::Status Transform(Model& model, const OptimizeOptions& options, Workspace& workspace) {
+  ABSL_RETURN_IF_ERROR(workspace.Retarget(model));
+  ABSL_RETURN_IF_ERROR(workspace.Optimize(model));
+  if (options.float16) {
+    ABSL_RETURN_IF_ERROR(ConvertToFloat16(model));
+    ABSL_RETURN_IF_ERROR(workspace.Dump("float16", model));
+  }
+  return workspace.Draw(*model.graph);
 }
 
 void PrintRules(const Statistics& statistics) {
@@ -55,7 +98,7 @@ absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
   ABSL_ASSIGN_OR_RETURN(Model* const model, workspace.Load(options.input));
   const Census before(*model);
   const Model original = options.verify ? model->Clone() : Model{};
-  ABSL_RETURN_IF_ERROR(workspace.Optimize(*model));
+  ABSL_RETURN_IF_ERROR(WithContext(Quoted(options.input), Transform(*model, options, workspace)));
   const Census after(*model);
 
   Verification verification;
@@ -69,10 +112,8 @@ absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
   }
 
   if (workspace.json) {
-    const auto& rewrites = workspace.statistics().rewrites();
-    Json::Object report = {{"before", before.ToJson()},
-                           {"after", after.ToJson()},
-                           {"rules", Json::Object(rewrites.begin(), rewrites.end())}};
+    Json::Object report = {{"before", before.ToJson()}, {"after", after.ToJson()}};
+    workspace.AddObservations(report);
     if (options.verify) report.emplace_back("verification", verification.ToJson());
     if (writes) report.emplace_back("output", options.output);
     Print(Json(report).ToString());
@@ -83,8 +124,8 @@ absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
     if (writes) Print("\nWrote " + Printable(options.output));
   }
   if (verification.mismatch.empty()) return absl::OkStatus();
-  return OutputsDiffer(Quoted(options.input), ": ", verification.mismatch,
-                       "; nothing was written; graph-opt bisect with the same flags names the rewrite");
+  return OutputsDiffer(Quoted(options.input), ": ", verification.mismatch, "; nothing was written; ",
+                       options.float16 ? "try without --float16" : "graph-opt bisect names the rewrite at fault");
 }
 
 }  // namespace graphopt::cli

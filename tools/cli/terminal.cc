@@ -135,6 +135,10 @@ std::string FormatBytes(int64_t bytes) {
 
 std::string FormatLarge(double count) { return Scaled(count, 1000, {"", " k", " M", " G", " T"}); }
 
+std::string FormatMilliseconds(double milliseconds) {
+  return absl::StrFormat("%.*f", milliseconds >= 100 ? 1 : (milliseconds >= 1 ? 2 : 4), milliseconds);
+}
+
 Table::Table(std::vector<std::string> titles) {
   for (std::string& title : titles) {
     is_right_aligned_.push_back(title.starts_with('>'));

@@ -1,6 +1,7 @@
 // Text for people: tables, quantities and progress.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <string>
@@ -19,6 +20,11 @@ void Print(std::string_view text, std::FILE* stream = stdout);
 std::string FormatCount(int64_t count);
 std::string FormatBytes(int64_t bytes);
 std::string FormatLarge(double count);
+
+inline double Milliseconds(std::chrono::duration<double> time) { return time.count() * 1e3; }
+
+// With fewer decimals the longer it is.
+std::string FormatMilliseconds(double milliseconds);
 
 class Table {
  public:

@@ -6,19 +6,6 @@
 #include "tools/cli/terminal.h"
 
 namespace graphopt::cli {
-namespace {
-
-std::string DescribeInputs(const Model& model, const Inputs& inputs) {
-  std::string text;
-  for (const Value* input : model.graph->inputs()) {
-    if (model.defaults.contains(input->name())) continue;
-    absl::StrAppend(&text, text.empty() ? "" : ", ", Quoted(input->name()), " ",
-                    TypeOf(inputs[input->index()]).ToString());
-  }
-  return text.empty() ? "no inputs" : text;
-}
-
-}  // namespace
 
 void Verification::Print() const {
   Table table({"output", ">largest error", ""});
@@ -41,13 +28,13 @@ Json Verification::ToJson() const {
 
 absl::StatusOr<std::vector<Baseline>> RecordBaselines(const Model& model, const InputOptions& options) {
   const Progress progress("Running the original model");
-  ABSL_ASSIGN_OR_RETURN(std::vector<Inputs> sets, MakeInputs(model, options));
+  constexpr int kSets = 3;
   std::vector<Baseline> baselines;
-  for (Inputs& inputs : sets) {
-    absl::StatusOr<Baseline> baseline = Baseline::Record(model, std::move(inputs));
-    if (!baseline.ok()) return WithContext("cannot run the original model", baseline.status());
-    baselines.push_back(*std::move(baseline));
-  }
+  ABSL_RETURN_IF_ERROR(WithInputs(model, options, kSets, [&](const Inputs& inputs) {
+    absl::StatusOr<Baseline> baseline = Baseline::Record(model, inputs);
+    if (baseline.ok()) baselines.push_back(*std::move(baseline));
+    return WithContext("cannot run the original model", baseline.status());
+  }));
   return baselines;
 }
 

@@ -1,18 +1,46 @@
 #include "tools/cli/workspace.h"
 
+#include <algorithm>
+
+#include "graphopt/backends/onednn.h"
+#include "graphopt/backends/reference.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/pipelines.h"
+#include "graphopt/passes/surgery.h"
+#include "ir/files.h"
+#include "tools/cli/dot.h"
 #include "tools/cli/exit_status.h"
 #include "tools/cli/terminal.h"
 
 namespace graphopt::cli {
 namespace {
 
-absl::StatusOr<Pipeline> Select(std::string_view flag, const std::vector<Pass>& known,
-                                const std::vector<std::string>& names) {
-  absl::StatusOr<Pipeline> pipeline = SelectPasses(known, names);
-  if (pipeline.ok()) return pipeline;
-  return WrongUsage(flag, ": ", pipeline.status().message(), "; see graph-opt list passes, and list rules");
+class ProgressObserver final : public PassObserver {
+ public:
+  void BeforePass(const Pass& pass, const Model& /*model*/) override { Progress::Update("Running pass " + pass.name); }
+};
+
+// Of lowering, whose last graph the command never gets to hold.
+class DrawingObserver final : public PassObserver {
+ public:
+  explicit DrawingObserver(const Workspace& workspace) : workspace_(&workspace) {}
+
+  absl::Status AfterPass(const Pass& /*pass*/, const Model& model, bool changed) override {
+    return std::exchange(is_first_, false) || changed ? workspace_->Draw(*model.graph) : absl::OkStatus();
+  }
+
+ private:
+  const Workspace* workspace_;
+  bool is_first_ = true;
+};
+
+bool HasRule(const std::vector<Pass>& passes, const std::string& name) {
+  return std::ranges::any_of(passes,
+                             [&](const Pass& pass) { return std::ranges::count(pass.rules, name, &Rule::name); });
+}
+
+bool HasPass(const std::vector<Pass>& passes, const std::string& name) {
+  return std::ranges::count(passes, name, &Pass::name) > 0;
 }
 
 }  // namespace
@@ -25,7 +53,17 @@ FlagGroup Workspace::PipelineFlags() {
               {"--passes", CommaSeparated{&options.passes}, "A,B", "Runs these passes or rules, once each, in order."},
               {"--skip", CommaSeparated{&options.skip}, "A,B", "Leaves out these passes or rules."},
               {"--max-rewrites", &options.max_rewrites, "N", "Stops after N rewrites."},
-              {"--max-growth", &options.max_growth, "BYTES", "What folding may add to the constants, all together."},
+              {"--max-growth", Bytes{&options.max_growth}, "SIZE", "What folding may add to the constants, as in 4MB."},
+          }};
+}
+
+FlagGroup Workspace::BackendFlags() {
+  BackendOptions& options = backend_options;
+  return {"Backend",
+          {
+              {"--backend", &options.name, "NAME", "One of graph-opt list backends. The default is onednn."},
+              {"--threads", &options.threads, "N", "The default is one for each core.", 1, 1024},
+              {"--no-fallback", &options.no_fallback, "", "Refuses a node that would run on the interpreter."},
           }};
 }
 
@@ -35,25 +73,69 @@ FlagGroup Workspace::DebugFlags() {
       "Debugging",
       {
           {"--dump-dir", &options.dump_dir, "DIR", "Writes NNN-<pass>.onnxtxt for each pass that changed the graph."},
+          {"--print-after", CommaSeparated{&options.print_after}, "A,B", "Prints the model after these passes."},
+          {"--print-changed", &options.print_changed, "", "Prints a diff for each pass that changed the graph."},
+          {"--time-passes", &options.time_passes, "", "Prints the time and the rewrites of each pass."},
+          {"--explain", CommaSeparated{&options.explain}, "RULE", "Says at each node why the rule did not apply."},
+          DotFlag(),
       }};
 }
+
+Flag Workspace::OpsetFlag() {
+  return {"--target-opset", &pipeline_options.target_opset, "N", "The opset to write. The default is the model's.", 1};
+}
+
+Flag Workspace::DotFlag() { return {"--dot", &debug_options.dot_file, "FILE", "Writes the last graph for Graphviz."}; }
 
 Flag Workspace::JsonFlag() { return {"--json", &json, "", "Prints one JSON object, and nothing else."}; }
 
 absl::Status Workspace::Assemble() {
+  ops_ = &OpRegistry::Builtin();
+  ABSL_RETURN_IF_ERROR(AssembleBackends());
   ABSL_RETURN_IF_ERROR(AssemblePipeline());
   return AssembleObservers();
+}
+
+absl::Status Workspace::AssembleBackends() {
+  backends_ = {
+      {"onednn", "Fast kernels for the CPU, from oneDNN and our own.",
+       [](int threads) { return OnednnBackend({threads}); }},
+      {"reference", "The reference interpreter: slow, and the oracle for the others.",
+       [](int) { return ReferenceBackend(); }},
+  };
+  const std::string& name = backend_options.name;
+  const auto found = name.empty() ? backends_.begin() : std::ranges::find(backends_, name, &BackendEntry::name);
+  if (found == backends_.end())
+    return WrongUsage("there is no backend ", Quoted(name), "; see graph-opt list backends");
+  backend_ = &*found;
+  return absl::OkStatus();
+}
+
+std::vector<Pass> Workspace::KnownPasses() const {
+  Pipeline all = {{portable_passes_}};
+  all.insert(all.end(), pipeline_.begin(), pipeline_.end());
+  for (const BackendEntry& backend : backends_) all.push_back({LoweringPasses(*backend.make(1))});
+  return PassesOf(all);
 }
 
 absl::Status Workspace::AssemblePipeline() {
   const PipelineOptions& options = pipeline_options;
   pipeline_ = DefaultPipeline();
-  known_passes_ = PassesOf(pipeline_);
+  portable_passes_ = PassesOf(pipeline_);
   if (options.level == 0) pipeline_.clear();
   if (!options.passes.empty()) {
-    ABSL_ASSIGN_OR_RETURN(pipeline_, Select("--passes", known_passes_, options.passes));
+    absl::StatusOr<Pipeline> selected = SelectPasses(portable_passes_, options.passes);
+    if (!selected.ok()) {
+      return WrongUsage("--passes: ", selected.status().message(),
+                        " before lowering; see graph-opt list passes or rules");
+    }
+    pipeline_ = *std::move(selected);
   }
-  ABSL_RETURN_IF_ERROR(Select("--skip", known_passes_, options.skip).status());
+  for (const std::string& name : options.skip) {
+    const std::vector<Pass> known = KnownPasses();
+    if (HasPass(known, name) || HasRule(known, name)) continue;
+    return WrongUsage("--skip: there is no pass or rule ", Quoted(name), "; see graph-opt list passes or rules");
+  }
   pass_options_.skip.insert(options.skip.begin(), options.skip.end());
   pass_options_.max_rewrites = options.max_rewrites.value_or(pass_options_.max_rewrites);
   pass_options_.max_growth = options.max_growth;
@@ -62,21 +144,121 @@ absl::Status Workspace::AssemblePipeline() {
 
 absl::Status Workspace::AssembleObservers() {
   const DebugOptions& options = debug_options;
-  if (!options.dump_dir.empty()) observers_.push_back(DumpTo(options.dump_dir));
-  pass_options_.observers = {&statistics_};
-  for (const auto& observer : observers_) pass_options_.observers.push_back(observer.get());
+  for (const std::string& name : options.print_after) {
+    if (HasPass(KnownPasses(), name)) continue;
+    return WrongUsage("--print-after: there is no pass ", Quoted(name), "; see graph-opt list passes");
+  }
+  for (const std::string& name : options.explain) {
+    if (HasRule(KnownPasses(), name)) continue;
+    return WrongUsage("--explain: there is no rule ", Quoted(name), "; see graph-opt list rules");
+  }
+  const TextSink sink = [stream = json ? stderr : stdout](std::string_view text) { Print(text, stream); };
+  other_observers_.push_back(std::make_unique<ProgressObserver>());
+  if (!options.print_after.empty()) other_observers_.push_back(PrintAfter(options.print_after, sink));
+  if (options.print_changed) other_observers_.push_back(PrintChanges(sink));
+
+  std::vector<PassObserver*>& observers = pass_options_.observers;
+  observers.push_back(&statistics_);
+  if (!options.explain.empty()) observers.push_back(&explanations_.emplace(options.explain));
+  if (!options.dump_dir.empty()) observers.push_back(&dumper_.emplace(options.dump_dir));
+  for (const auto& observer : other_observers_) observers.push_back(observer.get());
   return absl::OkStatus();
 }
 
-absl::StatusOr<Model*> Workspace::Load(const std::string& path) {
+absl::StatusOr<Model> Workspace::Read(const std::string& path) {
   const Progress progress("Reading " + path);
   ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path, ops()));
+  ABSL_RETURN_IF_ERROR(Dump("input", model));
+  const absl::StatusOr<bool> changed = interface.ApplyTo(model);
+  if (!changed.ok()) return WithContext(Quoted(path), changed.status());
+  if (*changed) ABSL_RETURN_IF_ERROR(Dump("interface", model));
+  return model;
+}
+
+absl::StatusOr<Model*> Workspace::Load(const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(Model model, Read(path));
   return &models_.emplace_back(std::move(model));
+}
+
+absl::Status Workspace::Retarget(Model& model) {
+  const std::optional<int64_t>& opset = pipeline_options.target_opset;
+  if (!opset) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(SetOpset(model, static_cast<int>(std::min<int64_t>(*opset, INT32_MAX))));
+  return Dump("target-opset", model);
 }
 
 absl::Status Workspace::Optimize(Model& model) {
   const Progress progress("Optimizing");
   return PassManager(model, pass_options_).Run(pipeline_);
+}
+
+absl::StatusOr<Executable> Workspace::Compile(const Model& model, absl::Span<const Datum> inputs, bool is_observed) {
+  const Progress progress("Compiling");
+  CompileOptions options{.passes = pass_options_,
+                         .pipeline = pipeline_,
+                         .optimize = !pipeline_.empty(),
+                         .allow_fallback = !backend_options.no_fallback};
+  if (!is_observed) options.passes.observers.clear();
+  if (is_observed && !debug_options.dot_file.empty()) {
+    options.passes.observers.push_back(other_observers_.emplace_back(std::make_unique<DrawingObserver>(*this)).get());
+  }
+  if (is_observed && dumper_) {
+    options.on_plan = [this](const PlanSummary& plan) {
+      const absl::Status status = dumper_->Write("plan", plan.ToString());
+      if (!status.ok()) Print(absl::StrCat("graph-opt: warning: ", status.message()), stderr);
+    };
+  }
+  const auto backend = backend_->make(static_cast<int>(backend_options.threads.value_or(0)));
+  ABSL_ASSIGN_OR_RETURN(Executable executable, Executable::Compile(model, backend, std::move(options)));
+  ABSL_RETURN_IF_ERROR(executable.Prepare(inputs));
+  return executable;
+}
+
+absl::Status Workspace::Dump(std::string_view name, const Model& model) {
+  return dumper_ ? dumper_->Write(name, model) : absl::OkStatus();
+}
+
+absl::Status Workspace::Draw(const Graph& graph) const {
+  return debug_options.dot_file.empty() ? absl::OkStatus() : WriteFile(debug_options.dot_file, ToDot(graph));
+}
+
+void Workspace::AddObservations(Json::Object& report) const {
+  report.emplace_back("rules", Json::Object(statistics_.rewrites().begin(), statistics_.rewrites().end()));
+  if (debug_options.time_passes) {
+    Json::Array passes;
+    for (const auto& [name, runs, rewrites, time] : statistics_.passes()) {
+      passes.emplace_back(
+          Json::Object{{"name", name}, {"runs", runs}, {"rewrites", rewrites}, {"ms", Milliseconds(time)}});
+    }
+    report.emplace_back("passes", passes);
+  }
+  if (explanations_) {
+    Json::Array misses;
+    for (const auto& [rule, node, reason] : explanations_->misses()) {
+      misses.emplace_back(Json::Object{{"rule", rule}, {"node", node}, {"reason", reason}});
+    }
+    report.emplace_back("misses", misses);
+  }
+}
+
+void Workspace::PrintObservations() const {
+  if (json || statistics_.passes().empty()) return;
+  if (debug_options.time_passes) {
+    Table table({"pass", ">runs", ">rewrites", ">ms"});
+    for (const auto& [name, runs, rewrites, time] : statistics_.passes()) {
+      table.Add({name, FormatCount(runs), FormatCount(rewrites), FormatMilliseconds(Milliseconds(time))});
+    }
+    table.Print();
+  }
+  for (const std::string& name : debug_options.explain) {
+    const auto applied = statistics_.rewrites().find(name);
+    std::string lines;
+    for (const auto& [rule, node, reason] : explanations_->misses()) {
+      if (rule == name) absl::StrAppend(&lines, "\n  ", node, ": ", Printable(reason));
+    }
+    Print(absl::StrCat("\n", name, " applied at ", applied == statistics_.rewrites().end() ? 0 : applied->second,
+                       " nodes", lines.empty() ? ", and was tried at no other." : ", and not at:", lines));
+  }
 }
 
 }  // namespace graphopt::cli
