@@ -165,6 +165,12 @@ Dim Dim::Broadcast(const Dim& a, const Dim& b) {
   // A size that cannot be 1 is the result, since the other must give way.
   if (a.is_static() || (!b.is_static() && a.Equals(1) == Answer::kNo)) return a;
   if (b.Equals(1) == Answer::kNo) return b;
+  // The smaller size gives way too, unless it is a 0 beside a 1. So a table that is sliced to a length has that length.
+  const auto yields_to = [](const Dim& small, const Dim& large) {
+    return small.AtMost(large) == Answer::kYes && small.AtLeast(Min(large, 1)) == Answer::kYes;
+  };
+  if (yields_to(b, a)) return a;
+  if (yields_to(a, b)) return b;
   return Combine(Kind::kBroadcast, a, b);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/builtin.h"
+#include "passes/part_scales.h"
 
 namespace graphopt {
 
@@ -36,10 +37,15 @@ Pipeline DefaultPipeline() {
                                      Join({
                                          NormalizationRules(),
                                          ActivationRules(),
+                                         RotaryRules(),
+                                         AttentionRules(),
+                                         HeadsRules(),
                                      }));
   const Pass fold_weights = RewritePass("fold-weights", "Moves what is beside a layer into its weights and attributes.",
                                         Join({
                                             WeightRules(),
+                                            LinearRules(),
+                                            WindowRules(),
                                         }));
   return {{.passes =
                {
@@ -48,6 +54,7 @@ Pipeline DefaultPipeline() {
                    CsePass(),
                    recognize,
                    fold_weights,
+                   FoldPartScalesPass(),
                },
            .repeats = true}};
 }

@@ -1,4 +1,6 @@
 // Ops that put elements in places which they compute: masks, reversals and cache updates.
+#include "graphopt/ir/ops/placement.h"
+
 #include <algorithm>
 
 #include "graphopt/ir/op_context.h"
@@ -46,33 +48,6 @@ struct OneHot {
       const int64_t index = indices[i] < 0 ? indices[i] + view.length : indices[i];
       if (index < 0 || index >= view.length) continue;
       CopyElements(c.tensor(2), 1, result, view.Offset(i / view.inner, index, i % view.inner), 1);
-    }
-    return c.Yield(std::move(result));
-  }
-};
-
-// Operands: matrices, [k]. Keeps what lies on diagonal k and above it, or below it.
-struct Trilu {
-  static constexpr OpInfo kInfo{"Trilu", 1};
-  bool upper = true;
-
-  void Fields(FieldVisitor& f) { f("upper", upper); }
-
-  absl::Status Infer(InferContext& c) const {
-    if (c.rank(0) < 2) return Invalid("it needs matrices, not ", c.type(0).ToString());
-    ABSL_RETURN_IF_ERROR(CheckIntegers(c, 1, 1));
-    return c.Yield(c.dtype(0), c.dims(0));
-  }
-
-  absl::Status Evaluate(EvalContext& c) const {
-    Tensor result = c.NewResult();
-    const int64_t rows = result.size(-2);
-    const int64_t columns = result.size(-1);
-    const int64_t k = std::clamp<int64_t>(c.has(1) ? c.tensor(1).IntAt(0) : 0, -rows, columns);
-    for (int64_t row = 0; row * columns < result.num_elements(); ++row) {
-      const int64_t edge = std::clamp<int64_t>(row % rows + k + (upper ? 0 : 1), 0, columns);
-      const int64_t first = row * columns + (upper ? edge : 0);
-      CopyElements(c.tensor(0), first, result, first, upper ? columns - edge : edge);
     }
     return c.Yield(std::move(result));
   }
@@ -175,6 +150,25 @@ struct TensorScatter {
 };
 
 }  // namespace
+
+absl::Status Trilu::Infer(InferContext& c) const {
+  if (c.rank(0) < 2) return Invalid("it needs matrices, not ", c.type(0).ToString());
+  ABSL_RETURN_IF_ERROR(CheckIntegers(c, 1, 1));
+  return c.Yield(c.dtype(0), c.dims(0));
+}
+
+absl::Status Trilu::Evaluate(EvalContext& c) const {
+  Tensor result = c.NewResult();
+  const int64_t rows = result.size(-2);
+  const int64_t columns = result.size(-1);
+  const int64_t k = std::clamp<int64_t>(c.has(1) ? c.tensor(1).IntAt(0) : 0, -rows, columns);
+  for (int64_t row = 0; row * columns < result.num_elements(); ++row) {
+    const int64_t edge = std::clamp<int64_t>(row % rows + k + (upper ? 0 : 1), 0, columns);
+    const int64_t first = row * columns + (upper ? edge : 0);
+    CopyElements(c.tensor(0), first, result, first, upper ? columns - edge : edge);
+  }
+  return c.Yield(std::move(result));
+}
 
 void RegisterPlacementOps(OpRegistry& registry) {
   registry.Register<EyeLike, OneHot, ReverseSequence, TensorScatter, Trilu>();

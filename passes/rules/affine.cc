@@ -27,10 +27,8 @@ Value* CastTo(Builder& b, Value* value, DType dtype) {
   return value->type().dtype == dtype ? value : b.Add(ops::Cast{dtype}, value);
 }
 
-DType WideType(const Value* x) { return x->type().dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32; }
-
 Affine ReadBatchNorm(const Node& node, Builder& b) {
-  const auto operand = [&](int index) { return CastTo(b, node.operand(index), WideType(node.operand(0))); };
+  const auto operand = [&](int index) { return CastTo(b, node.operand(index), Affine::DTypeFor(node.operand(0))); };
   Value* variance = operand(4);
   Value* epsilon = b.ScalarLike(variance, node.As<ops::BatchNormalization>()->epsilon);
   Value* scale = b.Add(Div{}, operand(1), b.Add(ops::Sqrt{}, b.Add(Add{}, variance, epsilon)));
@@ -188,6 +186,10 @@ absl::StatusOr<Value*> Fold(const Affine& map, Builder& b, int distance) {
 
 }  // namespace
 
+DType Affine::DTypeFor(const Value* x) {
+  return x->type().dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+}
+
 Value* Affine::Apply(Builder& b, Value* constant, const Sizes& layout) const {
   if (!scale && !shift) return constant;
   const auto arranged = [&](Value* vector) { return axis ? b.Add(Reshape{}, vector, b.Ints(layout)) : vector; };
@@ -231,7 +233,7 @@ absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b) {
   if (node.Is<Add, Sub>() && IsExtremeAddend(constant)) {
     return Invalid("the addend is so small or large that its rounding matters");
   }
-  Value* vector = CastTo(b, b.Add(Reshape{}, operand, b.Ints(map.axis ? Sizes{-1} : Sizes{})), WideType(x));
+  Value* vector = CastTo(b, b.Add(Reshape{}, operand, b.Ints(map.axis ? Sizes{-1} : Sizes{})), Affine::DTypeFor(x));
   if (node.Is<Mul, Div>()) {
     map.scale = node.Is<Mul>() ? vector : b.Add(ops::Reciprocal{}, vector);
   } else {

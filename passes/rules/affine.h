@@ -17,6 +17,9 @@ struct Affine {
   // Null for 0.
   Value* shift = nullptr;
 
+  // The type of the scale and the shift for `x`.
+  static DType DTypeFor(const Value* x);
+
   bool IsAlong(int64_t wanted) const { return axis.value_or(wanted) == wanted; }
   Affine WithoutShift() const { return {x, axis, scale}; }
   // constant * scale + shift in the type of `constant`, with the vectors reshaped to `layout` for it.

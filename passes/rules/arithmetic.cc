@@ -72,19 +72,12 @@ Rule MultiplyByReciprocal() {
           }};
 }
 
-// Whether no element is so small that a product or a quotient of two such could lose digits.
-bool IsFarFromUnderflow(const Tensor& factor) {
-  const double limit = std::sqrt(factor.dtype() == DType::kFloat16 ? 0x1p-14 : std::numeric_limits<float>::min());
-  return std::ranges::all_of(factor.ToDoubles(),
-                             [&](double value) { return std::abs(value) >= limit && std::abs(value) <= 1 / limit; });
-}
-
 Rule MergeFactors() {
   const Pattern x = Floats(), first = Const(), second = Const(), inner = Op<Mul, Div>(x, first).UsedOnce();
   return {"merge-factors", "Two constant factors or divisors of floats are one.", Op<Mul, Div>(inner, second),
           [=](const Match& m, Builder& b) -> Rewrite {
             if (EndsFusedSpelling(m.node(inner))) return Refuse("it is part of a function that runtimes fuse");
-            if (!IsFarFromUnderflow(m.constant(first)) || !IsFarFromUnderflow(m.constant(second))) {
+            if (!IsModerateFactor(m.constant(first)) || !IsModerateFactor(m.constant(second))) {
               return Refuse("the product of the constants may be out of range");
             }
             const Operator combine = m.node(inner).op() == m.root().op() ? Operator(Mul{}) : Div{};
@@ -137,6 +130,12 @@ bool BroadcastsTo(const Type& operand, const Type& target) {
     if (operand.dim(axis) != 1 && operand.dim(axis) != target.dim(axis)) return false;
   }
   return true;
+}
+
+bool IsModerateFactor(const Tensor& factor) {
+  const double limit = std::sqrt(factor.dtype() == DType::kFloat16 ? 0x1p-14 : std::numeric_limits<float>::min());
+  return std::ranges::all_of(factor.ToDoubles(),
+                             [&](double value) { return std::abs(value) >= limit && std::abs(value) <= 1 / limit; });
 }
 
 bool IsExtremeAddend(const Tensor& addend) {

@@ -21,6 +21,9 @@ Pattern Uniform();
 // Whether broadcasting `operand` against `target` is known to give the shape of `target`.
 bool BroadcastsTo(const Type& operand, const Type& target);
 
+// Whether a product or a quotient of any two elements like those of `factor` is a normal number of their type.
+bool IsModerateFactor(const Tensor& factor);
+
 // Whether `addend` is one number so small or so large that rounding is the point of adding it: an epsilon that keeps a
 // value from zero, or an offset that drops a fraction. Such a sum must not be regrouped.
 bool IsExtremeAddend(const Tensor& addend);

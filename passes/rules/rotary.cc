@@ -1,0 +1,135 @@
+// Rules that recognise rotary position embedding.
+#include <algorithm>
+
+#include "graphopt/ir/ops/attention.h"
+#include "graphopt/ir/ops/elementwise.h"
+#include "graphopt/ir/ops/gather.h"
+#include "graphopt/ir/ops/shape.h"
+#include "graphopt/ir/ops/slicing.h"
+#include "graphopt/passes/rule.h"
+#include "passes/rules/arithmetic.h"
+
+namespace graphopt {
+namespace {
+
+using ops::Add;
+using ops::Concat;
+using ops::Mul;
+using ops::Slice;
+using ops::Split;
+
+// How many nodes may lie between a table and the place where its halves are made.
+constexpr int kMaxDistance = 8;
+
+// Whether `part` is half `index` of the last axis of the heads `x`.
+bool IsHalf(const Value& part, const Value& x, int index) {
+  const Node& node = *part.producer();
+  Dims dims = x.type().dims();
+  if (node.operand(0) != &x || !dims.back().is_static() || dims.back() == 0 || dims.back().value() % 2 != 0)
+    return false;
+  dims.back() = dims.back().value() / 2;
+  if (part.type().dims() != dims) return false;
+  if (node.Is<Split>()) return node.num_results() == 2 && part.index() == index;
+  const std::optional<std::vector<ops::AxisSlice>> slices = ops::ResolveSlice(node);
+  return slices && slices->back().start == dims.back() * index &&
+         std::ranges::all_of(*slices, [](const ops::AxisSlice& slice) { return slice.step == 1; });
+}
+
+bool HasEqualHalves(const Tensor& table, int64_t half) {
+  const std::vector<double> values = table.ToDoubles();
+  for (auto row = values.begin(); row != values.end(); row += 2 * half) {
+    if (!std::equal(row, row + half, row + half)) return false;
+  }
+  return true;
+}
+
+// Whether `node` does the same to both halves of its first operand's last axis, and would to one half alone.
+bool TreatsHalvesAlike(const Node& node) {
+  const Type& data = node.operand(0)->type();
+  if (node.op().Has(kElementwise)) {
+    return std::ranges::all_of(node.operands().subspan(1),
+                               [](const Value* other) { return !other || BroadcastsTo(other->type(), Type{}); });
+  }
+  if (const auto* gather = node.As<ops::Gather>()) return gather->axis != data.rank() - 1;
+  if (node.Is<Slice>()) {
+    const std::optional<std::vector<ops::AxisSlice>> slices = ops::ResolveSlice(node);
+    return slices && slices->back().step == 1;
+  }
+  return node.Is<ops::Unsqueeze, ops::Squeeze, ops::Reshape>();
+}
+
+// The first half of the last axis of `table`, or null unless the second half is known to be the same.
+Value* FirstOfEqualHalves(Value* table, int64_t half, Builder& b, int distance = 0) {
+  const Type& type = table->type();
+  if (!type.is_ranked() || type.rank() == 0 || type.dim(-1) != 2 * half || distance > kMaxDistance) return nullptr;
+  if (table->constant()) {
+    if (!HasEqualHalves(*table->constant(), half)) return nullptr;
+    return b.Add(Slice{}, table, b.Ints({0}), b.Ints({half}), b.Ints({-1}));
+  }
+  const Node* node = table->producer();
+  if (!node || node->num_operands() == 0 || !node->operand(0) || !node->operand(0)->type().is_ranked()) return nullptr;
+  Values operands(node->operands().begin(), node->operands().end());
+  if (const auto* concat = node->As<Concat>()) {
+    return concat->axis == type.rank() - 1 && operands.size() == 2 && operands[0] == operands[1] ? operands[0]
+                                                                                                 : nullptr;
+  }
+  operands[0] = TreatsHalvesAlike(*node) ? FirstOfEqualHalves(operands[0], half, b, distance + 1) : nullptr;
+  if (!operands[0]) return nullptr;
+  if (node->Is<ops::Reshape>()) operands[1] = b.Add(Concat{0}, b.Add(ops::Shape{0, -1}, table), b.Ints({half}));
+  return b.Copy(*node, operands).front();
+}
+
+// From a shape that broadcasts to [batch, 1, sequence, pairs] to exactly [batch, sequence, pairs].
+Value* FitTable(Value* table, Value* x, Builder& b) {
+  if (table->type().rank() == 4) table = b.Add(ops::Squeeze{}, table, b.Ints({1}));
+  const Dims& heads = x->type().dims();
+  const Type& type = table->type();
+  if (type.is_ranked() && type.rank() == 3 && type.dim(0) == heads[0] && type.dim(1) == heads[2]) return table;
+  Value* shape = b.Add(Concat{0}, {b.Add(ops::Shape{0, 1}, x), b.Add(ops::Shape{2, 3}, x), b.Ints({1})});
+  return b.Add(ops::Expand{}, table, shape);
+}
+
+Rule RecognizeRotaryEmbedding() {
+  const auto part = [] { return Pattern::OfOps({&kOpDef<Slice>, &kOpDef<Split>}, {}).Ranked(); };
+  const auto table = [] {
+    return Any().Ranked().Where([](const Value& value) { return value.type().rank() < 3 || value.type().dim(-3) == 1; },
+                                "be the same for all heads");
+  };
+  const auto joined = [](const Pattern& first, const Pattern& second) {
+    const auto joins_halves = [](const Value& value) {
+      return value.producer()->num_operands() == 2 && value.ProducedBy<Concat>()->axis == 3;
+    };
+    return Op<Concat>(first, second).Where(joins_halves, "join two halves of each head");
+  };
+  const Pattern whole = Any(), low = part(), high = part(), cos = table(), sin = table();
+  const Pattern rotated = Op<Add>(Op<Mul>(whole, cos), Op<Mul>(joined(Op<ops::Neg>(high), low), sin).UsedOnce());
+  const Pattern by_halves =
+      joined(Op<ops::Sub>(Op<Mul>(low, cos), Op<Mul>(high, sin)), Op<Add>(Op<Mul>(low, sin), Op<Mul>(high, cos)));
+  const Pattern root = OneOf({rotated, by_halves}).Ranked();
+  return {"recognize-rotary-embedding", "x * cos + concat(-high half, low half) * sin is RotaryEmbedding.", root,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            Value* x = m[whole] ? m[whole] : m.node(low).operand(0);
+            const Type& type = x->type();
+            if (!type.is_ranked() || type.rank() != 4 || !IsFloat(type.dtype) || BitWidth(type.dtype) > 32) {
+              return Refuse("x is not heads of floats of at most 32 bits");
+            }
+            if (!IsHalf(*m[low], *x, 0) || !IsHalf(*m[high], *x, 1)) return Refuse("the parts are not the halves of x");
+            if (m.type(root).dims() != type.dims()) return Refuse("a table may enlarge x");
+            const int64_t half = type.dim(3).value() / 2;
+            Values operands = {x};
+            for (Value* given : {m[cos], m[sin]}) {
+              Value* pairs = m[whole] ? FirstOfEqualHalves(given, half, b) : given;
+              if (!pairs || !pairs->type().is_ranked() || pairs->type().rank() == 0 || pairs->type().dim(-1) != half) {
+                return Refuse("a table is not known to have one angle for each pair");
+              }
+              operands.push_back(FitTable(pairs, x, b));
+            }
+            return b.Add(ops::RotaryEmbedding{}, operands);
+          }};
+}
+
+}  // namespace
+
+Rules RotaryRules() { return {RecognizeRotaryEmbedding()}; }
+
+}  // namespace graphopt
