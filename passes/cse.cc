@@ -35,7 +35,11 @@ absl::StatusOr<bool> MergeTwins(Graph& graph, PassManager& manager) {
     const Node* first = *firsts.insert(&node).first;
     if (first == &node) continue;
     Edit::Replacements replacements;
-    for (Value* result : node.results()) replacements.emplace_back(result, first->result(result->index()));
+    for (Value* result : node.results()) {
+      Value* twin = replacements.emplace_back(result, first->result(result->index())).second;
+      // A constant that import made from an attribute must not cost its twin the name that the file gave it.
+      if (twin->name().empty()) graph.SetName(twin, result->name());
+    }
     ABSL_ASSIGN_OR_RETURN(const bool merged, Edit(manager, graph, &node, kName).Commit(std::move(replacements)));
     changed |= merged;
   }

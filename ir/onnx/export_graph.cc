@@ -168,6 +168,19 @@ class Exporter {
     if (type.dtype != DType::kUndefined) Declare(names_.at(value), type, *graph.add_value_info());
   }
 
+  // A constant that a body only returns takes one node this way, and no Identity.
+  bool AddConstantNode(const Value* output, onnx::GraphProto& graph) {
+    const auto* constant = output->ProducedBy<ops::Constant>();
+    if (!constant || output->num_uses() > 1 || IsLarge(constant->value) || model_->opset < 9) return false;
+    RequireOpset(*exported_.proto, "", model_->opset);
+    onnx::NodeProto& node = *graph.add_node();
+    node.set_op_type("Constant");
+    node.add_output(value_names_.Take(output->name().empty() ? "result" : output->name()));
+    ToProto(Attribute{"value", constant->value}, *node.add_attribute());
+    Declare(node.output(0), constant->value.type(), *graph.add_output());
+    return true;
+  }
+
   absl::Status ExportBody(const Graph& body, onnx::GraphProto& proto) {
     protos_[&body] = &proto;
     for (const Value* input : body.inputs()) {
@@ -176,6 +189,7 @@ class Exporter {
     ABSL_RETURN_IF_ERROR(ExportNodes(body, proto));
     absl::flat_hash_set<const Value*> returned;
     for (const Value* output : body.outputs()) {
+      if (AddConstantNode(output, proto)) continue;
       std::string name = NameOf(output);
       // Runtimes want each output to have a node of its own in the body. Identity took sequences only late.
       const bool is_own_node = output->producer() && !output->constant();

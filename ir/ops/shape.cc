@@ -81,6 +81,7 @@ absl::Status Reshape::Infer(InferContext& c) const {
     }
   }
   if (wildcard) {
+    if (allowzero && std::ranges::count(*target, 0) > 0) return mismatch();
     Dims others = *target;
     others.erase(others.begin() + *wildcard);
     (*target)[*wildcard] = DivideProducts(c.dims(0), others);

@@ -200,8 +200,12 @@ Values ResizeOfOpset10(const Node& node, int opset, Builder& b) {
 
 Values ClipAsMaxAndMin(const Node& node, Builder& b) {
   Value* x = node.operand(0);
-  if (node.operand(1)) x = b.Add(Max{}, x, node.operand(1));
-  return {node.operand(2) ? b.Add(Min{}, x, node.operand(2)) : x};
+  // Runtimes also take a vector of one element as a bound.
+  const auto scalar = [&](Value* bound) {
+    return bound->type().is_ranked() && bound->type().rank() == 0 ? bound : b.Add(Reshape{}, bound, b.Ints({}));
+  };
+  if (node.operand(1)) x = b.Add(Max{}, x, scalar(node.operand(1)));
+  return {node.operand(2) ? b.Add(Min{}, x, scalar(node.operand(2))) : x};
 }
 
 Values IntegerExtremeAsWhere(const Node& node, Builder& b) {
@@ -211,6 +215,25 @@ Values IntegerExtremeAsWhere(const Node& node, Builder& b) {
     best = b.Add(Where{}, node.Is<Max>() ? b.Add(Less{}, best, other) : b.Add(Less{}, other, best), other, best);
   }
   return {best};
+}
+
+// ONNX's own definition takes the variance as a difference of squares, which cancels, and does not broadcast the scale.
+Values LayerNormalizationInSteps(const Node& node, Builder& b) {
+  const LayerNormalization& op = *node.As<LayerNormalization>();
+  const Type& type = node.operand(0)->type();
+  if (!type.is_ranked() || op.axis < 0) return {};
+  Sizes normalized(type.rank() - op.axis);
+  std::iota(normalized.begin(), normalized.end(), op.axis);
+  Value* axes = b.Ints(normalized);
+  const auto as = [&](DType dtype, Value* x) { return x->type().dtype == dtype ? x : b.Add(Cast{dtype}, x); };
+  Value* x = as(type.dtype == DType::kFloat64 ? type.dtype : op.stash_type, node.operand(0));
+  Value* mean = b.Add(ReduceMean{}, x, axes);
+  Value* centered = b.Add(Sub{}, x, mean);
+  Value* variance = b.Add(ReduceMean{}, b.Add(Mul{}, centered, centered), axes);
+  Value* deviation = b.Add(Sqrt{}, b.Add(Add{}, variance, b.ScalarLike(x, op.epsilon)));
+  Value* y = b.Add(Mul{}, as(type.dtype, b.Add(Div{}, centered, deviation)), node.operand(1));
+  if (node.operand(2)) y = b.Add(Add{}, y, node.operand(2));
+  return {y, as(op.stash_type, mean), as(op.stash_type, b.Add(Reciprocal{}, deviation))};
 }
 
 Values InferenceDropout(const Node& node) {
@@ -238,6 +261,7 @@ Values BuildOlderForm(const Node& node, int opset, Builder& b) {
   if (node.Is<Clip>()) return ClipAsMaxAndMin(node, b);
   if (node.Is<Max, Min>()) return IntegerExtremeAsWhere(node, b);
   if (node.Is<Dropout>()) return InferenceDropout(node);
+  if (node.Is<LayerNormalization>()) return LayerNormalizationInSteps(node, b);
   if (node.Is<Identity>()) return {node.operand(0)};
   if (const auto* resize = node.As<Resize>()) {
     return resize->axes.empty() && opset < 11 ? ResizeOfOpset10(node, opset, b) : ResizeOfAllAxes(node, b);
