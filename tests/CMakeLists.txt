@@ -16,6 +16,12 @@ target_compile_options(graphopt_testing PUBLIC -O0)
 file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/test_paths.txt
   CONTENT "${PROJECT_SOURCE_DIR}\n${GRAPHOPT_ONNX_TEST_DATA}\n")
 
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
+add_library(graphopt_fuzz STATIC ${fuzz_sources})
+graphopt_configure(graphopt_fuzz)
+target_link_libraries(graphopt_fuzz PUBLIC GraphOpt::ir)
+target_compile_options(graphopt_fuzz PRIVATE -O0)
+
 # One executable, <layer>_tests, from the folder of that name.
 function(graphopt_add_tests layer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
@@ -28,5 +34,5 @@ endfunction()
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 graphopt_add_tests(ir ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-graphopt_add_tests(passes GraphOpt::passes)
+graphopt_add_tests(passes GraphOpt::passes graphopt_fuzz)
 graphopt_add_tests(backends GraphOpt::backends)

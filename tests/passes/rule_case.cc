@@ -93,12 +93,24 @@ std::vector<RuleCase> ReadRuleCases(const std::filesystem::path& file) {
   return cases;
 }
 
+std::vector<RuleCase> ReadAllRuleCases() {
+  const std::filesystem::directory_iterator folder(SourceRoot() / "tests/passes/rules");
+  std::vector<RuleCase> cases;
+  for (const std::filesystem::path& file : std::set<std::filesystem::path>(begin(folder), end(folder))) {
+    if (file.extension() == ".txt") std::ranges::move(ReadRuleCases(file), std::back_inserter(cases));
+  }
+  return cases;
+}
+
+Model ModelBefore(const RuleCase& test) {
+  return ParseWithConstants(test.before, std::stoi(Setting(test, "opset", std::to_string(kLatestOpset))));
+}
+
 std::set<std::string> CheckRuleCase(const RuleCase& test) {
-  const int opset = std::stoi(Setting(test, "opset", std::to_string(kLatestOpset)));
   const bool portable = Setting(test, "portable", "yes") == "yes";
   const std::vector<std::string> names = absl::StrSplit(Setting(test, "run", ""), ", ", absl::SkipEmpty());
   static const Pipeline kDefault = DefaultPipeline();
-  const Model before = ParseWithConstants(test.before, opset);
+  const Model before = ModelBefore(test);
   Model after = before.Clone();
   Recorder recorder;
   if (!names.empty()) recorder.watched = names.back();
@@ -108,7 +120,7 @@ std::set<std::string> CheckRuleCase(const RuleCase& test) {
   INFO("the result is\n" << ValueOf(DumpText(after, nullptr)) << "and the misses are\n" << recorder.misses);
   const std::string expected(absl::StripAsciiWhitespace(test.expected));
   if (test.expectation == "becomes") {
-    CHECK(SameOutputs(*after.graph, *ParseWithConstants(expected, portable ? opset : kLatestOpset).graph));
+    CHECK(SameOutputs(*after.graph, *ParseWithConstants(expected, portable ? before.opset : kLatestOpset).graph));
   } else if (test.expectation == "ops") {
     CHECK(OpNames(*after.graph) == expected);
   } else {

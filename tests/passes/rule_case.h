@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "graphopt/ir/model.h"
+
 namespace graphopt::testing {
 
 struct RuleCase {
@@ -19,6 +21,10 @@ struct RuleCase {
 };
 
 std::vector<RuleCase> ReadRuleCases(const std::filesystem::path& file);
+// Those of every file in tests/passes/rules.
+std::vector<RuleCase> ReadAllRuleCases();
+
+Model ModelBefore(const RuleCase& test);
 
 // Returns the names of the rules that fired.
 std::set<std::string> CheckRuleCase(const RuleCase& test);

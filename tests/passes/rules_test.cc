@@ -9,15 +9,11 @@ namespace {
 
 TEST_CASE("each rule does what its text cases say, and has some", "[rules]") {
   const char* filter = std::getenv("GRAPHOPT_CASES");
-  const std::filesystem::directory_iterator folder(SourceRoot() / "tests/passes/rules");
   std::set<std::string> fired;
-  for (const std::filesystem::path& file : std::set<std::filesystem::path>(begin(folder), end(folder))) {
-    if (file.extension() != ".txt") continue;
-    for (const RuleCase& test : ReadRuleCases(file)) {
-      if (filter && test.title.find(filter) == std::string::npos) continue;
-      INFO(test.title);
-      fired.merge(CheckRuleCase(test));
-    }
+  for (const RuleCase& test : ReadAllRuleCases()) {
+    if (filter && test.title.find(filter) == std::string::npos) continue;
+    INFO(test.title);
+    fired.merge(CheckRuleCase(test));
   }
   if (filter) return;
   for (const Pass& pass : PassesOf(DefaultPipeline())) {
