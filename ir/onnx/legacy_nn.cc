@@ -15,7 +15,7 @@ namespace graphopt {
 namespace {
 
 template <typename T>
-T AttributeOr(const ops::Opaque& op, std::string_view name, T otherwise) {
+T AttributeOr(const ops::Opaque& op, std::string_view name, const T& otherwise) {
   const T* value = std::get_if<T>(FindAttribute(op.attributes, name));
   return value ? *value : otherwise;
 }

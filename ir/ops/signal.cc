@@ -66,7 +66,7 @@ absl::Status CheckSignal(const InferContext& c) {
 absl::StatusOr<Dim> PositiveOr(const InferContext& c, int operand, std::string_view role, const Dim& otherwise) {
   ABSL_RETURN_IF_ERROR(CheckOneElement(c, operand, role));
   if (c.has(operand) && !IsInteger(c.dtype(operand))) return Invalid("the ", role, " must be an integer");
-  const Dim value = c.has(operand) ? c.contents(operand).value_or(Dims{Dim::Unknown()})[0] : otherwise;
+  Dim value = c.has(operand) ? c.contents(operand).value_or(Dims{Dim::Unknown()})[0] : otherwise;
   if (value.is_static() && value.value() < 1) return Invalid("the ", role, " must be positive, not ", value.value());
   return value;
 }

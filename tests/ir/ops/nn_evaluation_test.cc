@@ -28,7 +28,9 @@ absl::StatusOr<Tensor> Run(const Model& model) {
 }
 
 void CheckClose(const Tensor& actual, const Tensor& expected) {
-  CHECK(Compare(actual, expected, {.relative = 1e-5, .absolute = 1e-5}).mismatch == "");
+  const std::string mismatch = Compare(actual, expected, {.relative = 1e-5, .absolute = 1e-5}).mismatch;
+  INFO(mismatch);
+  CHECK(mismatch.empty());
 }
 
 struct Known {
