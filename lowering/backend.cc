@@ -20,6 +20,9 @@ Kernel InterpreterKernel(const Node& node) {
       const void* data = buffers.operands[operands.size()];
       operands.push_back(operand ? Tensor::Borrow(operand->type().dtype, operand->type().sizes(), data) : Datum());
     }
+    if (node.Is<Reorder>()) {
+      operands[0] = Reordered(std::get<Tensor>(operands[0]), node.operand(0)->layout(), node.result()->layout());
+    }
     ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> results, Evaluate(node, operands));
     for (const Value* result : node.results()) {
       if (result->num_uses() == 0) continue;

@@ -37,6 +37,12 @@ Sizes StridesOf(const Sizes& sizes, const Layout& layout) {
   return layout.empty() ? RowMajorStrides(sizes) : Permute(RowMajorStrides(Permute(sizes, layout)), Inverse(layout));
 }
 
+Tensor Reordered(const Tensor& tensor, const Layout& from, const Layout& to) {
+  const Sizes& sizes = tensor.sizes();
+  const Sizes order = AxisOrder(to, tensor.rank());
+  return ReadWindow(tensor, {0, Permute(StridesOf(sizes, from), order)}, Permute(sizes, order)).Reshaped(sizes);
+}
+
 bool SameMemory(const Sizes& sizes, const Layout& a, const Layout& b) {
   const int64_t rank = std::ssize(sizes);
   return WithoutUnitAxes(AxisOrder(a, rank), sizes) == WithoutUnitAxes(AxisOrder(b, rank), sizes);

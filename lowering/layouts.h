@@ -19,6 +19,9 @@ Layout ChannelsLast(int64_t rank);
 
 Sizes StridesOf(const Sizes& sizes, const Layout& layout);
 
+// Takes the elements of `tensor` to lie in layout `from`, and gives them in layout `to`.
+Tensor Reordered(const Tensor& tensor, const Layout& from, const Layout& to);
+
 // Whether both put every element in the same place. They may differ in where they put axes of size 1.
 bool SameMemory(const Sizes& sizes, const Layout& a, const Layout& b);
 

@@ -3,8 +3,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/ops/core.h"
-#include "ir/ops/axes.h"
-#include "ir/ops/strided.h"
 #include "lowering/layouts.h"
 #include "lowering/memory_plan.h"
 #include "lowering/plan.h"
@@ -89,10 +87,8 @@ class PlanBuilder {
       DefineConstant(node.result(), constant->value);
     } else if (node.Is<Reorder>() && node.operand(0)->constant()) {
       const Tensor& tensor = *node.operand(0)->constant();
-      const Sizes order = AxisOrder(*node.result());
-      DefineConstant(node.result(), weights_->Get(tensor, ToString(order), [&] {
-        return ReadWindow(tensor, {0, Permute(RowMajorStrides(tensor.sizes()), order)}, Permute(tensor.sizes(), order));
-      }));
+      DefineConstant(node.result(), weights_->Get(tensor, ToString(node.result()->layout()),
+                                                  [&] { return Reordered(tensor, {}, node.result()->layout()); }));
     } else if (std::ranges::all_of(results, [](const Value* result) { return BytesOf(result) == 0; })) {
       for (const Value* result : results) DefineConstant(result, Tensor(result->type().dtype, {0}));
     } else {

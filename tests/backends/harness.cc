@@ -18,7 +18,8 @@ PlanSummary CheckOnednn(const std::string& text, const KernelCheck& check) {
     std::string plans;
     const auto record = [&](const PlanSummary& plan) { plans += (last = plan).ToString(); };
     const Executable executable = ValueOf(Executable::Compile(
-        model, OnednnBackend({threads}), {.allow_fallback = check.allow_fallback, .on_plan = record}));
+        model, OnednnBackend({threads}),
+        {.passes = {.skip = check.skip}, .allow_fallback = check.allow_fallback, .on_plan = record}));
     // The second run finds in the arena whatever the first left there.
     std::vector<Datum> actual = ValueOf(executable.Run(inputs));
     RequireOk(executable.RunInto(inputs, actual));

@@ -14,6 +14,7 @@ struct KernelCheck {
   bool allow_fallback = false;
   double tolerance = 1e-4;
   int opset = kLatestOpset;
+  std::set<std::string, std::less<>> skip;
 };
 
 // Runs a graph in ONNX's text syntax on the oneDNN backend, on seeded inputs and with 1, 2 and 3 threads. Inputs named

@@ -1,0 +1,98 @@
+// Convolutions, with channels last.
+#include "backends/onednn/convolution.h"
+
+#include <algorithm>
+
+#include "backends/onednn/matrix_product.h"
+#include "backends/onednn/primitives.h"
+#include "ir/ops/strided.h"
+
+namespace graphopt::onednn {
+namespace {
+
+absl::Status SupportsConv(const Node& node) {
+  if (node.result()->type().rank() > 5) return Unsupported("it has more than three spatial axes");
+  return NeedsFloat(node);
+}
+
+NodeLayouts ConvLayouts(const Node& node) {
+  NodeLayouts layouts = ChannelsLastLayouts(node);
+  layouts.operands.resize(kResidual);
+  layouts.operands.push_back(layouts.results[0]);
+  return layouts;
+}
+
+Kernel CompilePrimitive(const Node& node, const Target& target) {
+  PrimitiveKernel kernel(node, target);
+  const FusedConv& op = *node.As<FusedConv>();
+  const ops::Windowing& window = op.conv.window;
+  Sizes weight_sizes = SizesOf(node.operand(kWeights));
+  if (op.conv.group > 1) {
+    weight_sizes[0] /= op.conv.group;
+    weight_sizes.insert(weight_sizes.begin(), op.conv.group);
+  }
+  const dnnl::memory::desc weights = Describe(DType::kFloat32, weight_sizes, RowMajorStrides(weight_sizes));
+  const dnnl::memory::desc image = Describe(node.operand(kInput));
+  const dnnl::memory::desc result = Describe(node.result());
+  const dnnl::memory::desc bias = node.operand(kBias) ? Describe(node.operand(kBias)) : dnnl::memory::desc();
+  // oneDNN counts the gaps between taps.
+  Sizes gaps = window.dilations;
+  for (int64_t& gap : gaps) --gap;
+  const auto middle = window.pads.begin() + window.rank();
+  const bool has_residual = node.operand(kResidual) != nullptr;
+  const dnnl::convolution_forward::primitive_desc descriptor(
+      Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, image, AnyLayout(weights),
+      bias, result, window.strides, gaps, {window.pads.begin(), middle}, {middle, window.pads.end()},
+      PrimitiveAttributes(has_residual, op.activation));
+  std::map<int, Argument> arguments = {{DNNL_ARG_SRC, PrimitiveKernel::Operand(kInput, image)},
+                                       {DNNL_ARG_WEIGHTS, kernel.Packed(kWeights, weights, descriptor.weights_desc())},
+                                       {DNNL_ARG_DST, PrimitiveKernel::Result(0, result)}};
+  if (node.operand(kBias)) arguments.emplace(DNNL_ARG_BIAS, PrimitiveKernel::Operand(kBias, bias));
+  if (has_residual) kernel.StartFrom(kResidual);
+  kernel.Add(descriptor, std::move(arguments));
+  return std::move(kernel).Finish();
+}
+
+absl::StatusOr<Kernel> CompileConv(const Node& node, const Target& target) {
+  switch (node.As<FusedConv>()->algorithm) {
+    case FusedConv::Algorithm::kWinograd:
+      return CompileWinograd(node, target);
+    case FusedConv::Algorithm::kPanels:
+      return CompilePanelConv(node, target);
+    default:
+      return CompilePrimitive(node, target);
+  }
+}
+
+}  // namespace
+
+absl::Status SuitsPanels(const Node& node) {
+  const ops::Conv& conv = node.As<FusedConv>()->conv;
+  const auto all_are = [](const Sizes& values, int64_t value) {
+    return std::ranges::count(values, value) == std::ssize(values);
+  };
+  if (conv.group != 1) return Unsupported("it has groups");
+  if (!all_are(conv.window.kernel_shape, 1) || !all_are(conv.window.strides, 1) || !all_are(conv.window.pads, 0)) {
+    return Unsupported("it is no plain 1x1 convolution");
+  }
+  return absl::OkStatus();
+}
+
+Kernel CompilePanelConv(const Node& node, const Target& target) {
+  const Sizes weights = SizesOf(node.operand(kWeights));
+  return CompileMatrixProduct(node,
+                              {.rows = CountOf(node.result()) / weights[0],
+                               .columns = weights[0],
+                               .depth = weights[1],
+                               .left_stride = weights[1],
+                               .right_row_stride = 1,
+                               .right_column_stride = weights[1],
+                               .activation = node.As<FusedConv>()->activation},
+                              target);
+}
+
+Lowerings ConvolutionLowerings() {
+  return {{Ops<ops::Conv>(), SupportsConv}, {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompileConv}};
+}
+
+}  // namespace graphopt::onednn

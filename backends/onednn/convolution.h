@@ -1,0 +1,15 @@
+// The algorithms for FusedConv other than oneDNN's. Each says whether it suits a node, or why not.
+#pragma once
+
+#include "backends/onednn/fused_ops.h"
+#include "backends/onednn/kernels.h"
+
+namespace graphopt::onednn {
+
+absl::Status SuitsWinograd(const Node& node);
+Kernel CompileWinograd(const Node& node, const Target& target);
+
+absl::Status SuitsPanels(const Node& node);
+Kernel CompilePanelConv(const Node& node, const Target& target);
+
+}  // namespace graphopt::onednn

@@ -1,0 +1,37 @@
+// Matrix products on this backend's own panel kernel.
+#pragma once
+
+#include "backends/onednn/kernels.h"
+#include "backends/onednn/simd/activation.h"
+
+namespace graphopt::onednn {
+
+// result[batch] = activation(left[batch] * right[batch] + bias + residual[batch]), with the operands of a fused op.
+// Strides and offsets count floats. Rows of the left factor and of the result are contiguous.
+struct MatrixProduct {
+  struct Batch {
+    int64_t left = 0;
+    int64_t right = 0;
+  };
+
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  int64_t left_stride;
+  int64_t right_row_stride;
+  int64_t right_column_stride;
+  // Their results follow each other.
+  std::vector<Batch> batches = {{}};
+  Activation activation;
+};
+
+Kernel CompileMatrixProduct(const Node& node, MatrixProduct product, const Target& target);
+
+// A constant matrix as panels, each of which starts `depth` * PanelColumns() floats after the one before.
+Tensor PackMatrix(const Tensor& matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
+                  const Target& target);
+
+// Of at most `threads`, as many as pay for their start on this many multiplications, or on reading these weights.
+int ThreadsForProduct(int64_t multiplications, int64_t weights, int threads);
+
+}  // namespace graphopt::onednn

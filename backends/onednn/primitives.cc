@@ -1,0 +1,186 @@
+#include "backends/onednn/primitives.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "backends/onednn/parallel.h"
+#include "lowering/memory_plan.h"
+#include "lowering/pages.h"
+
+namespace graphopt::onednn {
+namespace {
+
+using dnnl::algorithm;
+using dnnl::memory;
+using Source = Argument::Source;
+
+void AppendActivation(const Activation& activation, dnnl::post_ops& post_ops) {
+  // In the order of Activation::Kind.
+  constexpr algorithm kAlgorithms[] = {algorithm::undef,
+                                       algorithm::eltwise_clip,
+                                       algorithm::eltwise_relu,
+                                       algorithm::eltwise_logistic,
+                                       algorithm::eltwise_tanh,
+                                       algorithm::eltwise_swish,
+                                       algorithm::eltwise_hardsigmoid,
+                                       algorithm::eltwise_hardswish,
+                                       algorithm::eltwise_gelu_erf,
+                                       algorithm::eltwise_gelu_tanh};
+  const auto [kind, alpha, beta] = activation;
+  if (kind == Activation::Kind::kClip && alpha == 0 && std::isinf(beta)) {
+    post_ops.append_eltwise(algorithm::eltwise_relu, 0, 0);
+  } else if (kind != Activation::Kind::kNone) {
+    post_ops.append_eltwise(kAlgorithms[static_cast<int>(kind)], alpha, beta);
+  }
+}
+
+void* AddressOf(const Argument& argument, const Buffers& buffers) {
+  switch (argument.source) {
+    case Source::kOperand:
+      return const_cast<void*>(buffers.operands[argument.index]);
+    case Source::kResult:
+      return buffers.results[argument.index];
+    case Source::kScratch:
+      return static_cast<char*>(buffers.scratch) + argument.index;
+    case Source::kConstant:
+      return const_cast<void*>(argument.constant.data());
+  }
+  return nullptr;
+}
+
+// The function of a kernel. Its copies share the primitives, and have memory objects and a stream of their own.
+class Runner {
+ public:
+  struct Shared {
+    std::vector<PrimitiveKernel::Call> calls;
+    int threads;
+    // The operand that result 0 starts from, and its size.
+    int start;
+    int64_t start_bytes;
+  };
+
+  explicit Runner(std::shared_ptr<const Shared> shared) : shared_(std::move(shared)), stream_(Engine()) {
+    for (const PrimitiveKernel::Call& call : shared_->calls) {
+      for (const auto& [role, argument] : call.arguments) {
+        bound_.push_back({role, memories_.emplace_back(argument.desc, Engine(), nullptr).get()});
+      }
+    }
+  }
+  Runner(const Runner& other) : Runner(other.shared_) {}
+  Runner& operator=(const Runner&) = delete;
+
+  absl::Status operator()(const Buffers& buffers) const {
+    const ThreadScope threads(shared_->threads);
+    if (shared_->start_bytes > 0 && buffers.operands[shared_->start] != buffers.results[0]) {
+      std::memcpy(buffers.results[0], buffers.operands[shared_->start], shared_->start_bytes);
+    }
+    const dnnl_exec_arg_t* next = bound_.data();
+    for (const PrimitiveKernel::Call& call : shared_->calls) {
+      const dnnl_exec_arg_t* first = next;
+      for (const auto& [role, argument] : call.arguments)
+        dnnl_memory_set_data_handle((next++)->memory, AddressOf(argument, buffers));
+      const dnnl_status_t status =
+          dnnl_primitive_execute(call.primitive.get(), stream_.get(), static_cast<int>(next - first), first);
+      if (status != dnnl_success) return absl::UnknownError(absl::StrCat("oneDNN failed with status ", status));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  std::shared_ptr<const Shared> shared_;
+  dnnl::stream stream_;
+  std::vector<memory> memories_;
+  std::vector<dnnl_exec_arg_t> bound_;
+};
+
+std::string Spell(memory::desc desc) {
+  const std::vector<uint8_t> blob = desc.get_blob();
+  return {blob.begin(), blob.end()};
+}
+
+}  // namespace
+
+const dnnl::engine& Engine() {
+  static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
+  return kEngine;
+}
+
+memory::desc Describe(DType dtype, const Sizes& sizes, const Sizes& strides) {
+  const std::map<DType, memory::data_type> types = {{DType::kFloat32, memory::data_type::f32},
+                                                    {DType::kInt32, memory::data_type::s32},
+                                                    {DType::kInt8, memory::data_type::s8},
+                                                    {DType::kUint8, memory::data_type::u8}};
+  return {sizes, types.at(dtype), strides};
+}
+
+memory::desc Describe(const Value* value) { return Describe(value->type().dtype, SizesOf(value), Strides(*value)); }
+
+memory::desc AnyLayout(const memory::desc& plain) {
+  return {plain.get_dims(), plain.get_data_type(), memory::format_tag::any};
+}
+
+dnnl::primitive_attr PrimitiveAttributes(bool adds_residual, const Activation& activation) {
+  dnnl::post_ops post_ops;
+  if (adds_residual) post_ops.append_sum();
+  AppendActivation(activation, post_ops);
+  dnnl::primitive_attr attributes;
+  attributes.set_post_ops(post_ops);
+  // Only then may several threads run one primitive.
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
+}
+
+ThreadScope::ThreadScope(int threads) : before_(omp_get_max_threads()) { omp_set_num_threads(threads); }
+ThreadScope::~ThreadScope() { omp_set_num_threads(before_); }
+
+Argument PrimitiveKernel::Scratch(const memory::desc& desc) {
+  const int64_t offset = kernel_.scratch_bytes;
+  kernel_.scratch_bytes += RoundUp(static_cast<int64_t>(desc.get_size()), kBufferAlignment);
+  return {Source::kScratch, offset, desc};
+}
+
+Argument PrimitiveKernel::Packed(int operand, const memory::desc& plain, const memory::desc& wanted) {
+  if (plain == wanted) return Operand(operand, wanted);
+  const Tensor* constant = node_->operand(operand)->constant();
+  if (!constant) {
+    Argument packed = Scratch(wanted);
+    AddReorder(Operand(operand, plain), packed);
+    return packed;
+  }
+  kernel_.unread.push_back(operand);
+  const auto pack = [&] {
+    Tensor packed = AllocateAligned(DType::kUint8, {static_cast<int64_t>(wanted.get_size())});
+    memory from(plain, Engine(), const_cast<char*>(constant->bytes().data()));
+    memory to(wanted, Engine(), packed.mutable_data());
+    dnnl::reorder(from, to).execute(dnnl::stream(Engine()), from, to);
+    return packed;
+  };
+  return {Source::kConstant, 0, wanted, target_->weights.Get(*constant, Spell(plain) + Spell(wanted), pack)};
+}
+
+void PrimitiveKernel::StartFrom(int operand) { kernel_.may_overwrite = {operand}; }
+
+void PrimitiveKernel::Add(const dnnl::primitive_desc& descriptor, std::map<int, Argument> arguments) {
+  if (descriptor.scratchpad_desc().get_size() > 0)
+    arguments.emplace(DNNL_ARG_SCRATCHPAD, Scratch(descriptor.scratchpad_desc()));
+  calls_.push_back({dnnl::primitive(descriptor), std::move(arguments)});
+  kernel_.implementation = absl::StrCat("onednn:", descriptor.impl_info_str());
+}
+
+void PrimitiveKernel::AddReorder(const Argument& from, const Argument& to) {
+  const dnnl::reorder::primitive_desc descriptor(Engine(), from.desc, Engine(), to.desc, PrimitiveAttributes());
+  std::map<int, Argument> arguments = {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
+  if (descriptor.scratchpad_desc().get_size() > 0)
+    arguments.emplace(DNNL_ARG_SCRATCHPAD, Scratch(descriptor.scratchpad_desc()));
+  calls_.push_back({dnnl::reorder(descriptor), std::move(arguments)});
+}
+
+Kernel PrimitiveKernel::Finish() && {
+  const bool starts = !kernel_.may_overwrite.empty();
+  const int64_t bytes = CountOf(node_->result()) * ElementSize(node_->result()->type().dtype);
+  kernel_.run = Runner(std::make_shared<const Runner::Shared>(
+      std::move(calls_), target_->threads, starts ? kernel_.may_overwrite[0] : 0, starts ? bytes : 0));
+  return std::move(kernel_);
+}
+
+}  // namespace graphopt::onednn

@@ -1,0 +1,80 @@
+// Builds a kernel out of oneDNN primitives.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "backends/onednn/kernels.h"
+#include "backends/onednn/simd/activation.h"
+#include "oneapi/dnnl/dnnl.hpp"
+
+namespace graphopt::onednn {
+
+const dnnl::engine& Engine();
+
+// A float32, int32, int8 or uint8 value in its layout.
+dnnl::memory::desc Describe(const Value* value);
+dnnl::memory::desc Describe(DType dtype, const Sizes& sizes, const Sizes& strides);
+// The same shape, in whatever layout the primitive likes best.
+dnnl::memory::desc AnyLayout(const dnnl::memory::desc& plain);
+
+// The attributes that every primitive here needs, and these post-ops. The residual is what the result holds before.
+dnnl::primitive_attr PrimitiveAttributes(bool adds_residual = false, const Activation& activation = {});
+
+// oneDNN takes its number of threads from OpenMP, both when it makes a primitive and when it runs one.
+class ThreadScope {
+ public:
+  explicit ThreadScope(int threads);
+  ~ThreadScope();
+  ThreadScope(const ThreadScope&) = delete;
+  ThreadScope& operator=(const ThreadScope&) = delete;
+
+ private:
+  int before_;
+};
+
+// Where an argument of a primitive lies during a run.
+struct Argument {
+  enum class Source : uint8_t { kOperand, kResult, kScratch, kConstant };
+
+  Source source;
+  // The number of the operand or result, or an offset into the scratch memory.
+  int64_t index;
+  dnnl::memory::desc desc;
+  Tensor constant;
+};
+
+// Primitive descriptors are to be made while one of these lives.
+class PrimitiveKernel {
+ public:
+  PrimitiveKernel(const Node& node, const Target& target) : node_(&node), target_(&target), threads_(target.threads) {}
+
+  static Argument Operand(int index, const dnnl::memory::desc& desc) {
+    return {Argument::Source::kOperand, index, desc};
+  }
+  static Argument Result(int index, const dnnl::memory::desc& desc) { return {Argument::Source::kResult, index, desc}; }
+  Argument Scratch(const dnnl::memory::desc& desc);
+  // An operand that is `plain`, as `wanted`: a constant is reordered once for all plans, anything else on each run.
+  Argument Packed(int operand, const dnnl::memory::desc& plain, const dnnl::memory::desc& wanted);
+  // Has result 0 hold this operand before the first primitive runs, for a sum post-op.
+  void StartFrom(int operand);
+
+  // Appends a primitive. The last of these names the kernel.
+  void Add(const dnnl::primitive_desc& descriptor, std::map<int, Argument> arguments);
+  void AddReorder(const Argument& from, const Argument& to);
+  Kernel Finish() &&;
+
+  struct Call {
+    dnnl::primitive primitive;
+    std::map<int, Argument> arguments;
+  };
+
+ private:
+  const Node* node_;
+  const Target* target_;
+  ThreadScope threads_;
+  std::vector<Call> calls_;
+  Kernel kernel_;
+};
+
+}  // namespace graphopt::onednn

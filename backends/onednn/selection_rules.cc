@@ -1,0 +1,163 @@
+#include "backends/onednn/selection_rules.h"
+
+#include "backends/onednn/convolution.h"
+#include "backends/onednn/passes.h"
+#include "graphopt/ir/ops/activations.h"
+#include "graphopt/ir/ops/elementwise.h"
+#include "graphopt/ir/ops/gather.h"
+#include "graphopt/ir/ops/linear.h"
+#include "graphopt/ir/ops/reduction.h"
+#include "graphopt/ir/ops/shape.h"
+
+namespace graphopt::onednn {
+namespace {
+
+Pattern Supported(const Pattern& pattern) {
+  return pattern.Where([](const Value& value) { return HasKernel(*value.producer()).ok(); }, "have a kernel");
+}
+
+Value* Reshaped(Value* x, const Sizes& sizes, Builder& b) {
+  return SizesOf(x) == sizes ? x : b.Add(ops::Reshape{}, x, b.Ints(sizes));
+}
+
+// Whether `addend` has one element for each place along `axis` of `sum`, and so is a bias.
+bool RunsAlong(const Value* addend, const Value* sum, int64_t axis) {
+  const int64_t back = sum->type().rank() - axis;
+  return addend->type().rank() >= back && addend->type().rank() <= sum->type().rank() &&
+         addend->type().dim(-back) == sum->type().dim(axis) && sum->type().dim(axis) == CountOf(addend);
+}
+
+Rule SelectConv() {
+  const Pattern x = Any(), conv = Supported(Op<ops::Conv>(x));
+  return {"select-conv", "A convolution gets its pads spelled out, and room for what follows it.", conv,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            FusedConv fused{m.attrs<ops::Conv>(conv)};
+            const Sizes image = SizesOf(m[x]);
+            fused.conv.window.pads = fused.conv.window.ResolvePads({image.begin() + 2, image.end()});
+            fused.conv.window.auto_pad = ops::AutoPad::kNotSet;
+            return b.Add(fused, m[x], m.root().operand(kWeights), m.root().operand(kBias));
+          }};
+}
+
+Rule SelectMatMul() {
+  const Pattern x = Any(), y = Any(), product = Supported(Op<ops::MatMul>(x, y));
+  return {"select-matmul", "A matrix product gets two matrices, and room for what follows it.", product,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            Value* left = m.type(x).rank() == 1 ? Reshaped(m[x], {1, CountOf(m[x])}, b) : m[x];
+            Value* right = m.type(y).rank() == 1 ? Reshaped(m[y], {CountOf(m[y]), 1}, b) : m[y];
+            return Reshaped(b.Add(FusedMatMul{}, left, right), SizesOf(m[product]), b);
+          }};
+}
+
+Rule SelectGemm() {
+  const Pattern x = Any(), y = Any(), addend = Any().OrAbsent(), gemm = Supported(Op<ops::Gemm>(x, y, addend));
+  return {"select-gemm", "Gemm is a matrix product with a bias.", gemm, [=](const Match& m, Builder& b) -> Rewrite {
+            const ops::Gemm& op = m.attrs<ops::Gemm>(gemm);
+            const auto scaled = [&](Value* value, float factor) {
+              return factor == 1 ? value : b.Add(ops::Mul{}, value, b.ScalarLike(value, factor));
+            };
+            Value* left = op.trans_a ? b.Add(ops::Transpose{}, m[x]) : m[x];
+            Value* rest = m[addend] && op.beta != 0 ? scaled(m[addend], op.beta) : nullptr;
+            if (rest && op.alpha == 1 && RunsAlong(rest, m[gemm], 1)) {
+              return b.Add(FusedMatMul{op.trans_b}, left, m[y], Reshaped(rest, {CountOf(rest)}, b));
+            }
+            Value* product = scaled(b.Add(FusedMatMul{op.trans_b}, left, m[y]), op.alpha);
+            return rest ? b.Add(ops::Add{}, product, rest) : product;
+          }};
+}
+
+const Activation& ActivationOf(const Node& fused) {
+  return fused.Is<FusedConv>() ? fused.As<FusedConv>()->activation : fused.As<FusedMatMul>()->activation;
+}
+
+// A fused op that can still take more.
+Pattern OpenProduct() {
+  return Op<FusedConv, FusedMatMul>().UsedOnce().Where(
+      [](const Value& value) { return ActivationOf(*value.producer()).kind == Activation::Kind::kNone; },
+      "have no activation yet");
+}
+
+Values OperandsOf(const Node& fused) {
+  Values operands(fused.operands().begin(), fused.operands().end());
+  operands.resize(kResidual + 1);
+  return operands;
+}
+
+Rule FuseAddend() {
+  const Pattern product = OpenProduct(), addend = Any(), sum = Op<ops::Add>(product, addend);
+  return {"fuse-addend", "A bias or a residual is added while the product is in registers.", sum,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            const Node& fused = m.node(product);
+            Values operands = OperandsOf(fused);
+            const int64_t axis = fused.Is<FusedConv>() ? 1 : m.type(product).rank() - 1;
+            if (!operands[kBias] && RunsAlong(m[addend], m[product], axis)) {
+              operands[kBias] = Reshaped(m[addend], {CountOf(m[addend])}, b);
+            } else if (!operands[kResidual] && m.type(addend).dims() == m.type(product).dims()) {
+              operands[kResidual] = m[addend];
+            } else {
+              return Refuse("the addend is no first bias and no first residual");
+            }
+            return b.Add(fused.op(), std::move(operands));
+          }};
+}
+
+Rule FuseActivation() {
+  const Pattern product = OpenProduct();
+  return {"fuse-activation", "An activation is applied while the product is in the cache.",
+          Op<ops::Relu, ops::Clip, ops::LeakyRelu, ops::Sigmoid, ops::Tanh, ops::Swish, ops::HardSigmoid,
+             ops::HardSwish, ops::Gelu>(product),
+          [=](const Match& m, Builder& b) -> Rewrite {
+            const std::optional<Activation> activation = AsActivation(m.root());
+            if (!activation) return Refuse("its bounds are not constant and in order");
+            const auto activated = [&](auto op) {
+              op.activation = *activation;
+              return b.Add(op, OperandsOf(m.node(product)));
+            };
+            return m.node(product).Is<FusedConv>() ? activated(m.attrs<FusedConv>(product))
+                                                   : activated(m.attrs<FusedMatMul>(product));
+          }};
+}
+
+Rule FuseEmbeddingBag() {
+  const Pattern table = Any(), indices = Any(), rows = Op<ops::Gather>(table, indices).UsedOnce();
+  const Pattern sum = Supported(Op<ops::ReduceSum>(rows));
+  return {"fuse-embedding-bag", "Rows of a table are summed as they are gathered.", sum,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            if (m.type(table).rank() != 2 || m.attrs<ops::Gather>(rows).axis != 0)
+              return Refuse("it gathers no rows of a matrix");
+            if (ops::ResolveReduction(m.root())->axes != Sizes{m.type(indices).rank() - 1})
+              return Refuse("it sums another axis");
+            return Reshaped(b.Add(EmbeddingBag{}, m[table], m[indices]), SizesOf(m[sum]), b);
+          }};
+}
+
+template <typename Fused>
+Rule ChooseAlgorithm(std::string name, std::string description, typename Fused::Algorithm algorithm,
+                     absl::Status (*suits)(const Node&)) {
+  const Pattern fused = Op<Fused>();
+  return {std::move(name), std::move(description), fused, [=](const Match& m, Builder& b) -> Rewrite {
+            Fused op = m.attrs<Fused>(fused);
+            if (op.algorithm != Fused::Algorithm::kPrimitive) return Refuse("its kernel is chosen");
+            if (const absl::Status status = suits(m.root()); !status.ok()) return Refuse(status.message());
+            op.algorithm = algorithm;
+            return b.Add(op, OperandsOf(m.root()));
+          }};
+}
+
+}  // namespace
+
+Rules SelectionRules() { return {SelectConv(), SelectMatMul(), SelectGemm()}; }
+
+Rules FusionRules() { return {FuseAddend(), FuseActivation(), FuseEmbeddingBag()}; }
+
+Rules AlgorithmRules() {
+  return {
+      ChooseAlgorithm<FusedConv>("winograd", "A 3x3 convolution runs as Winograd's F(4x4, 3x3) where that costs less.",
+                                 FusedConv::Algorithm::kWinograd, SuitsWinograd),
+      ChooseAlgorithm<FusedConv>("panel-conv", "A convolution that is a matrix product runs on the panel kernel.",
+                                 FusedConv::Algorithm::kPanels, SuitsPanels),
+      ChooseAlgorithm<FusedMatMul>("panel-matmul", "A matrix product runs on the panel kernel rather than on oneDNN's.",
+                                   FusedMatMul::Algorithm::kPanels, Always)};
+}
+
+}  // namespace graphopt::onednn

@@ -1,0 +1,27 @@
+// The activation functions that a convolution or a matrix product applies to its results before they leave the cache.
+#pragma once
+
+#include <cstdint>
+
+namespace graphopt::onednn {
+
+struct Activation {
+  enum class Kind : uint8_t {
+    kNone,
+    kClip,  // To [alpha, beta]. Relu is one.
+    kLeakyRelu,
+    kSigmoid,
+    kTanh,
+    kSwish,
+    kHardSigmoid,
+    kHardSwish,
+    kGeluErf,
+    kGeluTanh,
+  };
+
+  Kind kind = Kind::kNone;
+  float alpha = 0;
+  float beta = 0;
+};
+
+}  // namespace graphopt::onednn

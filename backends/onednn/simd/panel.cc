@@ -1,0 +1,141 @@
+#include "backends/onednn/simd/panel.h"
+
+#include <algorithm>
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/onednn/simd/panel.cc"
+#include "hwy/foreach_target.h"
+// After foreach_target.h.
+#include "backends/onednn/simd/activation-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace graphopt::onednn::HWY_NAMESPACE {
+namespace {
+
+// Six rows of this many vectors, one row of the panel and one broadcast fill the registers.
+constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+
+int64_t LanesHere() { return kLanes; }
+int64_t PanelColumnsHere() { return kPanelVectors * kLanes; }
+
+void PackPanelHere(const void* matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
+                   float scale, float* panel) {
+  const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
+  const auto address = [&](int64_t row, int64_t column) {
+    return static_cast<const char*>(matrix) + (row * row_stride + column * column_stride) * int64_t{sizeof(float)};
+  };
+  // A cache line of each column at a time, so that a transposed matrix is read in order too.
+  constexpr int64_t kBlock = 16;
+  for (int64_t first = 0; first < depth; first += kBlock) {
+    const int64_t end = std::min(first + kBlock, depth);
+    if (column_stride == 1) {
+      for (int64_t row = first; row < end; ++row)
+        std::memcpy(panel + row * width, address(row, 0), columns * sizeof(float));
+    } else {
+      for (int64_t column = 0; column < columns; ++column) {
+        for (int64_t row = first; row < end; ++row)
+          std::memcpy(panel + row * width + column, address(row, column), sizeof(float));
+      }
+    }
+    if (scale == 1 && columns == width) continue;
+    for (float* row = panel + first * width; row != panel + end * width; row += width) {
+      ForEachVector(columns, [&](int64_t at, int64_t lanes)
+                                 HWY_ATTR { Store(hn::Mul(Load(row + at, lanes), Splat(scale)), row + at); });
+    }
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const char* fetch, int64_t fetch_step) {
+  const int64_t last_lanes = p.columns - (kVectors - 1) * kLanes;
+  const auto lanes = [&](int v) { return v == kVectors - 1 ? last_lanes : kLanes; };
+  const int64_t result_stride = p.result_stride;
+  float* result = p.result + first_row * result_stride;
+  Vec sums[kRows][kVectors];
+#pragma GCC unroll 4
+  for (int v = 0; v < kVectors; ++v) {
+    const Vec bias = p.bias ? Load(p.bias + v * kLanes, lanes(v)) : Splat(0);
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) {
+      sums[r][v] = bias;
+      __builtin_prefetch((p.addend ? p.addend : p.result) + (first_row + r) * result_stride + v * kLanes, 1);
+    }
+  }
+  const int64_t left_stride = p.left_stride;
+  const float* panel = p.panel;
+  for (int64_t piece = 0; piece < p.pieces; ++piece) {
+    const float* left = p.left + first_row * left_stride + piece * p.piece_stride;
+    for (const float* end = left + p.depth; left != end; ++left, panel += kVectors * kLanes, fetch += fetch_step) {
+      __builtin_prefetch(fetch, 0, 2);
+      Vec row[kVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) row[v] = Load(panel + v * kLanes);
+#pragma GCC unroll 6
+      for (int r = 0; r < kRows; ++r) {
+        const Vec factor = Splat(left[r * left_stride]);
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
+      }
+    }
+  }
+  const Clipper clip(p.activation);
+  const float* addend = p.addend ? p.addend + first_row * result_stride : nullptr;
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t at = r * result_stride + v * kLanes;
+      Store(clip(addend ? hn::Add(sums[r][v], Load(addend + at, lanes(v))) : sums[r][v]), result + at, lanes(v));
+    }
+  }
+  FinishActivation(p.activation, result, result_stride, kRows, p.columns);
+}
+
+template <int kVectors>
+void MultiplyTiles(const PanelProduct& p) {
+  if constexpr (kVectors > 1) {
+    if (p.columns <= (kVectors - 1) * kLanes) return MultiplyTiles<kVectors - 1>(p);
+  }
+  constexpr decltype(&MultiplyTile<1, kVectors>) kTiles[kPanelRows] = {
+      MultiplyTile<1, kVectors>, MultiplyTile<2, kVectors>, MultiplyTile<3, kVectors>,
+      MultiplyTile<4, kVectors>, MultiplyTile<5, kVectors>, MultiplyTile<6, kVectors>};
+  // Each tile fetches its share of the next panel, and the tiles share the rows evenly.
+  const int64_t tiles = (p.rows + kPanelRows - 1) / kPanelRows;
+  const int64_t step = p.next_panel ? (kVectors * kLanes * int64_t{sizeof(float)} + tiles - 1) / tiles : 0;
+  const char* fetch = reinterpret_cast<const char*>(p.next_panel ? p.next_panel : p.panel);
+  const int64_t short_rows = p.rows / tiles;
+  const int64_t long_tiles = p.rows - short_rows * tiles;
+  for (int64_t tile = 0, row = 0; tile < tiles; ++tile, fetch += step * p.depth * p.pieces) {
+    const int64_t rows = short_rows + (tile < long_tiles);
+    kTiles[rows - 1](p, row, fetch, step);
+    row += rows;
+  }
+}
+
+void MultiplyPanelHere(const PanelProduct& product) { MultiplyTiles<kPanelVectors>(product); }
+
+}  // namespace
+}  // namespace graphopt::onednn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace graphopt::onednn {
+
+HWY_EXPORT(LanesHere);
+HWY_EXPORT(PanelColumnsHere);
+HWY_EXPORT(PackPanelHere);
+HWY_EXPORT(MultiplyPanelHere);
+
+int64_t VectorLanes() { return HWY_DYNAMIC_DISPATCH(LanesHere)(); }
+int64_t PanelColumns() { return HWY_DYNAMIC_DISPATCH(PanelColumnsHere)(); }
+
+void PackPanel(const void* matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
+               float scale, float* panel) {
+  HWY_DYNAMIC_DISPATCH(PackPanelHere)(matrix, row_stride, column_stride, depth, columns, scale, panel);
+}
+
+void MultiplyPanel(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(MultiplyPanelHere)(product); }
+
+}  // namespace graphopt::onednn
+#endif

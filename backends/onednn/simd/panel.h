@@ -1,0 +1,48 @@
+// The product of some rows with one panel of a packed matrix: the inner loop of matrix products, 1x1 and Winograd
+// convolutions and attention.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/onednn/simd/activation.h"
+
+namespace graphopt::onednn {
+
+// The rows that are multiplied at a time; fewer are slower.
+inline constexpr int64_t kPanelRows = 6;
+
+// Floats in a vector of this CPU.
+int64_t VectorLanes();
+// The most columns that a panel has.
+int64_t PanelColumns();
+
+// A panel is a row-major matrix of `depth` rows, each padded with zeros to whole vectors. This copies one out of
+// `matrix`, which need not be aligned even for a float, and scales it. Strides count floats.
+void PackPanel(const void* matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
+               float scale, float* panel);
+
+// result = activation(left * panel + bias + addend).
+struct PanelProduct {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  const float* left;
+  int64_t left_stride;
+  const float* panel;
+  float* result;
+  int64_t result_stride;
+  // Null, or one for each column.
+  const float* bias = nullptr;
+  // Null, or laid out like the result, which it may be.
+  const float* addend = nullptr;
+  Activation activation;
+  // Null, or the panel that comes next, which is fetched into the cache meanwhile.
+  const float* next_panel = nullptr;
+  // A row of `left` may be in several pieces of `depth` floats, this far apart; the panel has rows for all of them.
+  int64_t pieces = 1;
+  int64_t piece_stride = 0;
+};
+
+void MultiplyPanel(const PanelProduct& product);
+
+}  // namespace graphopt::onednn

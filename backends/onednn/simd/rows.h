@@ -1,0 +1,52 @@
+// Vectorized operations on rows of floats. A result may be the very memory of the input.
+#pragma once
+
+#include <cstdint>
+
+namespace graphopt::onednn {
+
+// For each of `rows` adjacent rows of `length`.
+void SoftmaxRows(const float* x, int64_t rows, int64_t length, bool take_log, float* y);
+
+struct Normalization {
+  int64_t length;
+  float epsilon;
+  // False for RMS normalization.
+  bool subtracts_mean;
+  const float* scale;
+  const float* bias;  // May be null.
+};
+void NormalizeRows(const Normalization& normalization, const float* x, int64_t rows, float* y);
+
+// NaN wins.
+enum class Fold : uint8_t { kSum, kMax, kMin };
+
+// y[j] = scale * the fold over i < count of x[i * stride + j], for j < length.
+void FoldColumns(Fold fold, const float* x, int64_t count, int64_t stride, int64_t length, float scale, float* y);
+// y[i] = scale * the fold of row i.
+void FoldRows(Fold fold, const float* x, int64_t rows, int64_t length, float scale, float* y);
+
+// Row i of y is the sum over t < taps of weights[i * taps + t] * row indices[i * taps + t] of x. Null weights are ones.
+struct Blend {
+  int64_t rows;
+  int64_t taps;
+  int64_t length;
+  const int64_t* indices;
+  const float* weights;
+  int64_t result_stride;
+};
+void BlendRows(const Blend& blend, const float* x, float* y);
+
+// y += x.
+void AddRow(const float* x, int64_t length, float* y);
+
+// Makes y minus infinity where `keep` is 0.
+void MaskRow(const uint8_t* keep, int64_t length, float* y);
+
+// Rotates each pair of x[i] and x[pairs + i] by its angle.
+void RotateHalves(const float* x, const float* cosines, const float* sines, int64_t pairs, float* y);
+
+// Copies `count` runs of `bytes`, however short. The strides count bytes.
+void CopyRuns(const char* from, int64_t from_stride, char* to, int64_t to_stride, int64_t bytes, int64_t count);
+
+}  // namespace graphopt::onednn
