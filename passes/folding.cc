@@ -4,6 +4,7 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
+#include "ir/spill.h"
 
 namespace graphopt {
 namespace {
@@ -43,7 +44,13 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node) {
   for (Datum& result : results) {
     auto* tensor = std::get_if<Tensor>(&result);
     if (!tensor) return Unsupported("a result is no tensor");
-    tensors.push_back(std::move(*tensor));
+    const bool is_new = std::ranges::none_of(node.operands(), [&](const Value* operand) {
+      return operand && operand->constant()->identity() == tensor->identity();
+    });
+    tensors.push_back(is_new ? KeepOrSpill(*tensor) : *tensor);
+  }
+  for (const Value* operand : node.operands()) {
+    if (operand) ReleasePages(*operand->constant());
   }
   return tensors;
 }
