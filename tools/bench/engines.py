@@ -2,11 +2,11 @@
 
 import json
 import os
-import shlex
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from tools.bench.process import measure
 
 GRAPH_OPT = "graph-opt"
 
@@ -28,14 +28,6 @@ def take_turn(engine: str, case: Path, threads: int, runs: int) -> Turn:
         command = [sys.executable, "-m", "tools.bench.peer", engine]
     command += [str(case / "model.onnx"), "--input-dir", str(case / "test_data_set_0")]
     command += ["--threads", str(threads), "--runs", str(runs)]
-
-    # A child's peak starts at its parent's, so this process imports no large library.
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
-        raise SystemExit(f"bench: exit status {process.returncode} from {shlex.join(command)}")
-    report = json.loads(output)
-    return Turn(report["median_ms"], report["compile_ms"], (usage.ru_maxrss - report.get("interpreter_kib", 0)) / 1024)
+    usage = measure(command)
+    report = json.loads(usage.output)
+    return Turn(report["median_ms"], report["compile_ms"], usage.peak_mib - report.get("interpreter_kib", 0) / 1024)

@@ -1,6 +1,7 @@
 """Latency, compile time and peak memory of graph-opt beside ONNX Runtime and OpenVINO.
 
 All run in float32 on the same inputs with the same number of threads, taking turns for several rounds.
+With --optimizer or --scale, the optimizer is measured instead.
 """
 
 import argparse
@@ -15,8 +16,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from models.zoo.recipes import RECIPES, TOLERANCE_FILE, case_folder
-from tools.bench import table
+from tools.bench import optimizers, scale, table
 from tools.bench.engines import GRAPH_OPT, Round, take_turn
+from tools.bench.process import CommandError
 
 DEV = Path(__file__).resolve().parents[2] / "dev"
 DEFAULT_MODELS = ("resnet50", "mobilenet_v2", "bert", "matting")
@@ -58,6 +60,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--openvino", action="store_true", help="install OpenVINO; once installed it always takes part")
+    subject = parser.add_mutually_exclusive_group()
+    subject.add_argument("--optimizer", action="store_true", help="nodes, time and memory beside four other optimizers")
+    subject.add_argument("--scale", action="store_true", help="100,000 nodes, and 4 GiB of weights (16 GiB of disk)")
     options = parser.parse_args()
     names = list(RECIPES) if options.all else options.models
     if unknown := [name for name in names if name not in RECIPES]:
@@ -65,8 +70,14 @@ def main() -> None:
     if min(options.threads, options.rounds) < 1:
         parser.error("--threads and --rounds must be at least 1")
 
+    if options.scale:
+        print(f"{processor()}; rounds: {options.rounds}\n")
+        sys.exit(0 if scale.report(options.rounds) else 1)
     zoo = Path(os.environ["GRAPHOPT_ZOO"])
     export_missing(zoo, names)
+    if options.optimizer:
+        print(f"{processor()}; rounds: {options.rounds}; {optimizers.install_peers()}\n")
+        sys.exit(0 if optimizers.report({name: case_folder(zoo, name) for name in names}, options.rounds) else 1)
     peers = find_peers(install_openvino=options.openvino)
     results = {name: race(case_folder(zoo, name), peers, options.threads, options.rounds) for name in names}
 
@@ -76,4 +87,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except CommandError as error:
+        sys.exit(f"bench: {error}")

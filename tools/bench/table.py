@@ -19,11 +19,16 @@ def row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The first column is text and the others are figures."""
+    return "\n".join(map(row, [header, ["---", *["---:"] * (len(header) - 1)], *rows]))
+
+
 def markdown(results: Mapping[str, Sequence[Round]], peers: Sequence[str]) -> str:
     engines = [GRAPH_OPT, *peers]
     header = ["model", *(f"{engine} ms" for engine in engines), *(f"ratio to {peer}" for peer in peers)]
     header += ["compile ms", "peak MiB"]
-    lines = [row(header), row(["---", *["---:"] * (len(header) - 1)])]
+    lines = [grid(header, [])]
 
     def medians(rounds: Sequence[Round], field: str) -> list[str]:
         return [number(statistics.median(getattr(turns[engine], field) for turns in rounds)) for engine in engines]
