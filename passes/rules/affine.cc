@@ -35,6 +35,9 @@ Affine ReadBatchNorm(const Node& node, Builder& b) {
   return {node.operand(0), 1, scale, b.Add(Sub{}, operand(2), b.Add(Mul{}, operand(3), scale))};
 }
 
+// The layout in which the vectors broadcast against x.
+Sizes LayoutForX(const Affine& map) { return BeforeAxes(map.axis ? map.x->type().rank() - 1 - *map.axis : 0); }
+
 absl::Status CheckChannels(const Affine& map, const Node& layer, int64_t axis) {
   if (!map.IsAlong(axis)) return Invalid("the constant is not along the channels of ", layer.Describe());
   return absl::OkStatus();
@@ -81,7 +84,7 @@ absl::StatusOr<Value*> FoldIntoNorm(const Affine& map, const Node& norm, Builder
     ABSL_RETURN_IF_ERROR(CheckChannels(map, norm, 1));
   } else if (map.axis) {
     ABSL_RETURN_IF_ERROR(CheckChannels(map, norm, std::max(*map.axis, layer_norm ? layer_norm->axis : rms_norm->axis)));
-    layout = BeforeAxes(map.x->type().rank() - 1 - *map.axis);
+    layout = LayoutForX(map);
   }
   Values operands(norm.operands().begin(), norm.operands().end());
   operands.resize(std::max<size_t>(operands.size(), 3));
@@ -155,7 +158,17 @@ absl::StatusOr<Value*> FoldIntoBias(const Affine& map, const Node& sum, Builder&
   } else if (IsExtremeAddend(*bias->constant())) {
     return Invalid("the addend of ", sum.Describe(), " is so small or large that its rounding matters");
   }
-  return b.Add(Add{}, y, map.Apply(b, bias, BeforeAxes(map.axis ? map.x->type().rank() - 1 - *map.axis : 0)));
+  return b.Add(Add{}, y, map.Apply(b, bias, LayoutForX(map)));
+}
+
+// (y * factor) * scale is y * (factor * scale).
+absl::StatusOr<Value*> FoldIntoFactor(const Affine& map, const Node& product, Builder& b) {
+  const int index = product.operand(1)->constant() ? 1 : 0;
+  Value* factor = product.operand(index);
+  if (map.shift || !factor->constant() || !IsModerateFactor(*factor->constant()) || EndsFusedSpelling(product)) {
+    return Invalid(product.Describe(), " has no factor that can take it");
+  }
+  return b.Add(Mul{}, product.operand(1 - index), map.Apply(b, factor, LayoutForX(map)));
 }
 
 absl::StatusOr<Value*> Fold(const Affine& map, Builder& b, int distance) {
@@ -177,6 +190,8 @@ absl::StatusOr<Value*> Fold(const Affine& map, Builder& b, int distance) {
   if (node.Is<ops::Conv, ops::ConvTranspose, ops::Gemm>()) return FoldIntoLayer(map, node, b);
   if (node.Is<ops::MatMul>()) return FoldIntoMatMul(map, node, b, distance);
   if (node.Is<Add>()) return FoldIntoBias(map, node, b, distance);
+  // Two factors in a row are for merge-factors, which also looks at the second.
+  if (node.Is<Mul>() && distance > 0) return FoldIntoFactor(map, node, b);
   if (map.x->index() == 0 && node.Is<ops::BatchNormalization, ops::InstanceNormalization, ops::GroupNormalization,
                                      ops::LayerNormalization, ops::RMSNormalization>()) {
     return FoldIntoNorm(map, node, b);

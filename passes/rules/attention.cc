@@ -42,19 +42,18 @@ Pattern Masked(const Pattern& scores) {
 }
 
 // ONNX Runtime takes the lowest float in a mask for minus infinity, and gives zeros for a row of them where Softmax
-// gives an average. The next float masks as well, and means the same to both.
-Value* AboveLowest(Value* value, Builder& b) {
+// gives an average. The next float masks as well, and means the same to both. Looks through `depth` nodes.
+Value* WithoutLowest(Value* mask, Builder& b, int depth = 4) {
   constexpr float kLowest = std::numeric_limits<float>::lowest();
-  if (!value->constant() || value->constant()->UniformValue() != kLowest) return value;
-  return b.Constant(
-      Tensor::Splat(Tensor::Scalar(DType::kFloat32, std::nextafter(kLowest, 0.0F)), value->type().sizes()));
-}
-
-Value* WithoutLowest(Value* mask, Builder& b) {
+  if (const Tensor* constant = mask->constant()) {
+    if (constant->dtype() != DType::kFloat32 || constant->UniformValue() != kLowest) return mask;
+    return b.Constant(Tensor::Splat(Tensor::Scalar(DType::kFloat32, std::nextafter(kLowest, 0.0F)), constant->sizes()));
+  }
   const Node* node = mask->producer();
-  if (!node || !node->Is<Where, Mul>()) return mask;
+  if (depth == 0 || !node || mask->type().dtype != DType::kFloat32 || node->num_results() != 1) return mask;
+  if (!node->Is<Where, Mul>() && !node->op().Has(kReshapes | kMovesFirstOperand)) return mask;
   Values operands;
-  for (Value* operand : node->operands()) operands.push_back(AboveLowest(operand, b));
+  for (Value* operand : node->operands()) operands.push_back(operand ? WithoutLowest(operand, b, depth - 1) : nullptr);
   return std::ranges::equal(operands, node->operands()) ? mask : b.Copy(*node, operands).front();
 }
 
@@ -67,7 +66,7 @@ Value* ExtendMask(Value* mask, const Node& step, const Value* scores, Builder& b
   }
   Values operands;
   for (Value* operand : step.operands()) {
-    operands.push_back(operand != scores ? AboveLowest(operand, b) : (mask ? mask : b.ScalarLike(scores, 0)));
+    operands.push_back(operand != scores ? WithoutLowest(operand, b) : (mask ? mask : b.ScalarLike(scores, 0)));
   }
   return b.Copy(step, operands).front();
 }

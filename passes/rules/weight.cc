@@ -85,9 +85,22 @@ absl::StatusOr<Value*> FoldIntoMatMulInput(const Affine& map, const Node& layer,
   return bias ? b.Add(Add{}, product, bias) : product;
 }
 
+absl::StatusOr<Value*> FoldIntoBatchNormInput(const Affine& map, const Node& norm, Builder& b) {
+  if (!map.IsAlong(1)) return Invalid("the constant is not along the channels");
+  ABSL_ASSIGN_OR_RETURN(const Affine own, ReadAffine(norm, norm.operand(0), b));
+  const auto filled = [&](double value) {
+    return b.Constant(Tensor::Splat(Tensor::Scalar(map.x->type().dtype, value), own.scale->type().sizes()));
+  };
+  // With a mean of 0 and a variance of 1, it only scales and shifts.
+  return b.Add(ops::BatchNormalization{.epsilon = 0}, {map.x, map.WithoutShift().Apply(b, own.scale),
+                                                       own.Apply(b, map.Apply(b, filled(0))), filled(0), filled(1)});
+}
+
 Rule FoldForward(std::string name, std::string description, AffinePattern affine) {
   const Pattern x = Floats(), input = affine(x).UsedOnce(), weights = Const(), bias = Const();
-  const Pattern layer = Op<Conv, ConvTranspose, Gemm, MatMul>(input, weights, Const().OrAbsent());
+  const auto parameter = [] { return Const().OrAbsent(); };
+  const Pattern layer = Op<Conv, ConvTranspose, Gemm, MatMul, ops::BatchNormalization>(input, weights, parameter(),
+                                                                                       parameter(), parameter());
   const Pattern product = Op<MatMul>(input, weights);
   return {std::move(name), std::move(description), OneOf({layer, Op<Add>(product.UsedOnce(), bias)}),
           [=](const Match& m, Builder& b) -> Rewrite {
@@ -98,6 +111,7 @@ Rule FoldForward(std::string name, std::string description, AffinePattern affine
             const absl::StatusOr<Affine> map = ReadAffine(m.node(input), m[x], b);
             if (!map.ok()) return Refuse(map.status().message());
             const Node& node = m.node(m[layer] ? layer : product);
+            if (node.Is<ops::BatchNormalization>()) return OrRefuse(FoldIntoBatchNormInput(*map, node, b));
             if (node.Is<MatMul>()) return OrRefuse(FoldIntoMatMulInput(*map, node, m[bias], b));
             return OrRefuse(node.Is<Gemm>() ? FoldIntoGemmInput(*map, node, b) : FoldIntoConvInput(*map, node, b));
           }};
