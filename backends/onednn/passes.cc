@@ -2,11 +2,12 @@
 
 #include "backends/onednn/elementwise/elementwise.h"
 #include "backends/onednn/selection_rules.h"
+#include "backends/onednn/widen.h"
 #include "lowering/cluster.h"
 
 namespace graphopt::onednn {
 
-Pipeline SymbolicPasses() { return {}; }
+Pipeline SymbolicPasses() { return {{{WidenFloatsPass()}}}; }
 
 Pipeline SelectionPasses() {
   Pass select =

@@ -1,0 +1,142 @@
+// Each node is rebuilt between Casts to float32 and back. A node that reads the result of such a Cast back takes its
+// operand instead, so that only the Casts at the edges stay in use.
+#include "backends/onednn/widen.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "backends/onednn/simd/lanes.h"
+#include "graphopt/ir/builder.h"
+#include "graphopt/ir/ops/cast.h"
+#include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/shape.h"
+
+namespace graphopt::onednn {
+namespace {
+
+constexpr std::string_view kName = "widen-floats";
+
+bool IsNarrow(const Value* value) {
+  return value && (value->type().dtype == DType::kFloat16 || value->type().dtype == DType::kBfloat16);
+}
+
+// Whether the node means the same on wider operands.
+bool CanWiden(const Node& node) {
+  const auto is_tensor = [](const Value* value) { return !value || value->type().is_tensor(); };
+  const auto* cast = node.As<ops::Cast>();
+  return node.num_bodies() == 0 && !node.op().Has(kQuantizes) && !node.Is<ops::CastLike>() &&
+         node.op().name() != "BitCast" && (!cast || cast->to == DType::kFloat32 || cast->to == DType::kFloat64) &&
+         std::ranges::all_of(node.operands(), is_tensor) && std::ranges::all_of(node.results(), is_tensor);
+}
+
+// For each narrow tensor, which is kept so that no other gets its identity, the wide one. Bodies share these.
+using Weights = absl::flat_hash_map<const void*, std::pair<Tensor, Tensor>>;
+
+Tensor Widened(const Tensor& narrow, Weights& weights) {
+  if (narrow.is_splat()) return Tensor::Splat(Tensor::Scalar(DType::kFloat32, narrow.DoubleAt(0)), narrow.sizes());
+  if (narrow.num_elements() == 0) return {DType::kFloat32, narrow.sizes()};
+  const auto [entry, is_new] = weights.try_emplace(narrow.identity());
+  Tensor& wide = entry->second.second;
+  if (is_new) {
+    entry->second = {narrow, Tensor(DType::kFloat32, narrow.sizes())};
+    simd::ReadLanes(narrow.dtype() == DType::kFloat16 ? simd::Element::kFloat16 : simd::Element::kBfloat16,
+                    narrow.data(), narrow.num_elements(), wide.mutable_values<float>().data());
+  }
+  return wide.Reshaped(narrow.sizes());
+}
+
+class Widener {
+ public:
+  Widener(Graph& graph, Weights& weights) : graph_(&graph), weights_(&weights) {}
+
+  bool Run() {
+    bool changed = false;
+    for (Node& node : graph_->nodes()) {
+      for (int i = 0; i < node.num_bodies(); ++i) changed |= Widener(graph_->mutable_body(node, i), *weights_).Run();
+      if (node.num_bodies() > 0) changed |= graph_->PruneCaptures(node);
+      if (std::ranges::any_of(node.operands(), IsNarrow) && CanWiden(node) && Gains(node)) changed |= Widen(node);
+    }
+    for (Node* node = graph_->last(); node;) {
+      Node& current = *std::exchange(node, node->previous());
+      if (current.Is<ops::Cast, ops::Constant>() && !current.is_used()) {
+        graph_->Erase(current);
+        changed = true;
+      }
+    }
+    return changed;
+  }
+
+ private:
+  // An op that computes nothing is not worth a Cast of its own.
+  bool Gains(const Node& node) const {
+    return !node.Is<ops::Cast, ops::Identity, ops::Shape, ops::Size>() || wide_.contains(node.operand(0));
+  }
+
+  Value* AddCast(Value* value, DType to, Node& before) {
+    Value* cast = Builder(*graph_, &before).Add(ops::Cast{to}, value);
+    graph_->SetName(cast, value->name());
+    graph_->mutable_origin(*cast->producer()).rule = kName;
+    return cast;
+  }
+
+  Value* Wide(Value* value, Node& before) {
+    Value*& wide = wide_[value];
+    if (!wide && value->constant()) {
+      wide = Builder(*graph_, &before).Constant(Widened(*value->constant(), *weights_));
+      graph_->SetName(wide, value->name());
+    }
+    if (!wide) wide = AddCast(value, DType::kFloat32, before);
+    return wide;
+  }
+
+  bool Widen(Node& node) {
+    Values operands;
+    for (Value* operand : node.operands()) operands.push_back(IsNarrow(operand) ? Wide(operand, node) : operand);
+    Builder b(*graph_, &node);
+    const bool is_redundant = node.Is<ops::Cast>() && node.result()->type().dtype == DType::kFloat32;
+    const Values results = is_redundant ? operands : b.Copy(node, operands);
+    // An attribute may tie a result to the narrow type.
+    const auto follows = [&](const Value* old) {
+      return results[old->index()]->type().dtype == (IsNarrow(old) ? DType::kFloat32 : old->type().dtype);
+    };
+    if (!b.status().ok() || !std::ranges::all_of(node.results(), follows)) {
+      b.Discard();
+      return false;
+    }
+    for (Value* old : node.results()) {
+      Value* result = results[old->index()];
+      if (!is_redundant) graph_->SetName(result, old->name());
+      if (IsNarrow(old)) {
+        Value* narrow = AddCast(result, old->type().dtype, node);
+        wide_[narrow] = std::exchange(result, narrow);
+      }
+      graph_->ReplaceAllUses(old, result);
+    }
+    graph_->Erase(node);
+    return true;
+  }
+
+  Graph* graph_;
+  Weights* weights_;
+  // For a narrow value, the same in float32.
+  absl::flat_hash_map<const Value*, Value*> wide_;
+};
+
+absl::StatusOr<bool> WidenFloats(Graph& graph, PassManager& /*manager*/) {
+  Weights weights;
+  if (graph.is_body() || !Widener(graph, weights).Run()) return false;
+  // A rebuilt node has new symbols for the sizes that depend on data.
+  ABSL_RETURN_IF_ERROR(graph.ReinferAll().status());
+  return true;
+}
+
+}  // namespace
+
+Pass WidenFloatsPass() {
+  return {.name = std::string(kName),
+          .description = "Computes float16 and bfloat16 ops in float32.",
+          .run = WidenFloats,
+          .is_required = true};
+}
+
+}  // namespace graphopt::onednn
