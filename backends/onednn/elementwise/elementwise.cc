@@ -4,6 +4,7 @@
 
 #include "backends/onednn/elementwise/exact.h"
 #include "backends/onednn/elementwise/formulas.h"
+#include "backends/onednn/elementwise/jit.h"
 #include "backends/onednn/elementwise/portable.h"
 #include "backends/onednn/elementwise/sweep.h"
 #include "backends/onednn/kernels.h"
@@ -51,7 +52,7 @@ bool CanJoinCluster(const Node& node) {
          CountOf(node.result()) > 0;
 }
 
-Kernel ElementwiseKernel(const Node& node, int threads, InstructionSet /*set*/) {
+Kernel ElementwiseKernel(const Node& node, int threads, InstructionSet set) {
   if (!IsProgram(node)) return ExactKernel(node, threads);
   const Program program = ProgramOf(node);
   std::vector<bool> is_read(node.num_operands());
@@ -59,7 +60,10 @@ Kernel ElementwiseKernel(const Node& node, int threads, InstructionSet /*set*/) 
     if (instruction.opcode == Opcode::kInput) is_read[instruction.immediate] = true;
   }
   return SweepKernel(node, {sizeof(float), Reader, Writer, true}, is_read, threads,
-                     [&](const std::vector<bool>& is_uniform) { return PortableComputation(program, is_uniform); });
+                     [&](const std::vector<bool>& is_uniform) {
+                       std::optional<Computation> generated = JitComputation(program, is_uniform, set);
+                       return generated ? *std::move(generated) : PortableComputation(program, is_uniform);
+                     });
 }
 
 Lowerings ElementwiseLowerings() {

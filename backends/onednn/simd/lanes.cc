@@ -18,6 +18,13 @@ namespace {
 using simd::Element;
 using Words = hn::RebindToSigned<Tag>;
 
+// Where the CPU cannot convert float16, Highway's emulation knows neither infinity nor NaN. The compiler's does.
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON_WITHOUT_AES
+using Float16 = hwy::float16_t;
+#else
+using Float16 = _Float16;
+#endif
+
 template <typename T>
 HWY_INLINE auto LoadNarrow(const void* from, int64_t offset, int64_t count) {
   const hn::Rebind<T, Tag> tag;
@@ -40,7 +47,7 @@ void Read(const void* from, int64_t count, float* lanes) {
       const auto is_set = hn::Gt(hn::PromoteTo(Words(), LoadNarrow<uint8_t>(from, offset, size)), hn::Zero(Words()));
       Store(hn::BitCast(Tag(), hn::VecFromMask(Words(), is_set)), lanes + offset, size);
     });
-  } else if constexpr (std::is_integral_v<T>) {
+  } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, _Float16>) {
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) lanes[i] = static_cast<float>(static_cast<const T*>(from)[i]);
   } else {
@@ -66,6 +73,8 @@ void Write(const float* lanes, int64_t count, void* to) {
   } else if constexpr (std::is_integral_v<T>) {
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) static_cast<T*>(to)[i] = Truncate<T>(lanes[i]);
+  } else if constexpr (std::is_same_v<T, _Float16>) {
+    for (int64_t i = 0; i < count; ++i) static_cast<T*>(to)[i] = static_cast<T>(lanes[i]);
   } else {
     ForEachVector(count, [&](int64_t offset, int64_t size)
                              HWY_ATTR { StoreNarrow<T>(Load(lanes + offset, size), to, offset, size); });
@@ -78,8 +87,8 @@ struct Converters {
   static constexpr void (*kReaders[])(const void*, int64_t, float*) = {Read<T>...};
   static constexpr void (*kWriters[])(const float*, int64_t, void*) = {Write<T>...};
 };
-using AllConverters = Converters<bool, hwy::float16_t, hwy::bfloat16_t, int8_t, int16_t, int32_t, int64_t, uint8_t,
-                                 uint16_t, uint32_t, uint64_t>;
+using AllConverters = Converters<bool, Float16, hwy::bfloat16_t, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t,
+                                 uint32_t, uint64_t>;
 
 void ReadLanes(Element element, const void* from, int64_t count, float* lanes) {
   AllConverters::kReaders[static_cast<int>(element)](from, count, lanes);

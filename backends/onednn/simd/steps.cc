@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/onednn/simd/lanes.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/onednn/simd/steps.cc"
 #include "hwy/foreach_target.h"
@@ -29,9 +31,12 @@ struct Source {
 
 HWY_INLINE Vec Truth(hn::Mask<Tag> mask) { return hn::VecFromMask(Tag(), mask); }
 
-template <typename Narrow>
-HWY_INLINE Vec RoundTo(Vec x) {
-  return hn::PromoteTo(Tag(), hn::DemoteTo(hn::Rebind<Narrow, Tag>(), x));
+// Of at most a chunk.
+void RoundTo(simd::Element narrow, Source x, float* result, int64_t count) {
+  uint16_t rounded[simd::kChunk];
+  for (int64_t offset = 0; offset < count; offset += kLanes) Store(x.At(offset), result + offset);
+  simd::WriteLanes(narrow, result, count, rounded);
+  simd::ReadLanes(narrow, rounded, count, result);
 }
 
 HWY_NOINLINE Vec CallForEach(ScalarFunction function, Vec a, Vec b) {
@@ -81,8 +86,6 @@ void RunStep(const Step& step, Source first, Source second, Source third, float*
     GRAPHOPT_STEP(kFloor, hn::Floor(a));
     GRAPHOPT_STEP(kCeil, hn::Ceil(a));
     GRAPHOPT_STEP(kRound, hn::Round(a));
-    GRAPHOPT_STEP(kRoundToFloat16, RoundTo<hwy::float16_t>(a));
-    GRAPHOPT_STEP(kRoundToBfloat16, RoundTo<hwy::bfloat16_t>(a));
     GRAPHOPT_STEP(kLess, Truth(hn::Lt(a, b)));
     GRAPHOPT_STEP(kLessOrEqual, Truth(hn::Le(a, b)));
     GRAPHOPT_STEP(kEqual, Truth(hn::Eq(a, b)));
@@ -104,6 +107,10 @@ void RunStep(const Step& step, Source first, Source second, Source third, float*
     GRAPHOPT_STEP(kCos, Completed(hn::Cos(Tag(), a), a, -kWidestAngle, kWidestAngle, ScalarCos));
     GRAPHOPT_STEP(kCall, CallForEach(step.function, a, b));
 #undef GRAPHOPT_STEP
+    case Opcode::kRoundToFloat16:
+      return RoundTo(simd::Element::kFloat16, first, result, count);
+    case Opcode::kRoundToBfloat16:
+      return RoundTo(simd::Element::kBfloat16, first, result, count);
     case Opcode::kInput:
     case Opcode::kConstant:
       break;
