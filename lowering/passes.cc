@@ -114,11 +114,23 @@ bool IsPlannable(const Node& node) {
 }
 
 Pass SpecializePass() {
+  const std::vector<Pass> known = PassesOf(DefaultPipeline());
+  const absl::StatusOr<Pipeline> selected =
+      SelectPasses(known, {"fold-known-contents", "fold-constants", "inline-constant-if", "remove-identity"});
   Rules rules;
-  const absl::StatusOr<Pipeline> selected = SelectPasses(
-      PassesOf(DefaultPipeline()), {"fold-known-contents", "fold-constants", "inline-constant-if", "remove-identity"});
   for (const Pass& pass : PassesOf(*selected)) rules.insert(rules.end(), pass.rules.begin(), pass.rules.end());
-  return Required(RewritePass("specialize", "Folds what follows from the shapes of the inputs.", std::move(rules)));
+  Pass specialize = RewritePass("specialize", "Folds what follows from the shapes of the inputs.", std::move(rules));
+  specialize.run = [rewrite = specialize.run, fold = std::ranges::find(known, "fold-subgraphs", &Pass::name)->run](
+                       Graph& graph, PassManager& manager) -> absl::StatusOr<bool> {
+    bool changed = false;
+    for (bool folded = true; folded;) {
+      ABSL_ASSIGN_OR_RETURN(const bool rewritten, rewrite(graph, manager));
+      ABSL_ASSIGN_OR_RETURN(folded, fold(graph, manager));
+      changed |= rewritten || folded;
+    }
+    return changed;
+  };
+  return Required(std::move(specialize));
 }
 
 Pass DecomposePass(const Backend& backend) {

@@ -7,5 +7,9 @@ namespace graphopt {
 
 Pass DeadCodePass();
 Pass CsePass();
+Pass FoldSubgraphsPass();
+Pass ShareShapesPass();
+Pass MoveTransposesPass();
+Pass FormSplitsPass();
 
 }  // namespace graphopt

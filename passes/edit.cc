@@ -9,12 +9,10 @@
 #include "graphopt/ir/ops/core.h"
 #include "ir/numeric.h"
 #include "passes/folding.h"
+#include "passes/savings.h"
 
 namespace graphopt {
 namespace {
-
-// About what a node takes in a file, so that this much growth is none.
-constexpr int64_t kFreeGrowth = 128;
 
 bool IsFinite(const Tensor& tensor) {
   if (!IsFloat(tensor.dtype())) return true;
@@ -45,35 +43,6 @@ std::string InheritedName(const Node& node, const Tensor& result) {
   return "";
 }
 
-// The nodes that have no use left once the old values are replaced, users first.
-std::vector<Node*> FindDying(const Edit::Replacements& replacements) {
-  absl::flat_hash_map<const Value*, int> change;
-  for (const auto& [old_value, new_value] : replacements) {
-    change[old_value] -= old_value->num_uses();
-    change[new_value] += old_value->num_uses();
-  }
-  std::vector<Node*> dying;
-  absl::flat_hash_set<const Node*> seen;
-  const auto consider = [&](Node* node) {
-    if (!node || seen.contains(node)) return;
-    for (const Value* result : node->results()) {
-      if (result->num_uses() + change[result] > 0) return;
-    }
-    seen.insert(node);
-    dying.push_back(node);
-  };
-  for (const auto& [old_value, new_value] : replacements) consider(old_value->producer());
-  // The list grows as it is read.
-  for (size_t next = 0; next < dying.size();) {
-    for (const Value* operand : dying[next++]->operands_and_captures()) {
-      if (!operand) continue;
-      --change[operand];
-      consider(operand->producer());
-    }
-  }
-  return dying;
-}
-
 int64_t ConstantBytes(const std::vector<Node*>& nodes) {
   int64_t bytes = 0;
   const auto count = [&](const Node& node) {
@@ -88,14 +57,14 @@ int64_t ConstantBytes(const std::vector<Node*>& nodes) {
 
 // The constants of enclosing graphs that only the dying nodes read.
 int64_t CapturedBytesFreed(const std::vector<Node*>& dying) {
-  int64_t bytes = 0;
+  absl::flat_hash_map<const Value*, int> reads;
   for (const Node* node : dying) {
     for (const Value* operand : node->operands()) {
-      const Value* source = operand;
-      while (source && source->num_uses() == 1 && source->captured()) source = source->captured();
-      if (source != operand && source->num_uses() == 1 && source->constant()) bytes += source->constant()->num_bytes();
+      if (operand && operand->captured() && operand->constant()) ++reads[operand];
     }
   }
+  int64_t bytes = 0;
+  for (const auto& [constant, count] : reads) bytes += GoesAwayWith(*constant, count) ? BytesOf(constant->type()) : 0;
   return bytes;
 }
 

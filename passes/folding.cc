@@ -17,26 +17,45 @@ constexpr int64_t kMaxFactor = 8;
 
 }  // namespace
 
-bool IsFoldable(const Node& node) {
+int64_t DefaultGrowth(const Graph& graph) {
+  constexpr int64_t kAlwaysAllowed = 4096;
+  constexpr int64_t kShare = 25;
+  int64_t bytes = 0;
+  Walk(graph, [&](const Node& node) {
+    if (const auto* constant = node.As<ops::Constant>()) bytes += constant->value.num_bytes();
+  });
+  return kAlwaysAllowed + bytes / kShare;
+}
+
+bool IsOfFoldableKind(const Node& node) {
   // A Loop may run for any length of time, and an If with a constant condition is inlined instead.
   if (node.Is<ops::Constant>() || node.num_bodies() > 0 || node.op().Has(kNondeterministic | kQuantizes)) return false;
   // Without operands, an op is a way to write a constant compactly, such as a sparse one.
   return node.num_operands() > 0 &&
-         std::ranges::all_of(node.operands(), [](const Value* operand) { return !operand || operand->constant(); }) &&
          std::ranges::all_of(node.results(), [](const Value* result) { return result->type().is_tensor(); }) &&
          CanEvaluate(node);
 }
 
+bool IsFoldable(const Node& node) {
+  return std::ranges::all_of(node.operands(), [](const Value* operand) { return !operand || operand->constant(); }) &&
+         IsOfFoldableKind(node);
+}
+
 absl::StatusOr<std::vector<Tensor>> Fold(const Node& node) {
   std::vector<Datum> operands;
+  for (const Value* operand : node.operands()) operands.push_back(operand ? Datum(*operand->constant()) : Datum());
+  return Fold(node, operands);
+}
+
+absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Datum>& operands) {
   int64_t allowance = kFreeBytes;
-  for (const Value* operand : node.operands()) {
-    operands.push_back(operand ? Datum(*operand->constant()) : Datum());
-    if (operand && !operand->constant()->is_splat()) allowance += kMaxFactor * operand->constant()->num_bytes();
+  for (const Datum& operand : operands) {
+    const auto* tensor = std::get_if<Tensor>(&operand);
+    if (tensor && !tensor->is_splat()) allowance += kMaxFactor * tensor->num_bytes();
   }
   for (const Value* result : node.results()) {
     const Type& type = result->type();
-    if (type.is_static()) allowance -= Product(type.dims()).value() * ElementSize(type.dtype);
+    if (type.is_static()) allowance -= BytesOf(type);
     if (allowance < 0) return absl::ResourceExhaustedError(absl::StrCat(type.ToString(), " is too large to fold"));
   }
   ABSL_ASSIGN_OR_RETURN(std::vector<Datum> results, Evaluate(node, operands));
@@ -44,15 +63,31 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node) {
   for (Datum& result : results) {
     auto* tensor = std::get_if<Tensor>(&result);
     if (!tensor) return Unsupported("a result is no tensor");
-    const bool is_new = std::ranges::none_of(node.operands(), [&](const Value* operand) {
-      return operand && operand->constant()->identity() == tensor->identity();
+    const bool is_new = std::ranges::none_of(operands, [&](const Datum& operand) {
+      return std::holds_alternative<Tensor>(operand) && std::get<Tensor>(operand).identity() == tensor->identity();
     });
     tensors.push_back(is_new ? KeepOrSpill(*tensor) : *tensor);
   }
-  for (const Value* operand : node.operands()) {
-    if (operand) ReleasePages(*operand->constant());
+  for (const Datum& operand : operands) {
+    if (const auto* tensor = std::get_if<Tensor>(&operand)) ReleasePages(*tensor);
   }
   return tensors;
+}
+
+int64_t BytesOf(const Type& type) {
+  constexpr int64_t kMoreThanAnyMemory = int64_t{1} << 40U;
+  return std::min(Product(type.dims()).value(), kMoreThanAnyMemory) * ElementSize(type.dtype);
+}
+
+bool GoesAwayWith(const Value& constant, int64_t uses) {
+  if (constant.num_uses() > uses) return false;
+  if (!constant.captured()) return true;
+  // The other branch of an If may read it too.
+  const Node& parent = *constant.graph().parent();
+  const size_t from_the_end = constant.graph().inputs().size() - constant.index();
+  int readers = 0;
+  for (int i = 0; i < parent.num_bodies(); ++i) readers += parent.body(i).inputs().last(from_the_end)[0]->num_uses();
+  return readers <= uses && GoesAwayWith(*constant.captured(), 1);
 }
 
 }  // namespace graphopt

@@ -1,4 +1,4 @@
-// Computes nodes at compile time.
+// Computes nodes at compile time, and says what that does to the size of the constants.
 #pragma once
 
 #include <vector>
@@ -7,10 +7,26 @@
 
 namespace graphopt {
 
-// Whether the node has only constant operands, and is of a kind that is folded.
+// About what a node takes in a file, so that this much growth is none.
+inline constexpr int64_t kFreeGrowth = 128;
+
+// The bytes that rewrites may add to the constants of `graph`, unless the options give a limit.
+int64_t DefaultGrowth(const Graph& graph);
+
+// Whether the node is of a kind that is folded, once its operands are constants.
+bool IsOfFoldableKind(const Node& node);
+// Whether they are, too.
 bool IsFoldable(const Node& node);
 
 // The results of a foldable node. Fails if they are too large to hold, or if the node would fail at run time.
 absl::StatusOr<std::vector<Tensor>> Fold(const Node& node);
+// The same on these operands.
+absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Datum>& operands);
+
+// Of a static type. Small enough to be summed.
+int64_t BytesOf(const Type& type);
+
+// Whether a constant goes away with `uses` of its uses, also from the graph that it is captured from.
+bool GoesAwayWith(const Value& constant, int64_t uses);
 
 }  // namespace graphopt

@@ -1,24 +1,14 @@
 #include <algorithm>
 
-#include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/verifier.h"
 #include "graphopt/passes/pass.h"
+#include "passes/folding.h"
 
 namespace graphopt {
 namespace {
 
 // Real models settle in a few rounds.
 constexpr int kMaxRounds = 64;
-
-int64_t DefaultGrowth(const Graph& graph) {
-  constexpr int64_t kAlwaysAllowed = 4096;
-  constexpr int64_t kShare = 25;
-  int64_t bytes = 0;
-  Walk(graph, [&](const Node& node) {
-    if (const auto* constant = node.As<ops::Constant>()) bytes += constant->value.num_bytes();
-  });
-  return kAlwaysAllowed + bytes / kShare;
-}
 
 class VerifyingObserver final : public PassObserver {
  public:

@@ -20,8 +20,8 @@ Rules Join(std::initializer_list<Rules> topics) {
 
 }  // namespace
 
-// Every rewrite in the repeating phase lowers the number of nodes that compute at run time, or keeps it and brings a
-// node into its one normal form.
+// Every rewrite lowers the number of nodes that compute at run time, or keeps it and either moves fewer elements or
+// brings a node into its one normal form.
 Pipeline DefaultPipeline() {
   const Pass simplify = RewritePass("simplify", "Folds constants and shapes, and removes what does nothing.",
                                     Join({
@@ -31,8 +31,16 @@ Pipeline DefaultPipeline() {
                                         ArithmeticRules(),
                                         ElementRules(),
                                         PadRules(),
-                                        AxisRules(),
+                                        SequenceRules(),
+                                        SlicingRules(),
+                                        BroadcastRules(),
                                     }));
+  // After simplify, whose pad fusion wants its reshapes as the exporter wrote them.
+  const Pass reshape = RewritePass("reshape", "Brings transposes and reshapes into their shortest form.",
+                                   Join({
+                                       AxisRules(),
+                                       ReshapeRules(),
+                                   }));
   const Pass recognize = RewritePass("recognize", "Replaces the nodes that spell out a function with its op.",
                                      Join({
                                          NormalizationRules(),
@@ -47,16 +55,14 @@ Pipeline DefaultPipeline() {
                                             LinearRules(),
                                             WindowRules(),
                                         }));
-  return {{.passes =
-               {
-                   DeadCodePass(),
-                   simplify,
-                   CsePass(),
-                   recognize,
-                   fold_weights,
-                   FoldPartScalesPass(),
-               },
-           .repeats = true}};
+  const std::vector<Pass> local = {
+      DeadCodePass(), simplify,  CsePass(),    FoldSubgraphsPass(),  ShareShapesPass(),
+      reshape,        recognize, fold_weights, FoldPartScalesPass(),
+  };
+  // These two would change the forms that recognition looks for, so they wait until it has settled.
+  std::vector<Pass> all = {MoveTransposesPass(), FormSplitsPass()};
+  all.insert(all.end(), local.begin(), local.end());
+  return {{.passes = local, .repeats = true}, {.passes = all, .repeats = true}};
 }
 
 absl::Status Optimize(Model& model, PassOptions options) {

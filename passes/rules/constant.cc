@@ -1,6 +1,7 @@
-// Rules that replace a node with the constant that it gives.
+// Rules that do at compile time what does not depend on the inputs.
 #include <algorithm>
 
+#include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/rule.h"
 #include "passes/folding.h"
@@ -11,12 +12,28 @@ namespace {
 // Removing it does the same without a copy.
 bool IsIdentity(const Value& value) { return value.ProducedBy<ops::Identity>() != nullptr; }
 
+// Of the constants, as far as the types of a foldable node tell.
+int64_t GrowthOf(const Node& node) {
+  int64_t bytes = 0;
+  for (const Value* result : node.results()) {
+    if (result->num_uses() > 0 && result->type().is_static()) bytes += BytesOf(result->type());
+  }
+  for (const Value* operand : node.operands()) {
+    if (operand && GoesAwayWith(*operand, 1)) bytes -= BytesOf(operand->type());
+  }
+  return bytes;
+}
+
+// A node that makes the constants larger is left to the pass fold-subgraphs, which sees what becomes of its result.
 Rule FoldConstants() {
   const Pattern node =
       Any().Where([](const Value& value) { return IsFoldable(*value.producer()) && !IsIdentity(value); },
                   "have only constant operands");
   return {"fold-constants", "A node whose operands are all constants is a constant.", node,
           [](const Match& m, Builder& b) -> Rewrite {
+            if (const int64_t growth = GrowthOf(m.root()); growth > kFreeGrowth) {
+              return Refuse("the constants would grow by ", growth, " bytes");
+            }
             const absl::StatusOr<std::vector<Tensor>> tensors = Fold(m.root());
             if (!tensors.ok()) return Refuse(tensors.status().message());
             Values results;
@@ -38,8 +55,18 @@ Rule FoldKnownContents() {
           }};
 }
 
+Rule FixCastType() {
+  const Pattern x = Any(), like = Any().Where([](const Value& value) { return value.type().is_tensor(); },
+                                              "have a known element type");
+  const Pattern cast = Op<ops::CastLike>(x, like);
+  return {"fix-cast-type", "CastLike is a Cast once the type is known.", cast,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            return b.Add(m.attrs<ops::CastLike>(cast).To(m.type(like).dtype), m[x]);
+          }};
+}
+
 }  // namespace
 
-Rules ConstantRules() { return {FoldKnownContents(), FoldConstants()}; }
+Rules ConstantRules() { return {FoldKnownContents(), FoldConstants(), FixCastType()}; }
 
 }  // namespace graphopt

@@ -57,28 +57,6 @@ Rule FoldTransposeIntoGemm() {
           }};
 }
 
-Rule UnwrapProduct() {
-  const Pattern x = Any().Ranked(), rows = Op<ops::Reshape, ops::Flatten>(x).Ranked(), right = Matrix();
-  const Pattern bias = Any().Ranked(), product = Op<MatMul, Gemm>(rows, right, bias.OrAbsent()).UsedOnce();
-  const Pattern root = Op<ops::Reshape>(product).Ranked();
-  return {"unwrap-product", "MatMul has no need of Reshapes that merge the leading axes and split them again.", root,
-          [=](const Match& m, Builder& b) -> Rewrite {
-            const Gemm gemm = AsGemm(m.node(product));
-            if (gemm.alpha != 1 || gemm.beta != 1 || gemm.trans_a || (gemm.trans_b && !m[right]->constant())) {
-              return Refuse("the Gemm scales or transposes");
-            }
-            Dims dims = m.type(x).dims();
-            if (dims.empty() || m.type(rows).rank() != 2 || dims.back() != m.type(rows).dim(1)) {
-              return Refuse("the first Reshape does not keep the last axis");
-            }
-            dims.back() = m.type(product).dim(1);
-            if (dims != m.type(root).dims()) return Refuse("the second Reshape does not restore the leading axes");
-            if (m[bias] && m.type(bias).rank() > 1) return Refuse("the addend is a matrix");
-            Value* result = b.Add(MatMul{}, m[x], gemm.trans_b ? b.Add(Transpose{{1, 0}}, m[right]) : m[right]);
-            return m[bias] ? b.Add(Add{}, result, m[bias]) : result;
-          }};
-}
-
 Rule MergeProductScales() {
   const auto scalar = [] {
     return Uniform().Where([](const Value& value) { return value.constant()->num_elements() == 1; }, "be one element");
@@ -100,6 +78,6 @@ Rule MergeProductScales() {
 
 }  // namespace
 
-Rules LinearRules() { return {FoldAddIntoGemm(), FoldTransposeIntoGemm(), UnwrapProduct(), MergeProductScales()}; }
+Rules LinearRules() { return {FoldAddIntoGemm(), FoldTransposeIntoGemm(), MergeProductScales()}; }
 
 }  // namespace graphopt

@@ -1,0 +1,62 @@
+#include "passes/reshaping.h"
+
+#include <algorithm>
+
+#include "graphopt/ir/ops/shape.h"
+#include "ir/ops/axes.h"
+#include "passes/axis_map.h"
+
+namespace graphopt {
+
+Dims NonZeroDims(const Node& node) {
+  if (!node.Is<ops::Reshape>() || !node.result()->type().is_ranked()) return {};
+  const Dims target = node.operand(1)->type().contents.value_or(Dims{});
+  const auto wildcard = std::ranges::find(target, Dim(-1));
+  if (wildcard == target.end()) return {};
+  Dims dims = node.result()->type().dims();
+  dims.erase(dims.begin() + (wildcard - target.begin()));
+  return dims;
+}
+
+std::optional<Sizes> ConstantTarget(const Dims& from, const Dims& to, const Dims& non_zero) {
+  Sizes target;
+  bool copies_zero = false;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    const Dim& dim = to[axis];
+    if (dim.is_static() && dim.value() > 0) {
+      target.push_back(dim.value());
+    } else if (axis < from.size() && from[axis] == dim) {
+      target.push_back(0);
+      copies_zero |= dim.AtLeast(1) != Answer::kYes && std::ranges::count(non_zero, dim) == 0;
+    } else {
+      target.push_back(-1);
+    }
+  }
+  return std::ranges::count(target, -1) <= (copies_zero ? 0 : 1) ? std::optional(target) : std::nullopt;
+}
+
+Value* BuildReshape(Builder& b, Value* x, const Dims& to, const Dims& non_zero) {
+  if (!x || !x->type().is_ranked()) return nullptr;
+  const Dims& from = x->type().dims();
+  if (from == to) return x;
+  if (const std::optional<AxisMap> map = AxisMapBetween(from, to)) {
+    Sizes inserted = AllAxes(std::ssize(to));
+    Sizes removed = AllAxes(std::ssize(from));
+    std::erase_if(inserted, [&](int64_t axis) { return (*map)[axis] != kNewAxis; });
+    std::erase_if(removed, [&](int64_t axis) { return Contains(*map, axis); });
+    if (removed.empty()) return b.Add(ops::Unsqueeze{}, x, b.Ints(inserted));
+    if (inserted.empty()) return b.Add(ops::Squeeze{}, x, b.Ints(removed));
+  }
+  if (const std::optional<Sizes> target = ConstantTarget(from, to, non_zero)) {
+    return b.Add(ops::Reshape{}, x, b.Ints(*target));
+  }
+  const std::optional<Sizes> sizes = ToSizes(to);
+  return sizes ? b.Add(ops::Reshape{.allowzero = true}, x, b.Ints(*sizes)) : nullptr;
+}
+
+std::optional<Dim> DivideExactly(const Dim& whole, const Dim& part) {
+  const Dim quotient = Dim::FloorDiv(whole, part);
+  return quotient * part == whole ? std::optional(quotient) : std::nullopt;
+}
+
+}  // namespace graphopt

@@ -1,0 +1,75 @@
+#include "passes/savings.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/shape.h"
+
+namespace graphopt {
+namespace {
+
+// Any size above 1 would do, as long as it is always the same.
+constexpr double kTypicalSize = 64;
+
+void Count(const Node& node, int sign, Savings& savings) {
+  if (node.Is<ops::Constant>()) return;
+  savings.nodes += sign;
+  if (!node.Is<ops::Transpose>()) return;
+  savings.transposes += sign;
+  double elements = sign;
+  for (const Dim& dim : node.result()->type().shape.value_or(Dims{})) {
+    elements *= dim.is_static() ? static_cast<double>(dim.value()) : kTypicalSize;
+  }
+  savings.transposed_elements += elements;
+}
+
+}  // namespace
+
+std::vector<Node*> FindDying(const Edit::Replacements& replacements) {
+  absl::flat_hash_map<const Value*, int> change;
+  for (const auto& [old_value, new_value] : replacements) {
+    change[old_value] -= old_value->num_uses();
+    change[new_value] += old_value->num_uses();
+  }
+  std::vector<Node*> dying;
+  absl::flat_hash_set<const Node*> seen;
+  const auto consider = [&](Node* node) {
+    if (!node || seen.contains(node)) return;
+    for (const Value* result : node->results()) {
+      if (result->num_uses() + change[result] > 0) return;
+    }
+    seen.insert(node);
+    dying.push_back(node);
+  };
+  for (const auto& [old_value, new_value] : replacements) consider(old_value->producer());
+  // The list grows as it is read.
+  for (size_t next = 0; next < dying.size();) {
+    for (const Value* operand : dying[next++]->operands_and_captures()) {
+      if (!operand) continue;
+      --change[operand];
+      consider(operand->producer());
+    }
+  }
+  return dying;
+}
+
+Savings SavingsOf(const Builder& builder, const Edit::Replacements& replacements) {
+  Savings savings;
+  for (const Node* node : FindDying(replacements)) Count(*node, 1, savings);
+  absl::flat_hash_set<const Node*> folding;
+  for (const Node* node : builder.added()) {
+    const auto is_constant = [&](const Value* value) {
+      return !value || value->constant() || folding.contains(value->producer());
+    };
+    if (std::ranges::all_of(node->operands(), is_constant)) {
+      folding.insert(node);
+    } else {
+      Count(*node, -1, savings);
+    }
+  }
+  return savings;
+}
+
+}  // namespace graphopt
