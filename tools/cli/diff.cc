@@ -81,7 +81,9 @@ absl::Status DiffCommand(const CommandLine& line, Workspace& workspace) {
 
   Verification verification;
   if (!skips_outputs) {
-    ABSL_ASSIGN_OR_RETURN(verification, CompareOutputs(*first, *second, inputs));
+    absl::StatusOr<Verification> result = CompareOutputs(*first, *second, inputs);
+    if (!result.ok()) return WithContext(Quoted(paths[0]) + " and " + Quoted(paths[1]), result.status());
+    verification = *std::move(result);
   }
   if (workspace.json) {
     Json::Array items;

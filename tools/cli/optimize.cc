@@ -103,7 +103,9 @@ absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
 
   Verification verification;
   if (options.verify) {
-    ABSL_ASSIGN_OR_RETURN(verification, CompareModels(original, *model, options.inputs));
+    absl::StatusOr<Verification> result = CompareModels(original, *model, options.inputs);
+    if (!result.ok()) return WithContext("cannot verify " + Quoted(options.input), result.status());
+    verification = *std::move(result);
   }
   const bool writes = verification.mismatch.empty() && !options.output.empty();
   if (writes) {

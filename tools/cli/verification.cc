@@ -33,7 +33,7 @@ absl::StatusOr<std::vector<Baseline>> RecordBaselines(const Model& model, const 
   ABSL_RETURN_IF_ERROR(WithInputs(model, options, kSets, [&](const Inputs& inputs) {
     absl::StatusOr<Baseline> baseline = Baseline::Record(model, inputs);
     if (baseline.ok()) baselines.push_back(*std::move(baseline));
-    return WithContext("cannot run the original model", baseline.status());
+    return baseline.status();
   }));
   return baselines;
 }
@@ -48,7 +48,7 @@ absl::StatusOr<Verification> CompareModels(const Model& original, const Model& c
     const absl::StatusOr<std::vector<Comparison>> comparisons = baseline.Check(changed);
     if (!comparisons.ok()) {
       if (!absl::IsInvalidArgument(comparisons.status())) return comparisons.status();
-      verification.mismatch = absl::StrCat("only the original model runs: ", comparisons.status().message());
+      verification.mismatch = absl::StrCat("the model no longer runs: ", comparisons.status().message());
       verification.outputs.clear();
       break;
     }

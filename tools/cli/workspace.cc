@@ -251,13 +251,13 @@ void Workspace::PrintObservations() const {
     table.Print();
   }
   for (const std::string& name : debug_options.explain) {
-    const auto applied = statistics_.rewrites().find(name);
+    const int64_t count = statistics_.rewrites().contains(name) ? statistics_.rewrites().at(name) : 0;
     std::string lines;
     for (const auto& [rule, node, reason] : explanations_->misses()) {
       if (rule == name) absl::StrAppend(&lines, "\n  ", node, ": ", Printable(reason));
     }
-    Print(absl::StrCat("\n", name, " applied at ", applied == statistics_.rewrites().end() ? 0 : applied->second,
-                       " nodes", lines.empty() ? ", and was tried at no other." : ", and not at:", lines));
+    Print(absl::StrCat("\n", name, " applied at ", count, count == 1 ? " node" : " nodes",
+                       lines.empty() ? ", and missed none." : ", and not at:", lines));
   }
 }
 
