@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graphopt/ir/onnx.h"
+#include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
 #include "ir/onnx/protos.h"
 #include "onnx/defs/schema.h"
@@ -54,6 +55,12 @@ absl::Status ConformCounts(const onnx::OpSchema& schema, const VersionedNode& no
   }
   if (node.num_results > schema.max_output()) return Unsupported("it cannot have ", node.num_results, " results");
   return absl::OkStatus();
+}
+
+bool HaveOneShape(absl::Span<Value* const> first, absl::Span<Value* const> second) {
+  return std::ranges::equal(first, second, [](const Value* a, const Value* b) {
+    return !Contradict({a->type().dtype, a->type().shape}, {b->type().dtype, b->type().shape});
+  });
 }
 
 }  // namespace
@@ -140,6 +147,9 @@ bool IsOptionalResult(const Operator& op, int index) {
 
 absl::Status CheckExportable(const Node& node, int opset) {
   if (node.Is<ops::Constant>()) return absl::OkStatus();
+  if (opset < 11 && node.Is<ops::If>() && !HaveOneShape(node.body(0).outputs(), node.body(1).outputs())) {
+    return Unsupported("its branches must give the same shapes before opset 11");
+  }
   ABSL_ASSIGN_OR_RETURN(const VersionedNode spelled, SpellForOpset(node, opset));
   const onnx::OpSchema* schema = spelled.domain.empty() ? FindSchema("", spelled.op, opset) : nullptr;
   if (!schema) return absl::OkStatus();

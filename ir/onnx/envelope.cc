@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/numbers.h"
 #include "ir/onnx/protos.h"
 
 namespace graphopt {
@@ -59,7 +60,18 @@ void RequireOpset(onnx::ModelProto& proto, const std::string& domain, int versio
   opset.set_version(version);
 }
 
-absl::Status OpenEnvelope(const Model& model, onnx::ModelProto& proto) {
+// The size travels as the name of the only value_info.
+std::string SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes) {
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  graph.clear_node();
+  graph.clear_initializer();
+  graph.clear_sparse_initializer();
+  graph.clear_value_info();
+  graph.add_value_info()->set_name(absl::StrCat(source_bytes));
+  return proto.SerializeAsString();
+}
+
+absl::StatusOr<std::optional<int64_t>> OpenEnvelope(const Model& model, onnx::ModelProto& proto) {
   if (!proto.ParseFromString(model.envelope)) return Invalid("the model's envelope is damaged");
   if (model.envelope.empty()) {
     proto.set_producer_name("graph-opt");
@@ -96,7 +108,10 @@ absl::Status OpenEnvelope(const Model& model, onnx::ModelProto& proto) {
     info.set_name(name);
     UpdateOutput(model.graph->outputs()[i]->type(), inputs_changed, *info.mutable_type());
   }
-  return absl::OkStatus();
+  int64_t source_bytes = 0;
+  const bool has_source = !graph.value_info().empty() && absl::SimpleAtoi(graph.value_info(0).name(), &source_bytes);
+  graph.clear_value_info();
+  return has_source ? std::optional(source_bytes) : std::nullopt;
 }
 
 }  // namespace graphopt

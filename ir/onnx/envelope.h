@@ -6,8 +6,13 @@
 
 namespace graphopt {
 
-// Starts `proto` from the model's envelope, with the inputs and outputs that its graph has now.
-absl::Status OpenEnvelope(const Model& model, onnx::ModelProto& proto);
+// Takes the nodes and weights out of `proto` and serializes the rest. `source_bytes` is the size that it had without
+// the elements of its large tensors.
+std::string SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes);
+
+// Starts `proto` from the model's envelope, with the inputs and outputs that its graph has now. Returns the
+// `source_bytes` that it was sealed with; nothing for a model that came from no file.
+absl::StatusOr<std::optional<int64_t>> OpenEnvelope(const Model& model, onnx::ModelProto& proto);
 
 // Imports `domain` at `version`, unless the model imports it already.
 void RequireOpset(onnx::ModelProto& proto, const std::string& domain, int version);

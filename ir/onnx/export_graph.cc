@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/pooling.h"
 #include "ir/onnx/conformance.h"
 #include "ir/onnx/envelope.h"
 #include "ir/onnx/wire.h"
@@ -27,12 +28,27 @@ class NameTable {
   absl::flat_hash_map<std::string, int> taken_;
 };
 
+// Before opset 22, ONNX's inference counts a last window that starts past the image, which no runtime computes. Its
+// checker would then reject the true sizes of everything after the node.
+bool MisleadsChecker(const Node& node, int opset) {
+  const auto overhangs = [](const auto* pool) {
+    if (!pool || !pool->ceil_mode) return false;
+    const ops::Windowing& window = pool->window;
+    for (int axis = 0; axis < window.rank() && std::ssize(window.pads) == int64_t{2} * window.rank(); ++axis) {
+      if (window.pads[window.rank() + axis] + window.strides[axis] > window.extent(axis)) return true;
+    }
+    return false;
+  };
+  return opset < 22 && node.Is<ops::MaxPool, ops::AveragePool>() && node.result()->type().is_ranked() &&
+         (overhangs(node.As<ops::MaxPool>()) || overhangs(node.As<ops::AveragePool>()));
+}
+
 class Exporter {
  public:
   Exporter(const Model& model, Strictness strictness) : model_(&model), strictness_(strictness) {}
 
   absl::StatusOr<ExportedModel> Run() && {
-    ABSL_RETURN_IF_ERROR(OpenEnvelope(*model_, *exported_.proto));
+    ABSL_ASSIGN_OR_RETURN(const std::optional<int64_t> source_bytes, OpenEnvelope(*model_, *exported_.proto));
     const Graph& graph = *model_->graph;
     onnx::GraphProto& proto = *exported_.proto->mutable_graph();
     protos_[&graph] = &proto;
@@ -52,10 +68,29 @@ class Exporter {
       const std::string& name = graph.output_names()[i];
       if (written.insert(name).second && source != name) AddIdentity(proto, source, name);
     }
+    if (source_bytes && Outgrows(*source_bytes)) DropInferredTypes();
     return std::move(exported_);
   }
 
  private:
+  // Inferred types are a courtesy to viewers, and may take more room than the nodes of a model with few weights.
+  bool Outgrows(int64_t source_bytes) const {
+    constexpr int64_t kAlwaysAllowed = 8192;
+    constexpr int64_t kShareOfWeights = 100;
+    int64_t allowed = source_bytes + kAlwaysAllowed;
+    for (const ExportedModel::Weight& weight : exported_.weights)
+      allowed += weight.tensor.num_bytes() / kShareOfWeights;
+    return static_cast<int64_t>(exported_.proto->ByteSizeLong()) > allowed;
+  }
+
+  void DropInferredTypes() {
+    for (const auto& [graph, proto] : protos_) {
+      auto& infos = *proto->mutable_value_info();
+      const auto is_inferred = [&](const onnx::ValueInfoProto& info) { return !only_declared_.contains(info.name()); };
+      infos.erase(std::remove_if(infos.begin(), infos.end(), is_inferred), infos.end());
+    }
+  }
+
   bool ListsInitializersAsInputs() const { return exported_.proto->ir_version() < 4; }
 
   static bool IsLarge(const Tensor& tensor) {
@@ -118,6 +153,7 @@ class Exporter {
   absl::Status ExportNodes(const Graph& graph, onnx::GraphProto& proto) {
     for (const Node& node : graph.nodes()) {
       if (node.Is<ops::Constant>()) continue;
+      declares_sizes_ &= !MisleadsChecker(node, model_->opset);
       absl::StatusOr<VersionedNode> spelled = SpellForOpset(node, model_->opset);
       if (!spelled.ok() && strictness_ == Strictness::kLenient) spelled = VersionedNode::Of(node);
       if (!spelled.ok()) {
@@ -160,10 +196,12 @@ class Exporter {
   void DeclareIntermediate(const Value* value, onnx::GraphProto& graph) {
     if (std::ranges::any_of(value->uses(), [](const Use& use) { return use.user().is_return(); })) return;
     Type type = value->type();
+    if (type.shape && !declares_sizes_) std::ranges::fill(*type.shape, Dim::Unknown());
     // For an op that nobody can infer, what the file said is all that the next tool has.
     const auto* opaque = value->ProducedBy<ops::Opaque>();
     if (opaque && value->index() < std::ssize(opaque->declared_results) && !FindSchema(value->producer()->op())) {
       type = opaque->declared_results[value->index()];
+      only_declared_.insert(names_.at(value));
     }
     if (type.dtype != DType::kUndefined) Declare(names_.at(value), type, *graph.add_value_info());
   }
@@ -205,11 +243,14 @@ class Exporter {
 
   const Model* model_;
   Strictness strictness_;
+  bool declares_sizes_ = true;
   ExportedModel exported_;
   NameTable value_names_;
   NameTable node_names_;
   absl::flat_hash_map<const Value*, std::string> names_;
   absl::flat_hash_set<const Value*> written_constants_;
+  // The values whose types no tool can infer.
+  absl::flat_hash_set<std::string> only_declared_;
   absl::flat_hash_map<std::pair<const void*, Sizes>, std::string> large_names_;
   absl::flat_hash_map<const Graph*, onnx::GraphProto*> protos_;
 };

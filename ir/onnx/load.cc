@@ -4,6 +4,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "graphopt/ir/onnx.h"
+#include "ir/onnx/envelope.h"
 #include "ir/onnx/import_graph.h"
 #include "ir/onnx/local_functions.h"
 #include "ir/onnx/wire.h"
@@ -34,14 +35,10 @@ absl::StatusOr<Model> Import(onnx::ModelProto& proto, ExternalData& external, co
   if (!proto.training_info().empty()) {
     return Unsupported("it has training_info, which refers to the graph by name; export it for inference");
   }
+  const auto source_bytes = static_cast<int64_t>(proto.ByteSizeLong());
   if (!proto.functions().empty()) InlineLocalFunctions(proto);
   ABSL_ASSIGN_OR_RETURN(Model model, ImportModel(proto, external, ops));
-  onnx::GraphProto& graph = *proto.mutable_graph();
-  graph.clear_node();
-  graph.clear_initializer();
-  graph.clear_sparse_initializer();
-  graph.clear_value_info();
-  model.envelope = proto.SerializeAsString();
+  model.envelope = SealEnvelope(proto, source_bytes);
   return model;
 }
 

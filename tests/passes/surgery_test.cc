@@ -198,6 +198,14 @@ TEST_CASE("one refusal names every node that an opset cannot express", "[surgery
   CheckFails(SetOpset(model, 99), "there is no opset 99");
 }
 
+TEST_CASE("branches of different shapes need opset 11", "[surgery]") {
+  Model model = Parse(R"(g (bool c, float[2] x, float[3] z) => (float[?] y) {
+    y = If(c) <then_branch = t () => (float[2] a) { a = Neg(x) }, else_branch = e () => (float[3] b) { b = Neg(z) }>
+  })");
+  RequireOk(SetOpset(model, 11));
+  CheckFails(SetOpset(model, 10), "its branches must give the same shapes");
+}
+
 // Each op with the element type of its first result.
 std::string OpsAndTypes(const Graph& graph) {
   std::vector<std::string> parts;

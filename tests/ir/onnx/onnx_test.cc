@@ -189,6 +189,25 @@ TEST_CASE("unknown ops and metadata come back as they were", "[onnx]") {
   CHECK(Export(model).SerializeAsString() == proto.SerializeAsString());
 }
 
+TEST_CASE("inferred types are written unless they make the file grow", "[onnx]") {
+  for (const auto& [length, declared] : {std::pair{10, 10}, std::pair{1000, 1}}) {
+    std::string text = "g (float[batch,3] x) => (float[batch,3] y) <float[batch,3] v0> { v0 = test.Foo(x) ";
+    for (int i = 1; i < length; ++i) absl::StrAppend(&text, "v", i, " = Neg(v", i - 1, ") ");
+    const Model model = Parse(absl::StrCat(text, "y = Neg(v", length - 1, ") }"));
+    CHECK(Export(model).graph().value_info_size() == declared);
+  }
+}
+
+TEST_CASE("true sizes are not declared where ONNX's checker would infer others", "[onnx]") {
+  const Model model = Parse(R"(g (float[1,1,2] x) => (float[?,?,?] y) {
+    pooled = MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)
+    y = Neg(pooled)
+  })",
+                            18);
+  CHECK(model.graph->outputs()[0]->type().ToString() == "float[1,1,1]");
+  CHECK_FALSE(Export(model).graph().value_info(0).type().tensor_type().shape().dim(2).has_dim_value());
+}
+
 TEST_CASE("outputs keep their names when they are inputs, constants or each other", "[onnx]") {
   const Model model =
       Parse(R"(g (float[1] x) => (float[1] x, float[1] w, float[1] a, float[1] b, float[1] c, float[1] a)
