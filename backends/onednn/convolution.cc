@@ -19,6 +19,7 @@ NodeLayouts ConvLayouts(const Node& node) {
   NodeLayouts layouts = ChannelsLastLayouts(node);
   layouts.operands.resize(kResidual);
   layouts.operands.push_back(layouts.results[0]);
+  if (node.As<FusedConv>()->algorithm == FusedConv::Algorithm::kNarrow) layouts.operands[kWeights] = layouts.results[0];
   return layouts;
 }
 
@@ -59,6 +60,8 @@ absl::StatusOr<Kernel> CompileConv(const Node& node, const Target& target) {
       return CompileWinograd(node, target);
     case FusedConv::Algorithm::kPanels:
       return CompilePanelConv(node, target);
+    case FusedConv::Algorithm::kNarrow:
+      return CompileNarrowConv(node, target);
     default:
       return CompilePrimitive(node, target);
   }

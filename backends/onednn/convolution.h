@@ -9,6 +9,10 @@ namespace graphopt::onednn {
 absl::Status SuitsWinograd(const Node& node);
 Kernel CompileWinograd(const Node& node, const Target& target);
 
+// It wants its weights with channels last too.
+absl::Status SuitsNarrowConv(const Node& node);
+Kernel CompileNarrowConv(const Node& node, const Target& target);
+
 absl::Status SuitsPanels(const Node& node);
 Kernel CompilePanelConv(const Node& node, const Target& target);
 

@@ -64,7 +64,7 @@ std::optional<Activation> AsClip(const Node& node) {
 void FusedConv::Fields(FieldVisitor& f) {
   conv.Fields(f);
   VisitActivation(f, activation);
-  f.Enum("algorithm", algorithm, {"primitive", "winograd", "panels", "depthwise"});
+  f.Enum("algorithm", algorithm, {"primitive", "winograd", "panels", "narrow"});
 }
 
 absl::StatusOr<Values> FusedConv::Decompose(const Node& node, Builder& b) const {

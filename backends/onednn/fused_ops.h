@@ -15,7 +15,7 @@ enum FusedOperand : uint8_t { kInput, kWeights, kBias, kResidual };
 
 struct FusedConv {
   static constexpr OpInfo kInfo{"FusedConv", 2, 0, kDomain};
-  enum class Algorithm : uint8_t { kPrimitive, kWinograd, kPanels, kDepthwise };
+  enum class Algorithm : uint8_t { kPrimitive, kWinograd, kPanels, kNarrow };
   // With its pads spelled out.
   ops::Conv conv;
   Activation activation;

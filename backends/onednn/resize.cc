@@ -53,40 +53,82 @@ absl::Status SupportsResize(const Node& node) {
   return DescribeResize(node).status();
 }
 
+// An enlarged image that leaves the graph is better reordered while it is small.
 NodeLayouts ResizeLayouts(const Node& node) {
-  const Sizes order = WithAxesTogether(AxisOrder(*node.operand(0)), DescribeResize(node)->axes);
+  const Value* result = node.result();
+  const bool is_output = result->num_uses() == 1 && (*result->uses().begin()).user().is_return();
+  const bool reorders_first = is_output && CountOf(result) >= 16 * CountOf(node.operand(0));
+  const Sizes order =
+      WithAxesTogether(AxisOrder(reorders_first ? Layout{} : node.operand(0)->layout(), result->type().rank()),
+                       DescribeResize(node)->axes);
   return {{order}, {order}};
 }
 
-// Each row of the result is a blend of the operand's rows, and then of that blend's pixels.
-absl::StatusOr<Kernel> CompileResize(const Node& node, const Target& target) {
-  ABSL_ASSIGN_OR_RETURN(Resizing resizing, DescribeResize(node));
-  if (resizing.axes.empty()) return Kernel{"view"};
-  const int64_t pixel = Strides(*node.operand(0))[resizing.axes.back()];
-  if (resizing.filters.size() == 1) resizing.filters.insert(resizing.filters.begin(), Filter{});
-  const auto filters = std::make_shared<const std::vector<Filter>>(std::move(resizing.filters));
-  const int64_t from_row = (*filters)[1].from * pixel;
-  const int64_t to_row = (*filters)[1].to * pixel;
-  const int64_t rows = CountOf(node.result()) / to_row;
-  const int threads = ThreadsFor(rows * (from_row + to_row) * int64_t{sizeof(float)}, target.threads);
-  const int64_t scratch_row = RoundUp(from_row, 16);
-  const auto run = [=](const Buffers& buffers) {
-    const Filter& down = (*filters)[0];
-    const Filter& across = (*filters)[1];
-    ParallelFor(threads, rows, [&](int64_t begin, int64_t end, int thread) {
-      float* blended = static_cast<float*>(buffers.scratch) + thread * scratch_row;
+// A row of the result blends rows of the operand, and pixels along them. The pixels are the slower of the two, so they
+// are blended on whichever side has fewer rows.
+class Resizer {
+ public:
+  Resizer(const Node& node, const Resizing& resizing, int threads)
+      : down_(resizing.filters.size() == 2 ? resizing.filters[0] : Filter{}),
+        across_(resizing.filters.back()),
+        pixel_(Strides(*node.operand(0))[resizing.axes.back()]),
+        rows_(CountOf(node.result()) / to_row_),
+        threads_(ThreadsFor(rows_ * (from_row_ + to_row_) * int64_t{sizeof(float)}, threads)) {
+    // The taps of one row are neighbours, so they fall into different slots.
+    for (const int64_t row : down_.indices) slots_.push_back(row % down_.taps);
+  }
+
+  int64_t scratch_bytes() const { return threads_ * scratch_floats_ * int64_t{sizeof(float)}; }
+
+  absl::Status operator()(const Buffers& buffers) const {
+    ParallelFor(threads_, rows_, [&](int64_t begin, int64_t end, int thread) {
+      float* scratch = static_cast<float*>(buffers.scratch) + thread * scratch_floats_;
+      const float* held[kMaxHeldRows] = {};
       for (int64_t row = begin; row < end; ++row) {
-        const float* plane = buffers.operand(0) + row / down.to * down.from * from_row;
-        const int64_t tap = row % down.to * down.taps;
-        const bool is_copy = down.taps == 1 && down.weights[tap] == 1;
-        if (!is_copy) BlendRows({1, down.taps, from_row, &down.indices[tap], &down.weights[tap], 0}, plane, blended);
-        BlendRows({across.to, across.taps, pixel, across.indices.data(), across.weights.data(), pixel},
-                  is_copy ? plane + down.indices[tap] * from_row : blended, buffers.result() + row * to_row);
+        const float* plane = buffers.operand(0) + row / down_.to * down_.from * from_row_;
+        const int64_t tap = row % down_.to * down_.taps;
+        float* result = buffers.result() + row * to_row_;
+        if (down_.taps == 1 && down_.weights[tap] == 1) {
+          BlendPixels(plane + down_.indices[tap] * from_row_, result);
+        } else if (holds_rows_) {
+          for (int64_t i = tap; i < tap + down_.taps; ++i) {
+            const float* source = plane + down_.indices[i] * from_row_;
+            if (std::exchange(held[slots_[i]], source) != source) BlendPixels(source, scratch + slots_[i] * to_row_);
+          }
+          BlendRows({1, down_.taps, to_row_, &slots_[tap], &down_.weights[tap], 0}, scratch, result);
+        } else {
+          BlendRows({1, down_.taps, from_row_, &down_.indices[tap], &down_.weights[tap], 0}, plane, scratch);
+          BlendPixels(scratch, result);
+        }
       }
     });
     return absl::OkStatus();
-  };
-  return Kernel{"resize", run, threads * scratch_row * int64_t{sizeof(float)}};
+  }
+
+ private:
+  static constexpr int64_t kMaxHeldRows = 4;
+
+  void BlendPixels(const float* from, float* to) const {
+    BlendRows({across_.to, across_.taps, pixel_, across_.indices.data(), across_.weights.data(), pixel_}, from, to);
+  }
+
+  Filter down_;
+  Filter across_;
+  int64_t pixel_;
+  int64_t from_row_ = across_.from * pixel_;
+  int64_t to_row_ = across_.to * pixel_;
+  bool holds_rows_ = down_.to > down_.from&& down_.taps <= kMaxHeldRows;
+  int64_t scratch_floats_ = RoundUp(holds_rows_ ? down_.taps * to_row_ : from_row_, 16);
+  int64_t rows_;
+  int threads_;
+  Sizes slots_;
+};
+
+absl::StatusOr<Kernel> CompileResize(const Node& node, const Target& target) {
+  ABSL_ASSIGN_OR_RETURN(const Resizing resizing, DescribeResize(node));
+  if (resizing.axes.empty()) return Kernel{"view"};
+  const Resizer resizer(node, resizing, target.threads);
+  return Kernel{"resize", resizer, resizer.scratch_bytes()};
 }
 
 }  // namespace

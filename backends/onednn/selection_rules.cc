@@ -152,6 +152,9 @@ Rules FusionRules() { return {FuseAddend(), FuseActivation(), FuseEmbeddingBag()
 
 Rules AlgorithmRules() {
   return {
+      ChooseAlgorithm<FusedConv>("narrow-conv",
+                                 "A convolution with very few result channels is vectorized along its windows.",
+                                 FusedConv::Algorithm::kNarrow, SuitsNarrowConv),
       ChooseAlgorithm<FusedConv>("winograd", "A 3x3 convolution runs as Winograd's F(4x4, 3x3) where that costs less.",
                                  FusedConv::Algorithm::kWinograd, SuitsWinograd),
       ChooseAlgorithm<FusedConv>("panel-conv", "A convolution that is a matrix product runs on the panel kernel.",

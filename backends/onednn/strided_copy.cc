@@ -5,6 +5,7 @@
 
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
+#include "backends/onednn/simd/transpose.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -55,7 +56,9 @@ StridedCopy::StridedCopy(int64_t element_bytes, const Sizes& sizes, const Sizes&
 }
 
 void StridedCopy::CopyTile(const char* from, char* to, int64_t rows, int64_t columns) const {
-  if (columns >= rows || columns >= kTileSide) {
+  if (run_bytes_ == 4 && columns_.to == 4 && rows_.from == 4) {
+    TransposeWords(from, columns_.from / 4, to, rows_.to / 4, rows, columns);
+  } else if (columns >= rows || columns >= kTileSide) {
     for (int64_t i = 0; i < rows; ++i)
       CopyRuns(from + i * rows_.from, columns_.from, to + i * rows_.to, columns_.to, run_bytes_, columns);
   } else {

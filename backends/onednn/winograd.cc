@@ -91,7 +91,13 @@ class Winograd {
         const int64_t first = g_.tiles() * (task / panels_) / blocks_;
         const int64_t count = g_.tiles() * (task / panels_ + 1) / blocks_ - first;
         if (task == begin || task % panels_ == 0) TransformPatches(buffers, first, count, patches);
-        Multiply(patches, count, task % panels_, products);
+        // The transforms would wait for memory, which is idle during the products. So those fetch what comes next.
+        FetchQueue fetches;
+        if (task % panels_ == 0) Queue(buffers.result(), g_.result, first, count, kTileSide, {0, 0}, fetches);
+        if (task % panels_ == panels_ - 1)
+          Queue(buffers.operand(kInput), g_.image, first + count, count, kPatchSide, op_.conv.window.pads, fetches);
+        fetches.SpreadOver(kPoints * CeilDiv(count, kPanelRows));
+        Multiply(patches, count, task % panels_, products, fetches);
         TransformProducts(products, first, count, task % panels_, buffers);
       }
     });
@@ -125,7 +131,24 @@ class Winograd {
     });
   }
 
-  void Multiply(const Points& patches, int64_t count, int64_t panel, const Points& products) const {
+  // Queues the pixels of an image that some tiles cover, if each is `side` long and starts `pads` before its place.
+  void Queue(const float* image, const Sizes& sizes, int64_t first, int64_t count, int64_t side,
+             absl::Span<const int64_t> pads, FetchQueue& fetches) const {
+    const int64_t channels = sizes[1], height = sizes[2], width = sizes[3];
+    for (int64_t end = std::min(first + count, g_.tiles()), run = 0; first < end; first += run) {
+      run = std::min(end - first, g_.tiles_across - first % g_.tiles_across);
+      const int64_t top = first % g_.tiles_per_image / g_.tiles_across * kTileSide - pads[0];
+      const int64_t left = first % g_.tiles_across * kTileSide - pads[1];
+      const int64_t from = std::max<int64_t>(left, 0), to = std::min(left + (run - 1) * kTileSide + side, width);
+      for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + side, height); ++y) {
+        fetches.Add(image + ((first / g_.tiles_per_image * height + y) * width + from) * channels,
+                    (to - from) * channels);
+      }
+    }
+  }
+
+  void Multiply(const Points& patches, int64_t count, int64_t panel, const Points& products,
+                FetchQueue& fetches) const {
     const float* all = static_cast<const float*>(weights_.data());
     const int64_t columns = RoundUp(ColumnsOf(panel), lanes_);
     const float* weights = all + panel * width_ * kPoints * g_.inputs();
@@ -139,7 +162,8 @@ class Winograd {
                      .panel = weights,
                      .result = products.data + point * products.stride,
                      .result_stride = product_width_,
-                     .next_panel = next == all + weights_.num_elements() ? all : next});
+                     .next_panel = next == all + weights_.num_elements() ? all : next,
+                     .fetches = &fetches});
       weights = next;
     }
   }

@@ -66,6 +66,21 @@ TEST_CASE("convolutions of every geometry", "[kernels]") {
   }
 }
 
+TEST_CASE("convolutions with few result channels", "[kernels]") {
+  for (const char* graph : {
+           "g (float[2,13,9,21] x, float[1,13,3,3] const_w, float[1] const_b) => (float[] y) { c = Conv <pads = "
+           "[1,1,1,1]> (x, const_w, const_b) y = Relu(c) }",
+           "g (float[1,7,12,40] x, float[1,7,2,5] w) => (float[] y) { c = Conv <strides = [3,2], pads = [3,6,0,2]> (x, "
+           "w) y = Tanh(c) }",
+           "g (float[1,17,3,2] x, float[1,17,3,5] const_w, float[1,1,3,2] r) => (float[] y) { c = Conv <pads = "
+           "[1,2,1,2]> (x, const_w) t = Neg(r) y = Add(c, t) }",
+       }) {
+    CheckOnEachTarget(graph, {.implementation = "narrow-conv", .tolerance = 3e-4});
+  }
+  CheckOnednn("g (float[1,20,9,21] x, float[2,20,3,3] const_w) => (float[] y) { y = Conv(x, const_w) }",
+              {.tolerance = 3e-4});
+}
+
 TEST_CASE("matrix products", "[kernels]") {
   for (const char* graph : {
            "g (float[2,37,29] x, float[29,131] const_w, float[131] const_b) => (float[] y) { m = MatMul(x, const_w) a "
@@ -141,6 +156,8 @@ TEST_CASE("resizing and pooling", "[kernels]") {
                                  R"(mode = "cubic", coordinate_transformation_mode = "align_corners")"}) {
     const std::string resize = absl::Substitute("y = Resize <$0> (c, , s)", attributes);
     CheckOnEachTarget(AfterConv(resize, "", ", float[4] s = {1,1,2,0.6}"), {"[resize]"});
+    CheckOnednn(AfterConv(resize, "", ", float[4] s = {1,1,4.5,5}"), {"[resize]"});
+    CheckOnednn(AfterConv(resize, "", ", float[4] s = {1,1,0.5,1.5}"), {"[resize]"});
     CheckOnednn("g (float[2,3,9] c) => (float[] y) <float[3] s = {1,1,1.5}> {" + resize + "}", {"[resize]"});
   }
   CheckOnednn(AfterConv("y = MaxPool <kernel_shape = [3,2], strides = [2,2], pads = [1,0,1,0], ceil_mode = 1> (c)"),
@@ -148,7 +165,7 @@ TEST_CASE("resizing and pooling", "[kernels]") {
   CheckOnednn(
       AfterConv("y = AveragePool <kernel_shape = [2,2], strides = [2,2], ceil_mode = 1, count_include_pad = 1> (c)"),
       {"onednn:"});
-  CheckOnednn(AfterConv("y = AveragePool <kernel_shape = [3,3], strides = [4,4], pads = [1,1,1,1], ceil_mode = 1, "
+  CheckOnednn(AfterConv("y = AveragePool <kernel_shape = [4,4], strides = [2,2], pads = [1,1,1,1], ceil_mode = 1, "
                         "count_include_pad = 1> (c)"),
               {.implementation = "hangs over", .allow_fallback = true});
 }

@@ -21,14 +21,7 @@ struct Clipper {
       : low(Splat(activation.kind == Activation::Kind::kClip ? activation.alpha : -HUGE_VALF)),
         high(Splat(activation.kind == Activation::Kind::kClip ? activation.beta : HUGE_VALF)) {}
 
-  HWY_INLINE Vec operator()(Vec x) const {
-#if HWY_ARCH_X86
-    // These instructions answer their second operand if either is NaN.
-    return hn::Min(high, hn::Max(low, x));
-#else
-    return Clamp(x, low, high);
-#endif
-  }
+  HWY_INLINE Vec operator()(Vec x) const { return Clamp(x, low, high); }
 
   Vec low;
   Vec high;

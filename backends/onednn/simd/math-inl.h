@@ -38,8 +38,13 @@ HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
 }
 
 HWY_INLINE Vec Clamp(Vec x, Vec low, Vec high) {
+#if HWY_ARCH_X86
+  // These instructions answer their second operand if either is NaN.
+  return hn::Min(high, hn::Max(low, x));
+#else
   x = hn::IfThenElse(hn::Lt(x, low), low, x);
   return hn::IfThenElse(hn::Gt(x, high), high, x);
+#endif
 }
 
 // The coefficients start with the constant one.
@@ -52,16 +57,22 @@ HWY_INLINE Vec Polynomial(Vec x, float first, Rest... rest) {
   }
 }
 
-// exp(x) = 2^n * exp(r) with |r| <= ln(2) / 2. Results under about 2e-38 are 0, since subnormals are slow.
+// Adding this to a small float rounds it to an integer n, and leaves n + 126 in the low bits.
+constexpr float kRounder = 0x1.8p23F + 126;
+
+// 2^(n + fraction) for `rounded` = n + kRounder, -126 <= n <= 128 and |fraction| <= 1/2; 0 for the lowest n, since
+// subnormals are slow. The bits make 2^(n - 1), so that 128 has an exponent too, and a minimax polynomial the rest.
+HWY_INLINE Vec PowerOfTwo(Vec rounded, Vec fraction) {
+  const Vec twice = Polynomial(fraction, 2.0F, 1.38629396F, 0.480444839F, 0.111014675F, 0.0193430408F, 0.00265294922F);
+  return hn::Mul(twice, hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded))));
+}
+
 HWY_INLINE Vec Exp(Vec x) {
-  x = Clamp(x, Splat(-88.0F), Splat(89.0F));
-  const Vec n = hn::Round(hn::Mul(x, Splat(1.44269504F)));
-  // ln(2) in two parts, of which the first multiplies exactly.
-  const Vec r = hn::MulAdd(n, Splat(2.12194440e-4F), hn::MulAdd(n, Splat(-0.693359375F), x));
-  const Vec twice = Polynomial(r, 2.0F, 2.0F, 1.0F, 1.0F / 3, 1.0F / 12, 1.0F / 60, 1.0F / 360);
-  // 2^(n - 1), so that n = 128 has an exponent too.
-  const auto exponent = hn::ConvertTo(hn::RebindToSigned<Tag>(), hn::ZeroIfNegative(hn::Add(n, Splat(126.0F))));
-  return hn::Mul(twice, hn::BitCast(Tag(), hn::ShiftLeft<23>(exponent)));
+  x = Clamp(x, Splat(-87.5F), Splat(89.0F));
+  // log2(e) is in two parts, since the error of one would grow with x.
+  const Vec rounded = hn::MulAdd(x, Splat(1.44269502F), Splat(kRounder));
+  const Vec fraction = hn::MulSub(x, Splat(1.44269502F), hn::Sub(rounded, Splat(kRounder)));
+  return PowerOfTwo(rounded, hn::MulAdd(x, Splat(1.92596303e-8F), fraction));
 }
 
 HWY_INLINE Vec Sigmoid(Vec x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
@@ -82,8 +93,14 @@ HWY_INLINE Vec Erfc(Vec x) {
 
 HWY_INLINE Vec Erf(Vec x) { return hn::CopySign(hn::Sub(Splat(1), Erfc(hn::Abs(x))), x); }
 
+// The tail of the normal distribution beyond |x| is 2 to the power of a minimax polynomial, and under 1e-9 past 6.
 HWY_INLINE Vec GeluErf(Vec x) {
-  const Vec tail = hn::Mul(Splat(0.5F), Erfc(hn::Mul(hn::Abs(x), Splat(0.70710678F))));
+  const Vec magnitude = hn::Abs(x);
+  const Vec power = Polynomial(magnitude, -1.0F, -1.15112768F, -0.459001825F, -0.0531052208F, 0.00788567935F,
+                               -0.000711013806F, 2.65736201e-05F);
+  const Vec rounded = hn::Add(power, Splat(kRounder));
+  const Vec tail = hn::IfThenElseZero(hn::Lt(magnitude, Splat(6)),
+                                      PowerOfTwo(rounded, hn::Sub(power, hn::Sub(rounded, Splat(kRounder)))));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/onednn/simd/transpose.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/onednn/simd/panel.cc"
 #include "hwy/foreach_target.h"
@@ -32,6 +34,8 @@ void PackPanelHere(const void* matrix, int64_t row_stride, int64_t column_stride
     if (column_stride == 1) {
       for (int64_t row = first; row < end; ++row)
         std::memcpy(panel + row * width, address(row, 0), columns * sizeof(float));
+    } else if (row_stride == 1) {
+      TransposeWords(address(first, 0), column_stride, panel + first * width, width, end - first, columns);
     } else {
       for (int64_t column = 0; column < columns; ++column) {
         for (int64_t row = first; row < end; ++row)
@@ -64,19 +68,17 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const c
   }
   const int64_t left_stride = p.left_stride;
   const float* panel = p.panel;
-  for (int64_t piece = 0; piece < p.pieces; ++piece) {
-    const float* left = p.left + first_row * left_stride + piece * p.piece_stride;
-    for (const float* end = left + p.depth; left != end; ++left, panel += kVectors * kLanes, fetch += fetch_step) {
-      __builtin_prefetch(fetch, 0, 2);
-      Vec row[kVectors];
+  const float* left = p.left + first_row * left_stride;
+  for (const float* end = left + p.depth; left != end; ++left, panel += kVectors * kLanes, fetch += fetch_step) {
+    __builtin_prefetch(fetch, 0, 2);
+    Vec row[kVectors];
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) row[v] = Load(panel + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) row[v] = Load(panel + v * kLanes);
 #pragma GCC unroll 6
-      for (int r = 0; r < kRows; ++r) {
-        const Vec factor = Splat(left[r * left_stride]);
+    for (int r = 0; r < kRows; ++r) {
+      const Vec factor = Splat(left[r * left_stride]);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
-      }
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
     }
   }
   const Clipper clip(p.activation);
@@ -106,8 +108,9 @@ void MultiplyTiles(const PanelProduct& p) {
   const char* fetch = reinterpret_cast<const char*>(p.next_panel ? p.next_panel : p.panel);
   const int64_t short_rows = p.rows / tiles;
   const int64_t long_tiles = p.rows - short_rows * tiles;
-  for (int64_t tile = 0, row = 0; tile < tiles; ++tile, fetch += step * p.depth * p.pieces) {
+  for (int64_t tile = 0, row = 0; tile < tiles; ++tile, fetch += step * p.depth) {
     const int64_t rows = short_rows + (tile < long_tiles);
+    if (p.fetches) p.fetches->Step();
     kTiles[rows - 1](p, row, fetch, step);
     row += rows;
   }

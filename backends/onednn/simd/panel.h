@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "backends/onednn/simd/activation.h"
+#include "backends/onednn/simd/fetch_queue.h"
 
 namespace graphopt::onednn {
 
@@ -38,9 +39,8 @@ struct PanelProduct {
   Activation activation;
   // Null, or the panel that comes next, which is fetched into the cache meanwhile.
   const float* next_panel = nullptr;
-  // A row of `left` may be in several pieces of `depth` floats, this far apart; the panel has rows for all of them.
-  int64_t pieces = 1;
-  int64_t piece_stride = 0;
+  // Null, or other memory, of which one step is fetched for each kPanelRows rows.
+  FetchQueue* fetches = nullptr;
 };
 
 void MultiplyPanel(const PanelProduct& product);

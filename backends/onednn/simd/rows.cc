@@ -140,6 +140,11 @@ HWY_FLATTEN void FoldRowsHere(Fold fold, const float* x, int64_t rows, int64_t l
 
 HWY_FLATTEN void BlendRowsHere(const Blend& blend, const float* x, float* y) {
   auto [rows, taps, length, indices, weights, result_stride] = blend;
+  if (length == 1 && taps == 2 && weights) {
+    for (int64_t i = 0; i < 2 * rows; i += 2, y += result_stride)
+      *y = weights[i] * x[indices[i]] + weights[i + 1] * x[indices[i + 1]];
+    return;
+  }
   for (int64_t first = 0; first < rows * taps; first += taps, y += result_stride) {
     const auto weight = [&](int64_t tap) { return weights ? weights[first + tap] : 1; };
     const auto source = [&](int64_t tap) { return x + indices[first + tap] * length; };
