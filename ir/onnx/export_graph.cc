@@ -34,8 +34,10 @@ bool MisleadsChecker(const Node& node, int opset) {
   const auto overhangs = [](const auto* pool) {
     if (!pool || !pool->ceil_mode) return false;
     const ops::Windowing& window = pool->window;
-    for (int axis = 0; axis < window.rank() && std::ssize(window.pads) == int64_t{2} * window.rank(); ++axis) {
-      if (window.pads[window.rank() + axis] + window.strides[axis] > window.extent(axis)) return true;
+    const size_t rank = std::min(window.strides.size(), window.kernel_shape.size());
+    for (size_t axis = 0; axis < rank; ++axis) {
+      const int64_t pad_after = window.pads.size() == 2 * rank ? window.pads[rank + axis] : 0;
+      if (pad_after > window.kernel_shape[axis] - window.strides[axis]) return true;
     }
     return false;
   };
