@@ -8,6 +8,7 @@
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
 #include "ir/ops/axes.h"
+#include "passes/reshaping.h"
 
 namespace graphopt {
 namespace {
@@ -84,15 +85,15 @@ std::optional<View> Follow(View view, const Value& result) {
 Value* ColumnsOf(Value* source, const Values& path, Builder& b) {
   const Dims& heads = path.front()->type().dims();
   const Dims& dims = source->type().dims();
-  if (dims.size() != 3 || dims[0] != heads[0] || dims[1] != heads[2] || !dims[2].is_static()) return nullptr;
+  if (dims.empty() || !dims.back().is_static() || Product({dims.begin(), dims.end() - 1}) != heads[0] * heads[2])
+    return nullptr;
+  const int64_t width = dims.back().value();
   std::optional<View> view = View::Dense(dims);
   for (auto step = path.rbegin(); step != path.rend() && view; ++step) view = Follow(*view, **step);
-  if (!view || !view->offset.is_static() || !view->HasStrides({dims[1] * dims[2], heads[3], dims[2], 1}))
-    return nullptr;
+  if (!view || !view->offset.is_static() || !view->HasStrides({heads[2] * width, heads[3], width, 1})) return nullptr;
   const int64_t start = view->offset.value(), end = start + heads[1].value() * heads[3].value();
-  if (end > dims[2].value()) return nullptr;
-  return end - start == dims[2].value() ? source
-                                        : b.Add(ops::Slice{}, source, b.Ints({start}), b.Ints({end}), b.Ints({2}));
+  Value* rows = end <= width ? BuildReshape(b, source, {heads[0], heads[2], width}) : nullptr;
+  return !rows || end - start == width ? rows : b.Add(ops::Slice{}, rows, b.Ints({start}), b.Ints({end}), b.Ints({2}));
 }
 
 bool HasStaticHeads(const Value& heads) {

@@ -21,18 +21,27 @@ using ops::Split;
 // How many nodes may lie between a table and the place where its halves are made.
 constexpr int kMaxDistance = 8;
 
-// Whether `part` is half `index` of the last axis of the heads `x`.
+// Whether `part` is half `index` of the last axis of the heads `x`. If x is a slice, it may be cut from x's own data.
 bool IsHalf(const Value& part, const Value& x, int index) {
   const Node& node = *part.producer();
   Dims dims = x.type().dims();
-  if (node.operand(0) != &x || !dims.back().is_static() || dims.back() == 0 || dims.back().value() % 2 != 0)
-    return false;
+  if (!dims.back().is_static() || dims.back() == 0 || dims.back().value() % 2 != 0) return false;
   dims.back() = dims.back().value() / 2;
   if (part.type().dims() != dims) return false;
-  if (node.Is<Split>()) return node.num_results() == 2 && part.index() == index;
-  const std::optional<std::vector<ops::AxisSlice>> slices = ops::ResolveSlice(node);
-  return slices && slices->back().start == dims.back() * index &&
-         std::ranges::all_of(*slices, [](const ops::AxisSlice& slice) { return slice.step == 1; });
+  if (node.Is<Split>()) return node.operand(0) == &x && node.num_results() == 2 && part.index() == index;
+
+  std::optional<std::vector<ops::AxisSlice>> whole;
+  if (node.operand(0) == &x) {
+    whole.emplace(dims.size());
+  } else if (x.ProducedBy<Slice>() && x.producer()->operand(0) == node.operand(0)) {
+    whole = ops::ResolveSlice(*x.producer());
+  }
+  const std::optional<std::vector<ops::AxisSlice>> half = ops::ResolveSlice(node);
+  if (!whole || !half) return false;
+  whole->back().start = whole->back().start + dims.back() * index;
+  return std::ranges::equal(*whole, *half, [](const ops::AxisSlice& a, const ops::AxisSlice& b) {
+    return a.start == b.start && a.step == 1 && b.step == 1;
+  });
 }
 
 bool HasEqualHalves(const Tensor& table, int64_t half) {
@@ -79,9 +88,11 @@ Value* FirstOfEqualHalves(Value* table, int64_t half, Builder& b, int distance =
   return b.Copy(*node, operands).front();
 }
 
-// From a shape that broadcasts to [batch, 1, sequence, pairs] to exactly [batch, sequence, pairs].
-Value* FitTable(Value* table, Value* x, Builder& b) {
-  if (table->type().rank() == 4) table = b.Add(ops::Squeeze{}, table, b.Ints({1}));
+bool IsSameAlong(const Type& table, int axis) { return table.rank() < -axis || table.dim(axis) == 1; }
+
+// To exactly [batch, sequence, pairs], from a table that is the same along `heads_axis`. `x` has its heads on axis 1.
+Value* FitTable(Value* table, int heads_axis, Value* x, Builder& b) {
+  if (table->type().rank() > -heads_axis) table = b.Add(ops::Squeeze{}, table, b.Ints({heads_axis}));
   const Dims& heads = x->type().dims();
   const Type& type = table->type();
   if (type.is_ranked() && type.rank() == 3 && type.dim(0) == heads[0] && type.dim(1) == heads[2]) return table;
@@ -91,17 +102,13 @@ Value* FitTable(Value* table, Value* x, Builder& b) {
 
 Rule RecognizeRotaryEmbedding() {
   const auto part = [] { return Pattern::OfOps({&kOpDef<Slice>, &kOpDef<Split>}, {}).Ranked(); };
-  const auto table = [] {
-    return Any().Ranked().Where([](const Value& value) { return value.type().rank() < 3 || value.type().dim(-3) == 1; },
-                                "be the same for all heads");
-  };
   const auto joined = [](const Pattern& first, const Pattern& second) {
     const auto joins_halves = [](const Value& value) {
       return value.producer()->num_operands() == 2 && value.ProducedBy<Concat>()->axis == 3;
     };
     return Op<Concat>(first, second).Where(joins_halves, "join two halves of each head");
   };
-  const Pattern whole = Any(), low = part(), high = part(), cos = table(), sin = table();
+  const Pattern whole = Any(), low = part(), high = part(), cos = Any().Ranked(), sin = Any().Ranked();
   const Pattern rotated = Op<Add>(Op<Mul>(whole, cos), Op<Mul>(joined(Op<ops::Neg>(high), low), sin).UsedOnce());
   const Pattern by_halves =
       joined(Op<ops::Sub>(Op<Mul>(low, cos), Op<Mul>(high, sin)), Op<Add>(Op<Mul>(low, sin), Op<Mul>(high, cos)));
@@ -116,15 +123,23 @@ Rule RecognizeRotaryEmbedding() {
             if (!IsHalf(*m[low], *x, 0) || !IsHalf(*m[high], *x, 1)) return Refuse("the parts are not the halves of x");
             if (m.type(root).dims() != type.dims()) return Refuse("a table may enlarge x");
             const int64_t half = type.dim(3).value() / 2;
-            Values operands = {x};
+            const auto shared_along = [&](int axis) {
+              return IsSameAlong(m.type(cos), axis) && IsSameAlong(m.type(sin), axis);
+            };
+            const int heads_axis = shared_along(-3) ? -3 : -2;
+            if (!shared_along(heads_axis)) return Refuse("the tables are not the same for all heads");
+            const auto arranged = [&](Value* heads) {
+              return heads_axis == -3 ? heads : b.Add(ops::Transpose{{0, 2, 1, 3}}, heads);
+            };
+            Values operands = {arranged(x)};
             for (Value* given : {m[cos], m[sin]}) {
               Value* pairs = m[whole] ? FirstOfEqualHalves(given, half, b) : given;
               if (!pairs || !pairs->type().is_ranked() || pairs->type().rank() == 0 || pairs->type().dim(-1) != half) {
                 return Refuse("a table is not known to have one angle for each pair");
               }
-              operands.push_back(FitTable(pairs, x, b));
+              operands.push_back(FitTable(pairs, heads_axis, operands[0], b));
             }
-            return b.Add(ops::RotaryEmbedding{}, operands);
+            return arranged(b.Add(ops::RotaryEmbedding{}, operands));
           }};
 }
 
