@@ -52,8 +52,9 @@ bool Matcher::Test(const Pattern::Definition& pattern, Value* value, Rest rest) 
 
 bool Matcher::TestNode(const Pattern::Definition& pattern, const Value& value, Rest rest) {
   const Node* node = value.producer();
-  if (!node || std::ranges::count(pattern.ops, &node->op().def()) == 0) {
+  if (!node || std::ranges::count(pattern.ops, &node->op().def()) == 0 || (pattern.holds && !pattern.holds(value))) {
     return Miss(&value, [&] {
+      if (pattern.holds) return pattern.requirement;
       const auto append = [](std::string* out, const OpDef* op) { out->append(op->info.name); };
       return "come from " + absl::StrJoin(pattern.ops, " or ", append);
     });

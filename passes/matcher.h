@@ -16,6 +16,7 @@ struct Pattern::Definition {
   // The operands of kOps, the alternatives of kOneOf, or the one pattern that is qualified.
   std::vector<Pattern> children;
   std::vector<const OpDef*> ops;
+  // The condition of kWhere. For kOps it is optional, and is tested before the operands.
   std::function<bool(const Value&)> holds;
   std::string requirement;
 };

@@ -6,6 +6,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "ir/onnx/conformance.h"
 #include "ir/onnx/node_order.h"
+#include "ir/onnx/recognition.h"
 #include "onnx/defs/schema.h"
 
 namespace graphopt {
@@ -47,12 +48,6 @@ absl::Status CheckAgainstSchema(const onnx::OpSchema& schema, const onnx::NodePr
       node.op == "Split" ? std::get_if<int64_t>(FindAttribute(node.attributes, "num_outputs")) : nullptr;
   if (parts && *parts != node.num_results) return Invalid("num_outputs is ", *parts, ", but it has ", node.num_results);
   return CheckOperandTypes(schema, node);
-}
-
-Traits TraitsOf(const onnx::OpSchema* schema) {
-  const bool pure = schema && schema->GetNodeDeterminism() == onnx::OpSchema::NodeDeterminism::Deterministic;
-  const bool quantizes = schema && schema->Name().find("uantizeLinear") != std::string::npos;
-  return (pure ? 0 : kNondeterministic) | (quantizes ? kQuantizes : 0);
 }
 
 class GraphImporter {
@@ -162,9 +157,9 @@ class GraphImporter {
     const onnx::OpSchema* schema = FindSchema(node.domain, node.op, opset->second);
     if (schema) ABSL_RETURN_IF_ERROR(CheckAgainstSchema(*schema, proto, node));
 
-    ABSL_ASSIGN_OR_RETURN(std::optional<Operator> op, Recognize(node, schema, opset->second));
-    if (!op) op = MakeOpaque(proto, node, schema, opset->second);
-    NodeSpec spec{.op = *op, .num_results = node.num_results, .origin = OriginOf(proto)};
+    ABSL_ASSIGN_OR_RETURN(Operator op, Recognize(node, opset->second, *environment_->ops));
+    if (const auto* opaque = op.As<ops::Opaque>()) op = Complete(*opaque, proto);
+    NodeSpec spec{.op = op, .num_results = node.num_results, .origin = OriginOf(proto)};
     for (const VersionedNode::Operand& operand : node.operands) {
       spec.operands.push_back(operand.value || !operand.is_present() ? operand.value : AddConstant(operand.literal));
     }
@@ -172,31 +167,8 @@ class GraphImporter {
     return spec;
   }
 
-  // The op struct that says what `node` does, if there is one. `node` then has that op's operands.
-  absl::StatusOr<std::optional<Operator>> Recognize(VersionedNode& node, const onnx::OpSchema* schema,
-                                                    int version) const {
-    const auto defs = environment_->ops->Find(node.domain, node.op);
-    if (defs.empty() || (node.domain.empty() && !schema)) return std::nullopt;
-    VersionedNode newest = node;
-    if (schema) AddDefaults(*schema, newest.attributes);
-    if (node.domain.empty() && !Upgrade(newest, version)) return std::nullopt;
-    const onnx::OpSchema* newest_schema = FindSchema(node.domain, node.op, kLatestOpset);
-    for (const OpDef* def : defs) {
-      Attributes rest = newest.attributes;
-      ABSL_ASSIGN_OR_RETURN(Operator op, Operator::FromAttributes(*def, rest));
-      if (std::ranges::all_of(rest,
-                              [&](const Attribute& one) { return newest_schema && IsDefault(*newest_schema, one); })) {
-        node = std::move(newest);
-        return op;
-      }
-    }
-    return std::nullopt;
-  }
-
-  ops::Opaque MakeOpaque(const onnx::NodeProto& proto, const VersionedNode& node, const onnx::OpSchema* schema,
-                         int version) const {
-    ops::Opaque op{node.domain, node.op, version, node.attributes};
-    op.traits = TraitsOf(schema);
+  // Adds what only the file can say about an op that has no struct.
+  ops::Opaque Complete(ops::Opaque op, const onnx::NodeProto& proto) const {
     for (const onnx::AttributeProto& attribute : proto.attribute()) {
       if (attribute.has_g()) op.body_names.push_back(attribute.name());
     }

@@ -1,0 +1,54 @@
+// Reads functions in ONNX's text syntax, with the line of each node, into structs that are free of ONNX's types.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graphopt/ir/attribute.h"
+
+namespace graphopt {
+
+struct TextNode {
+  // `attribute = @variable`.
+  struct Reference {
+    std::string attribute;
+    std::string variable;
+    // Such as "ints"; empty if nothing says.
+    std::string kind;
+  };
+
+  int line = 0;
+  std::string domain;
+  std::string op;
+  // Of its domain.
+  int version = 1;
+  // An empty name is an absent operand, or a result that nothing reads.
+  std::vector<std::string> operands;
+  std::vector<std::string> results;
+  Attributes attributes;
+  std::vector<Reference> references;
+};
+
+struct TextFunction {
+  int line = 0;
+  std::string name;
+  std::string doc;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  // Of the values that are given one.
+  std::map<std::string, Type> types;
+  std::vector<TextNode> nodes;
+};
+
+// Each node is checked against its op's schema, if ONNX has one; subgraphs are refused. An opset_import holds until
+// another names the same domain. Before the first, the default domain is at `opset` and any other at 1.
+absl::StatusOr<std::vector<TextFunction>> ParseFunctions(std::string_view text, int opset);
+
+// The form of every failure in such a text.
+template <typename... Parts>
+absl::Status InvalidAtLine(int line, const Parts&... parts) {
+  return Invalid("line ", line, ": ", parts...);
+}
+
+}  // namespace graphopt
