@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "graphopt/ir/model.h"
 #include "ir/onnx/conformance.h"
 #include "ir/onnx/protos.h"
@@ -156,9 +157,12 @@ class Reader : public onnx::OnnxParser {
 
   // The last line of ONNX's message holds the cause.
   absl::Status SyntaxError(const std::string& message, const char* function_start) {
-    std::string cause = absl::StrReplaceAll(message.substr(message.rfind('\n') + 1),
-                                            {{"Expected character ", "expected '"}, {" not found.", "'"}});
-    if (!cause.starts_with("expected '")) cause = Quoted(message.substr(message.rfind('\n') + 1));
+    const std::string last = message.substr(message.rfind('\n') + 1);
+    std::string cause = Quoted(last);
+    if (last.starts_with("Identifier expected")) cause = "expected a name";
+    if (std::string_view rest = last; absl::ConsumePrefix(&rest, "Expected character ")) {
+      cause = absl::StrCat("expected '", rest.substr(0, 1), "'");
+    }
     if (EndOfInput()) {
       next_ = function_start;
       return InvalidAtLine(Line(), "the text ends inside the function that starts here");

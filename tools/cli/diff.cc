@@ -57,6 +57,7 @@ absl::Status DiffCommand(const CommandLine& line, Workspace& workspace) {
            {"B", &paths[1], "", "The model to hold to it."},
            {"--text", &shows_text, "", "Also shows a diff of the two in ONNX's text syntax."},
            {"--no-run", &skips_outputs, "", "Compares only the structure."},
+           workspace.PluginFlag(),
            workspace.JsonFlag(),
        }},
       inputs.Flags(),

@@ -110,7 +110,7 @@ Json ToJson(const Model& model, const Inspection& inspection) {
 absl::Status InspectCommand(const CommandLine& line, Workspace& workspace) {
   std::string path;
   ABSL_RETURN_IF_ERROR(line.Parse({
-      {"Options", {ModelFlag(path), workspace.DotFlag(), workspace.JsonFlag()}},
+      {"Options", {ModelFlag(path), workspace.PluginFlag(), workspace.DotFlag(), workspace.JsonFlag()}},
       workspace.interface.Flags(),
   }));
   ABSL_RETURN_IF_ERROR(workspace.Assemble());

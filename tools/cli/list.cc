@@ -58,7 +58,9 @@ Json ToJson(const Rows& rows) {
 absl::Status ListCommand(const CommandLine& line, Workspace& workspace) {
   std::string what;
   const std::string choices = "passes, rules, ops or backends";
-  ABSL_RETURN_IF_ERROR(line.Parse({{"Options", {{"WHAT", &what, "", choices}, workspace.JsonFlag()}}}));
+  ABSL_RETURN_IF_ERROR(line.Parse(
+      {{"Options",
+        {{"WHAT", &what, "", choices}, workspace.RulesFlag(), workspace.PluginFlag(), workspace.JsonFlag()}}}));
   ABSL_RETURN_IF_ERROR(workspace.Assemble());
   Rows rows;
   if (what == "passes") rows = ListPasses(workspace);

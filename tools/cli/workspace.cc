@@ -6,6 +6,7 @@
 #include "graphopt/backends/reference.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/pipelines.h"
+#include "graphopt/passes/rule_file.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/files.h"
 #include "tools/cli/dot.h"
@@ -54,6 +55,8 @@ FlagGroup Workspace::PipelineFlags() {
               {"--skip", CommaSeparated{&options.skip}, "A,B", "Leaves out these passes or rules."},
               {"--max-rewrites", &options.max_rewrites, "N", "Stops after N rewrites."},
               {"--max-growth", Bytes{&options.max_growth}, "SIZE", "What folding may add to the constants, as in 4MB."},
+              RulesFlag(),
+              PluginFlag(),
           }};
 }
 
@@ -81,6 +84,16 @@ FlagGroup Workspace::DebugFlags() {
       }};
 }
 
+Flag Workspace::RulesFlag() {
+  return {"--rules", &extension_options.rule_files, "FILE",
+          "Adds rules: patterns and replacements in ONNX's text syntax."};
+}
+
+Flag Workspace::PluginFlag() {
+  return {"--plugin", &extension_options.plugins, "LIB",
+          "Adds the rules, passes, ops and backends of a shared library."};
+}
+
 Flag Workspace::OpsetFlag() {
   return {"--target-opset", &pipeline_options.target_opset, "N", "The opset to write. The default is the model's.", 1};
 }
@@ -90,10 +103,20 @@ Flag Workspace::DotFlag() { return {"--dot", &debug_options.dot_file, "FILE", "W
 Flag Workspace::JsonFlag() { return {"--json", &json, "", "Prints one JSON object, and nothing else."}; }
 
 absl::Status Workspace::Assemble() {
-  ops_ = &OpRegistry::Builtin();
+  ABSL_RETURN_IF_ERROR(AssembleExtensions());
   ABSL_RETURN_IF_ERROR(AssembleBackends());
   ABSL_RETURN_IF_ERROR(AssemblePipeline());
   return AssembleObservers();
+}
+
+// Plug-ins come first, since a rule file may use their ops.
+absl::Status Workspace::AssembleExtensions() {
+  for (const std::string& path : extension_options.plugins) ABSL_RETURN_IF_ERROR(LoadPlugin(path, extensions_));
+  for (const std::string& path : extension_options.rule_files) {
+    ABSL_ASSIGN_OR_RETURN(const Rules rules, LoadRules(path, ops()));
+    extensions_.rules.insert(extensions_.rules.end(), rules.begin(), rules.end());
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Workspace::AssembleBackends() {
@@ -103,6 +126,12 @@ absl::Status Workspace::AssembleBackends() {
       {"reference", "The reference interpreter: slow, and the oracle for the others.",
        [](int) { return ReferenceBackend(); }},
   };
+  for (const auto& [added, make] : extensions_.backends) {
+    if (std::ranges::count(backends_, added, &BackendEntry::name) > 0) {
+      return Invalid("--plugin: there already is a backend ", Quoted(added), "; give the plug-in's another name");
+    }
+    backends_.push_back({added, "From a plug-in.", make});
+  }
   const std::string& name = backend_options.name;
   const auto found = name.empty() ? backends_.begin() : std::ranges::find(backends_, name, &BackendEntry::name);
   if (found == backends_.end())
@@ -120,7 +149,7 @@ std::vector<Pass> Workspace::KnownPasses() const {
 
 absl::Status Workspace::AssemblePipeline() {
   const PipelineOptions& options = pipeline_options;
-  pipeline_ = DefaultPipeline();
+  pipeline_ = extensions_.AddedTo(DefaultPipeline());
   portable_passes_ = PassesOf(pipeline_);
   if (options.level == 0) pipeline_.clear();
   if (!options.passes.empty()) {

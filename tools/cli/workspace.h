@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "graphopt/ir/op_registry.h"
 #include "graphopt/lowering/executable.h"
+#include "graphopt/lowering/plugin.h"
 #include "graphopt/passes/observers.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/interface_options.h"
@@ -25,6 +25,11 @@ struct PipelineOptions {
   std::optional<int64_t> max_rewrites;
   std::optional<int64_t> max_growth;
   std::optional<int64_t> target_opset;
+};
+
+struct ExtensionOptions {
+  std::vector<std::string> rule_files;
+  std::vector<std::string> plugins;
 };
 
 struct BackendOptions {
@@ -54,6 +59,7 @@ class Workspace {
  public:
   InterfaceOptions interface;
   PipelineOptions pipeline_options;
+  ExtensionOptions extension_options;
   BackendOptions backend_options;
   DebugOptions debug_options;
   bool json = false;
@@ -62,6 +68,8 @@ class Workspace {
   FlagGroup PipelineFlags();
   FlagGroup BackendFlags();
   FlagGroup DebugFlags();
+  Flag RulesFlag();
+  Flag PluginFlag();
   Flag OpsetFlag();
   Flag DotFlag();
   Flag JsonFlag();
@@ -69,7 +77,7 @@ class Workspace {
   // Call it once, between parsing the flags and everything below.
   absl::Status Assemble();
 
-  const OpRegistry& ops() const { return *ops_; }
+  const OpRegistry& ops() const { return extensions_.ops; }
   // The first is the default.
   const std::vector<BackendEntry>& backends() const { return backends_; }
   const BackendEntry& backend() const { return *backend_; }
@@ -99,11 +107,12 @@ class Workspace {
   void PrintObservations() const;
 
  private:
+  absl::Status AssembleExtensions();
   absl::Status AssembleBackends();
   absl::Status AssemblePipeline();
   absl::Status AssembleObservers();
 
-  const OpRegistry* ops_ = nullptr;
+  Extensions extensions_;
   std::vector<BackendEntry> backends_;
   const BackendEntry* backend_ = nullptr;
   // Those that keep a model portable, whether or not the pipeline has them.
