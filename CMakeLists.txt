@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.28)
 project(GraphOpt VERSION 0.1.0 LANGUAGES CXX)
 
-option(GRAPHOPT_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+option(GRAPHOPT_BUILD_TOOLS "Build the graph-opt command" ${PROJECT_IS_TOP_LEVEL})
+cmake_dependent_option(GRAPHOPT_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL} GRAPHOPT_BUILD_TOOLS OFF)
+option(GRAPHOPT_INSTALL "Add GraphOpt to what is installed" ${PROJECT_IS_TOP_LEVEL})
 option(GRAPHOPT_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -29,14 +32,24 @@ function(graphopt_add_layer layer)
   add_library(GraphOpt::${layer} ALIAS graphopt_${layer})
   target_include_directories(graphopt_${layer} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   target_compile_features(graphopt_${layer} PUBLIC cxx_std_20)
+  # Before 1.0, any minor version may change the binary interface.
+  set_target_properties(graphopt_${layer} PROPERTIES
+    EXPORT_NAME ${layer} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   graphopt_configure(graphopt_${layer})
 endfunction()
 
-add_subdirectory(ir)
-add_subdirectory(passes)
-add_subdirectory(lowering)
-add_subdirectory(backends)
-add_subdirectory(tools)
+set(graphopt_layers ir passes lowering backends)
+foreach(layer IN LISTS graphopt_layers)
+  add_subdirectory(${layer})
+endforeach()
+
+if(GRAPHOPT_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
+
+if(GRAPHOPT_INSTALL)
+  include(tools/package/install.cmake)
+endif()
 
 if(GRAPHOPT_BUILD_TESTS)
   enable_testing()

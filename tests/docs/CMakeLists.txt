@@ -1,0 +1,16 @@
+# The examples, and plug-ins that the command must refuse.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+add_compile_options(-O0)
+add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples examples)
+
+add_library(outdated_plugin MODULE outdated_plugin.cc)
+add_library(hidden_plugin MODULE hidden_plugin.cc)
+target_link_libraries(hidden_plugin PRIVATE GraphOpt::lowering)
+set_target_properties(hidden_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+find_package(Python3 COMPONENTS Interpreter)
+if(Python3_FOUND)
+  add_test(NAME "docs: the examples, rule files and plug-ins"
+    COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/examples_test.py ${PROJECT_BINARY_DIR})
+endif()
