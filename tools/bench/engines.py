@@ -14,20 +14,22 @@ GRAPH_OPT = "graph-opt"
 @dataclass(frozen=True)
 class Turn:
     median_ms: float
-    compile_ms: float
+    first_run_ms: float
+    compile_ms: float  # From the file on.
     peak_mib: float
 
 
 Round = dict[str, Turn]  # By engine.
 
 
-def take_turn(engine: str, case: Path, threads: int, runs: int) -> Turn:
+def take_turn(engine: str, case: Path, threads: int, runs: int, *flags: str) -> Turn:
     if engine == GRAPH_OPT:
         command = [os.environ["GRAPH_OPT"], "bench", "--backend", "onednn", "--json"]
     else:
         command = [sys.executable, "-m", "tools.bench.peer", engine]
     command += [str(case / "model.onnx"), "--input-dir", str(case / "test_data_set_0")]
-    command += ["--threads", str(threads), "--runs", str(runs)]
+    command += ["--threads", str(threads), "--runs", str(runs), *flags]
     usage = measure(command)
     report = json.loads(usage.output)
-    return Turn(report["median_ms"], report["compile_ms"], usage.peak_mib - report.get("interpreter_kib", 0) / 1024)
+    peak_mib = usage.peak_mib - report.get("interpreter_kib", 0) / 1024
+    return Turn(report["median_ms"], report["first_run_ms"], report["load_ms"] + report["compile_ms"], peak_mib)

@@ -63,7 +63,7 @@ def main() -> None:
     run = COMPILERS[options.peer](library, options.model, feed, options.threads)
     report = {"compile_ms": 1e3 * (time.perf_counter() - start), "first_run_ms": elapsed_ms(run)}
     report["median_ms"] = statistics.median(elapsed_ms(run) for _ in range(options.runs))
-    print(json.dumps(report | {"interpreter_kib": interpreter_kib}))
+    print(json.dumps(report | {"load_ms": 0, "interpreter_kib": interpreter_kib}))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ With --optimizer or --scale, the optimizer is measured instead.
 import argparse
 import importlib.metadata
 import importlib.util
+import itertools
 import os
 import platform
 import re
@@ -16,13 +17,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from models.zoo.recipes import RECIPES, TOLERANCE_FILE, case_folder
-from tools.bench import optimizers, scale, table
-from tools.bench.engines import GRAPH_OPT, Round, take_turn
+from tools.bench import chart, latency, optimizers, scale, table, worth
 from tools.bench.process import CommandError
 
 DEV = Path(__file__).resolve().parents[2] / "dev"
 DEFAULT_MODELS = ("resnet50", "mobilenet_v2", "bert", "matting")
-SECONDS_PER_TURN = 0.7
 
 
 def export_missing(zoo: Path, names: Sequence[str]) -> None:
@@ -41,15 +40,33 @@ def find_peers(*, install_openvino: bool) -> list[str]:
     return ["onnxruntime", "openvino"]
 
 
-def race(case: Path, peers: Sequence[str], threads: int, rounds: int) -> list[Round]:
-    print(f"bench: {case.name}", file=sys.stderr)
-    runs = max(3, int(1e3 * SECONDS_PER_TURN / take_turn(peers[0], case, threads, 3).median_ms))
-    return [{engine: take_turn(engine, case, threads, runs) for engine in (GRAPH_OPT, *peers)} for _ in range(rounds)]
-
-
 def processor() -> str:
     match = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return match[1] if match else platform.machine()
+
+
+def numbers(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
+
+
+def report_latency(cases: dict[str, Path], options: argparse.Namespace) -> None:
+    peers = find_peers(install_openvino=options.openvino)
+    peak = latency.peak_gflops(peers)
+    versions = ", ".join(f"{peer} {importlib.metadata.version(peer)}" for peer in peers)
+    print(f"{processor()}, {peak:.0f} GFLOP/s a core; float32; rounds: {options.rounds}; {versions}")
+    print("The ratio is graph-opt's time over the faster peer's, and the floor is direct arithmetic at peak.")
+    print(f"Compile time and peak memory are graph-opt / {' / '.join(peers)}; a peer's memory leaves out Python's.")
+    for index, (batch, threads) in enumerate(itertools.product(options.batch, options.threads)):
+        title = f"Batch {batch}, {threads} {'thread' if threads == 1 else 'threads'}"
+        races = latency.race(cases, peers, threads, batch, options.rounds)
+        print(
+            f"\n### {title}\n\n{table.markdown(races, peers, peak * threads) if races else 'No model takes it.'}",
+            flush=True,
+        )
+        if options.chart and index == 0 and races:
+            options.chart.write_text(chart.svg({name: race.ratio() for name, race in races.items()}, f"{title}: time"))
+    if options.worth:
+        print(f"\n### What rewrites are worth\n\n{worth.markdown(cases, options.threads[0], options.rounds)}")
 
 
 def main() -> None:
@@ -57,7 +74,10 @@ def main() -> None:
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("models", nargs="*", metavar="MODEL", default=DEFAULT_MODELS, help="default: %(default)s")
     choice.add_argument("--all", action="store_true", help="every model of the zoo")
-    parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
+    parser.add_argument("--threads", type=numbers, default=[2], metavar="N,...", help="default: 2")
+    parser.add_argument("--batch", type=numbers, default=[1], metavar="N,...", help="default: 1")
+    parser.add_argument("--worth", action="store_true", help="also what single rewrites are worth")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the first table")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--openvino", action="store_true", help="install OpenVINO; once installed it always takes part")
     subject = parser.add_mutually_exclusive_group()
@@ -67,8 +87,8 @@ def main() -> None:
     names = list(RECIPES) if options.all else options.models
     if unknown := [name for name in names if name not in RECIPES]:
         parser.error(f"unknown models: {', '.join(unknown)}; choose from {', '.join(RECIPES)}")
-    if min(options.threads, options.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
+    if min(*options.threads, *options.batch, options.rounds) < 1:
+        parser.error("--threads, --batch and --rounds must be at least 1")
 
     if options.scale:
         print(f"{processor()}; rounds: {options.rounds}\n")
@@ -78,12 +98,7 @@ def main() -> None:
     if options.optimizer:
         print(f"{processor()}; rounds: {options.rounds}; {optimizers.install_peers()}\n")
         sys.exit(0 if optimizers.report({name: case_folder(zoo, name) for name in names}, options.rounds) else 1)
-    peers = find_peers(install_openvino=options.openvino)
-    results = {name: race(case_folder(zoo, name), peers, options.threads, options.rounds) for name in names}
-
-    versions = ", ".join(f"{peer} {importlib.metadata.version(peer)}" for peer in peers)
-    print(f"{processor()}; float32; threads: {options.threads}; rounds: {options.rounds}; {versions}\n")
-    print(table.markdown(results, peers))
+    report_latency({name: case_folder(zoo, name) for name in names}, options)
 
 
 if __name__ == "__main__":

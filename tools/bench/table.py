@@ -2,13 +2,23 @@
 
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from tools.bench.engines import GRAPH_OPT, Round
 
 
-def ratio(rounds: Sequence[Round], peer: str) -> float:
-    """graph-opt's time over the peer's. Pairing turns of one round cancels slow drifts of the machine."""
-    return statistics.median(turns[GRAPH_OPT].median_ms / turns[peer].median_ms for turns in rounds)
+@dataclass(frozen=True)
+class Race:
+    rounds: Sequence[Round]
+    flops: float | None
+
+    def ratio(self) -> float:
+        """graph-opt's time over the faster peer's. Pairing turns of one round cancels slow drifts of the machine."""
+        return max(
+            statistics.median(turns[GRAPH_OPT].median_ms / turns[peer].median_ms for turns in self.rounds)
+            for peer in self.rounds[0]
+            if peer != GRAPH_OPT
+        )
 
 
 def number(value: float) -> str:
@@ -24,23 +34,29 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(map(row, [header, ["---", *["---:"] * (len(header) - 1)], *rows]))
 
 
-def markdown(results: Mapping[str, Sequence[Round]], peers: Sequence[str]) -> str:
+def markdown(races: Mapping[str, Race], peers: Sequence[str], peak_gflops: float) -> str:
     engines = [GRAPH_OPT, *peers]
-    header = ["model", *(f"{engine} ms" for engine in engines), *(f"ratio to {peer}" for peer in peers)]
-    header += ["compile ms", "peak MiB"]
-    lines = [grid(header, [])]
+    header = [
+        "model",
+        *(f"{engine} ms" for engine in engines),
+        "floor ms",
+        "ratio",
+        "first run",
+        "compile ms",
+        "peak MiB",
+    ]
 
-    def medians(rounds: Sequence[Round], field: str) -> list[str]:
-        return [number(statistics.median(getattr(turns[engine], field) for turns in rounds)) for engine in engines]
+    def medians(race: Race, field: str) -> list[str]:
+        return [number(statistics.median(getattr(turns[one], field) for turns in race.rounds)) for one in engines]
 
-    for model, rounds in results.items():
-        ratios = [f"{ratio(rounds, peer):.2f}" for peer in peers]
-        costs = [" / ".join(medians(rounds, field)) for field in ("compile_ms", "peak_mib")]
-        lines.append(row([model, *medians(rounds, "median_ms"), *ratios, *costs]))
-    means = [f"{statistics.geometric_mean(ratio(rounds, peer) for rounds in results.values()):.2f}" for peer in peers]
-    lines.append(row(["geometric mean", *[""] * len(engines), *means, "", ""]))
-    lines.append("\nA ratio under 1 means that graph-opt is faster.")
-    lines.append(
-        f"Compile time and peak memory are given as {' / '.join(engines)}; a peer's memory leaves out Python's."
-    )
-    return "\n".join(lines)
+    rows = []
+    for model, race in races.items():
+        floor = number(race.flops / peak_gflops / 1e6) if race.flops else ""
+        first_run = statistics.median(
+            turns[GRAPH_OPT].first_run_ms / turns[GRAPH_OPT].median_ms for turns in race.rounds
+        )
+        costs = [" / ".join(medians(race, field)) for field in ("compile_ms", "peak_mib")]
+        rows.append([model, *medians(race, "median_ms"), floor, f"{race.ratio():.2f}", f"{first_run:.1f}x", *costs])
+    mean = statistics.geometric_mean(race.ratio() for race in races.values())
+    rows.append(["geometric mean", *[""] * len(engines), "", f"{mean:.2f}", "", "", ""])
+    return grid(header, rows)

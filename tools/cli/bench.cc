@@ -31,6 +31,7 @@ struct BenchOptions {
 // In milliseconds.
 struct Measurement {
   std::string inputs;
+  double load = 0;
   double compile = 0;
   double first_run = 0;
   // Sorted.
@@ -78,9 +79,10 @@ absl::StatusOr<Measurement> Measure(const Model& model, const Inputs& inputs, co
 }
 
 void Report(const Measurement& result, const BenchOptions& options, const Workspace& workspace) {
-  const std::pair<std::string, double> times[] = {
-      {"median", result.median()}, {"mean", result.mean()},         {"min", result.runs.front()}, {"p90", result.p90()},
-      {"max", result.runs.back()}, {"first_run", result.first_run}, {"compile", result.compile}};
+  const std::pair<std::string, double> times[] = {{"median", result.median()},  {"mean", result.mean()},
+                                                  {"min", result.runs.front()}, {"p90", result.p90()},
+                                                  {"max", result.runs.back()},  {"first_run", result.first_run},
+                                                  {"load", result.load},        {"compile", result.compile}};
   if (workspace.json) {
     Json::Object report = {
         {"backend", workspace.backend().name}, {"inputs", result.inputs}, {"runs", result.runs.size()}};
@@ -120,13 +122,16 @@ absl::Status BenchCommand(const CommandLine& line, Workspace& workspace) {
       workspace.DebugFlags(),
   }));
   ABSL_RETURN_IF_ERROR(workspace.Assemble());
+  const Clock::time_point load_start = Clock::now();
   ABSL_ASSIGN_OR_RETURN(const Model* model, workspace.Load(options.path));
+  const double load = Milliseconds(Clock::now() - load_start);
   absl::StatusOr<Measurement> result;
   const auto measure = [&](const Inputs& inputs) {
     result = Measure(*model, inputs, options, workspace);
     return result.status();
   };
   ABSL_RETURN_IF_ERROR(WithContext(Quoted(options.path), WithInputs(*model, options.inputs, 1, measure)));
+  result->load = load;
   if (!options.trace_file.empty()) {
     ABSL_RETURN_IF_ERROR(WriteFile(options.trace_file, result->profile.ToTrace().ToString()));
   }
