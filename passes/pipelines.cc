@@ -40,6 +40,7 @@ Pipeline DefaultPipeline() {
                                    Join({
                                        AxisRules(),
                                        ReshapeRules(),
+                                       IndexRules(),
                                    }));
   const Pass recognize = RewritePass("recognize", "Replaces the nodes that spell out a function with its op.",
                                      Join({

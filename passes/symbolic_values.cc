@@ -170,7 +170,12 @@ absl::StatusOr<bool> Share(Value* value, Available& available, Graph& graph, Pas
   for (const auto build : {AsPartOfShape, AsConcat, AsGather}) {
     Edit edit(manager, graph, value->producer(), kName);
     Value* rebuilt = build(value->type(), available, edit.builder());
-    if (!rebuilt || SavingsOf(edit.builder(), {{value, rebuilt}}).nodes <= 0) continue;
+    if (!rebuilt) continue;
+    // When all Gathers read from the best source, the other sources go with their last readers.
+    const bool changes_source = value->ProducedBy<ops::Gather>() && rebuilt->ProducedBy<ops::Gather>() &&
+                                edit.builder().added().size() == 2 &&
+                                rebuilt->producer()->operand(0) != value->producer()->operand(0);
+    if (SavingsOf(edit.builder(), {{value, rebuilt}}).nodes < (changes_source ? 0 : 1)) continue;
     ABSL_ASSIGN_OR_RETURN(const bool applied, commit(edit, rebuilt));
     if (applied) return true;
   }
