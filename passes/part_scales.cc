@@ -18,7 +18,7 @@ constexpr std::string_view kName = "fold-part-scales";
 struct ScaledPart {
   Value* part;
   double scale;
-  // The nodes that rearrange the part before it is scaled, last first. Their other operands are constants.
+  // The nodes that rearrange the part before it is scaled. Their other operands are constants.
   std::vector<const Node*> moves;
 };
 
@@ -36,7 +36,7 @@ std::optional<ScaledPart> FindScaledPart(const Node& node) {
     if (step.Is<ops::Split>()) return ScaledPart{value, node.Is<ops::Mul>() ? factor : 1 / factor, moves};
     if (!step.op().Has(kReshapes) && !step.Is<ops::Transpose>()) break;
     if (step.operand(1) && !step.operand(1)->constant()) break;
-    moves.push_back(&step);
+    moves.insert(moves.begin(), &step);
   }
   return std::nullopt;
 }
@@ -71,10 +71,10 @@ absl::StatusOr<bool> FoldPartScale(const Node& product, const ScaledPart& scaled
   if (!folded.ok()) return false;
   const Values parts = b.AddNode({split.op(), {*folded, split.operand(1)}, split.num_results()});
   Value* moved = parts[scaled.part->index()];
-  for (auto move = scaled.moves.rbegin(); move != scaled.moves.rend(); ++move) {
+  for (const Node* move : scaled.moves) {
     // The old operand may come after the Split.
-    const Value* operand = (*move)->operand(1);
-    moved = b.Add((*move)->op(), moved, operand ? b.Constant(*operand->constant()) : nullptr);
+    const Value* operand = move->operand(1);
+    moved = b.Add(move->op(), moved, operand ? b.Constant(*operand->constant()) : nullptr);
   }
   Edit::Replacements replacements = {{product.result(), moved}};
   for (Value* part : split.results()) {
