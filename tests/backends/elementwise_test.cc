@@ -6,6 +6,7 @@
 #include <random>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
@@ -81,7 +82,7 @@ using Plans = std::map<InstructionSet, std::vector<std::string>>;
 Plans Check(const std::string& text, const Case& test = {}) {
   INFO(text);
   const Model model = testing::ParseWithConstants(text);
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   std::vector<Datum> inputs;
   for (const Value* input : model.graph->inputs()) inputs.emplace_back(MakeInput(input->type(), test.inputs, random));
   const std::vector<Datum> expected = ValueOf(Interpret(*model.graph, inputs));
@@ -95,15 +96,19 @@ Plans Check(const std::string& text, const Case& test = {}) {
       const auto record = [&](const PlanSummary& plan) {
         plans[set].clear();
         for (const StepInfo& step : plan.steps) {
-          CHECK(step.fallback == "");
+          INFO(step.node << ": " << step.fallback);
+          CHECK(step.fallback.empty());
           plans[set].push_back(step.implementation);
         }
       };
       const Executable executable = ValueOf(Executable::Compile(
           model, std::make_shared<ElementwiseBackend>(set, threads), {.pipeline = Pipeline{}, .on_plan = record}));
       const std::vector<Datum> actual = ValueOf(executable.Run(inputs));
-      for (size_t i = 0; i < expected.size(); ++i)
-        CHECK(Compare(actual.at(i), expected[i], {test.tolerance, test.tolerance}).mismatch == "");
+      for (size_t i = 0; i < expected.size(); ++i) {
+        const std::string mismatch = Compare(actual.at(i), expected[i], {test.tolerance, test.tolerance}).mismatch;
+        INFO(mismatch);
+        CHECK(mismatch.empty());
+      }
     }
   };
   // Highway's better targets have the lower bits.
@@ -292,10 +297,46 @@ TEST_CASE("an optimizer's update is one loop with several results", "[elementwis
 }
 
 TEST_CASE("a result overwrites an operand only after all have read it", "[elementwise]") {
-  // The casts through double keep `t` out of the cluster, and in the arena.
-  for (const char* rest :
-       {"y = Neg(t) z = Add(t, y)", "y = Neg(t) u = Sum(t) z = Mul(u, y)", "y = Sum(t) z = Exp(y)"}) {
-    Check(absl::Substitute("g (double[3001] x) => (float[3001] y, float[3001] z) { t = Cast<to=1>(x) $0 }", rest));
+  // A cast from double joins no cluster, which leaves `t` in the arena.
+  for (const char* rest : {"x = Neg(t) y = Add(t, x) z = Mul(t, y)", "x = Neg(t) y = Sum(t) z = Mul(x, y)",
+                           "x = Sum(t) y = Neg(x) z = Sum(y)"}) {
+    Check(absl::Substitute("g (double[3001] d) => (x, y, z) { t = Cast<to=1>(d) $0 }", rest));
+  }
+}
+
+// Ops that round only once, so that every path must agree with the reference exactly.
+TEST_CASE("random clusters on random shapes and layouts are exact", "[elementwise]") {
+  constexpr std::array kCalls = {"Add($0, $1)", "Sub($0, $1)", "Mul($0, $1)", "Max($0, $1)",         "Min($0, $1, $0)",
+                                 "Neg($0)",     "Floor($0)",   "Sum($0)",     "Where(less, $0, $1)", "Mul($0, half)"};
+  constexpr std::array kSizes = {1, 2, 3, 17, 40};
+  constexpr std::array kOrders = {"0,1,2", "0,2,1", "1,0,2", "2,1,0"};
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
+  const auto pick = [&](const auto& choices) { return choices[random() % choices.size()]; };
+  for (int round = 0; round < 60; ++round) {
+    const std::array sizes = {pick(kSizes), pick(kSizes), pick(kSizes)};
+    std::vector<std::string> inputs;
+    std::vector<std::string> values;
+    std::string nodes;
+    for (int i = 0; i < 4; ++i) {
+      // Each order is its own inverse.
+      const std::string order = pick(kOrders);
+      const auto size = [&](size_t axis) { return random() % 4 == 0 ? 1 : sizes[order[2 * axis] - '0']; };
+      const std::array dims = {size(0), size(1), size(2)};
+      inputs.push_back(absl::Substitute("float[$0] x$1", absl::StrJoin(dims, ","), i));
+      absl::StrAppend(&nodes, absl::Substitute("t$0 = Transpose<perm=[$1]>(x$0) ", i, order));
+      values.push_back(absl::StrCat("t", i));
+    }
+    nodes += "less = Less(t0, t1) ";
+    for (int i = 0; i < 16; ++i) {
+      const std::array operands = {pick(values), pick(values)};
+      absl::StrAppend(&nodes, "v", i, " = ", absl::Substitute(std::string_view(pick(kCalls)), operands[0], operands[1]),
+                      " ");
+      values.push_back(absl::StrCat("v", i));
+    }
+    Check(absl::Substitute(
+              "g ($0) => (v7, v15, y) <float half = {0.5}> { $1 a = Add(v12, v13) b = Sub(v14, a) y = Add(b, v15) }",
+              absl::StrJoin(inputs, ", "), nodes),
+          {.most_threads = 2, .tolerance = 0});
   }
 }
 

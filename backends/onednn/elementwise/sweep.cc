@@ -33,16 +33,17 @@ struct Axis {
 // The axes of the result from innermost to outermost, without those of size 1, and merged where all operands allow.
 std::vector<Axis> MergedAxes(const Node& node, const std::vector<bool>& is_read) {
   const Sizes sizes = SizesOf(node.result());
-  const Sizes order = AxisOrder(*node.result());
+  Sizes order = AxisOrder(*node.result());
+  std::ranges::reverse(order);
   std::vector<Axis> axes;
   // Each operand is dense, and in the order of the result.
   Sizes passed(node.num_operands(), 1);
-  for (auto at = order.rbegin(); at != order.rend(); ++at) {
-    if (sizes[*at] == 1) continue;
-    Axis axis{sizes[*at], Sizes(passed.size())};
+  for (const int64_t at : order) {
+    if (sizes[at] == 1) continue;
+    Axis axis{sizes[at], Sizes(passed.size())};
     bool continues = !axes.empty();
     for (int i = 0; i < node.num_operands(); ++i) {
-      const int64_t from_end = *at - std::ssize(sizes);
+      const int64_t from_end = at - std::ssize(sizes);
       if (is_read[i] && node.operand(i)->type().rank() >= -from_end &&
           node.operand(i)->type().dim(from_end).value() > 1)
         axis.strides[i] = std::exchange(passed[i], passed[i] * axis.size);

@@ -111,14 +111,10 @@ void Repeat(Items tag, const void* from, int64_t count, int64_t times, void* to)
 }
 
 void RepeatEach(const void* from, int64_t count, int64_t item_bytes, int64_t times, void* to) {
-  if (item_bytes == 8) {
-    Repeat(hn::ScalableTag<uint64_t>(), from, count, times, to);
-  } else if (times <= 4) {
-    // Short stores cross fewer cache lines.
-    Repeat(hn::CappedTag<uint32_t, 4>(), from, count, times, to);
-  } else {
-    Repeat(hn::ScalableTag<uint32_t>(), from, count, times, to);
-  }
+  if (item_bytes == 8) return Repeat(hn::ScalableTag<uint64_t>(), from, count, times, to);
+  // Short stores cross fewer cache lines.
+  if (times <= 4) return Repeat(hn::CappedTag<uint32_t, 4>(), from, count, times, to);
+  Repeat(hn::ScalableTag<uint32_t>(), from, count, times, to);
 }
 
 }  // namespace
