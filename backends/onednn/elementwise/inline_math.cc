@@ -15,17 +15,22 @@ Term Polynomial(Term x, std::initializer_list<float> coefficients) {
   return value;
 }
 
-// exp(x) = 2^(n - 1) * 2 exp(r) with |r| <= ln(2) / 2. At the lower bound n = -126, for which the first factor is 0.
+// Adding this to a small float rounds it to an integer n, and leaves n + 126 in the low bits.
+constexpr float kRounder = 0x1.8p23F + 126;
+
+// 2^(n + fraction) = 2^(n - 1) * 2^(1 + fraction), for `rounded` = n + kRounder. The first factor is 0 at n = -126.
+Term PowerOfTwo(Term rounded, Term fraction) {
+  const Term twice = Polynomial(fraction, {2, 1.38629396F, 0.480444839F, 0.111014675F, 0.0193430408F, 0.00265294922F});
+  return twice * Apply(Opcode::kShiftIntoExponent, {rounded});
+}
+
 Term Exp(Term x) {
-  // Adding this rounds to a whole number, and leaves in the low bits the biased exponent of 2^(n - 1).
-  constexpr float kShifter = 0x1.8p23F + 126;
+  constexpr float kHigh = std::numbers::log2e_v<float>;
+  // What a float misses of log2(e) would grow with x.
+  constexpr auto kLow = static_cast<float>(std::numbers::log2e - kHigh);
   x = Clamp(x, -87.5F, 89);
-  const Term shifted = MulAdd(x, std::numbers::log2e_v<float>, kShifter);
-  const Term n = shifted - kShifter;
-  // ln(2) in two parts, of which the first multiplies exactly.
-  const Term r = MulAdd(n, 2.12194440e-4F, MulAdd(n, -0.693359375F, x));
-  const Term twice = Polynomial(r, {2, 2, 1, 1.0F / 3, 1.0F / 12, 1.0F / 60, 1.0F / 360});
-  return twice * Apply(Opcode::kShiftIntoExponent, {shifted});
+  const Term rounded = MulAdd(x, kHigh, kRounder);
+  return PowerOfTwo(rounded, MulAdd(x, kLow, MulAdd(x, kHigh, kRounder - rounded)));
 }
 
 Term Tanh(Term x) {
@@ -35,22 +40,22 @@ Term Tanh(Term x) {
   return Select(Abs(x) < 0.2F, small, large);
 }
 
-// factor * (1 - erf(scale * |x|)), by formula 7.1.26 of Abramowitz and Stegun.
-Term ScaledErfc(Term x, float scale, float factor) {
-  const Term gaussian = Exp(x * x * -(scale * scale));
-  const Term t = 1 / MulAdd(Abs(x), 0.3275911F * scale, 1);
-  return Polynomial(t, {0.254829592F * factor, -0.284496736F * factor, 1.421413741F * factor, -1.453152027F * factor,
-                        1.061405429F * factor}) *
-         t * gaussian;
-}
-
+// By formula 7.1.26 of Abramowitz and Stegun.
 Term Erf(Term x) {
-  const Term magnitude = Abs(1 - ScaledErfc(x, 1, 1));
+  const Term gaussian = Exp(-(x * x));
+  const Term t = 1 / MulAdd(Abs(x), 0.3275911F, 1);
+  const Term series = Polynomial(t, {0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F});
+  const Term magnitude = Abs(1 - series * t * gaussian);
   return magnitude | (x & -0.0F);
 }
 
+// The tail of the normal distribution beyond |x| is 2 to the power of a polynomial, and under 1e-9 past 6.
 Term GeluErf(Term x) {
-  const Term tail = ScaledErfc(x, std::numbers::sqrt2_v<float> / 2, 0.5F);
+  const Term power = Polynomial(
+      Abs(x), {-1, -1.15112768F, -0.459001825F, -0.0531052208F, 0.00788567935F, -0.000711013806F, 2.65736201e-05F});
+  const Term rounded = power + kRounder;
+  const Term near_tail = PowerOfTwo(rounded, power - (rounded - kRounder));
+  const Term tail = near_tail & (Abs(x) < 6);
   return x * Select(x < 0, tail, 1 - tail);
 }
 

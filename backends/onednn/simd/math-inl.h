@@ -69,10 +69,16 @@ HWY_INLINE Vec PowerOfTwo(Vec rounded, Vec fraction) {
 
 HWY_INLINE Vec Exp(Vec x) {
   x = Clamp(x, Splat(-87.5F), Splat(89.0F));
-  // log2(e) is in two parts, since the error of one would grow with x.
   const Vec rounded = hn::MulAdd(x, Splat(1.44269502F), Splat(kRounder));
-  const Vec fraction = hn::MulSub(x, Splat(1.44269502F), hn::Sub(rounded, Splat(kRounder)));
-  return PowerOfTwo(rounded, hn::MulAdd(x, Splat(1.92596303e-8F), fraction));
+  const Vec n = hn::Sub(rounded, Splat(kRounder));
+#if HWY_NATIVE_FMA
+  // log2(e) is in two parts, since the error of one would grow with x.
+  return PowerOfTwo(rounded, hn::MulAdd(x, Splat(1.92596303e-8F), hn::MulSub(x, Splat(1.44269502F), n)));
+#else
+  // Here products are rounded, so ln(2) is in two parts, of which the first multiplies exactly.
+  const Vec rest = hn::MulAdd(n, Splat(2.12194440e-4F), hn::MulAdd(n, Splat(-0.693359375F), x));
+  return PowerOfTwo(rounded, hn::Mul(rest, Splat(1.44269502F)));
+#endif
 }
 
 HWY_INLINE Vec Sigmoid(Vec x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
