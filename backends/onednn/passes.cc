@@ -1,13 +1,14 @@
 #include "backends/onednn/passes.h"
 
 #include "backends/onednn/elementwise/elementwise.h"
+#include "backends/onednn/quantization.h"
 #include "backends/onednn/selection_rules.h"
 #include "backends/onednn/widen.h"
 #include "lowering/cluster.h"
 
 namespace graphopt::onednn {
 
-Pipeline SymbolicPasses() { return {{{WidenFloatsPass()}}}; }
+Pipeline SymbolicPasses() { return {{{DequantizeWeightsPass(), WidenFloatsPass()}}}; }
 
 Pipeline SelectionPasses() {
   Pass select =

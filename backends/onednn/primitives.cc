@@ -34,20 +34,6 @@ void AppendActivation(const Activation& activation, dnnl::post_ops& post_ops) {
   }
 }
 
-void* AddressOf(const Argument& argument, const Buffers& buffers) {
-  switch (argument.source) {
-    case Source::kOperand:
-      return const_cast<void*>(buffers.operands[argument.index]);
-    case Source::kResult:
-      return buffers.results[argument.index];
-    case Source::kScratch:
-      return static_cast<char*>(buffers.scratch) + argument.index;
-    case Source::kConstant:
-      return const_cast<void*>(argument.constant.data());
-  }
-  return nullptr;
-}
-
 // The function of a kernel. Its copies share the primitives, and have memory objects and a stream of their own.
 class Runner {
  public:
@@ -93,11 +79,6 @@ class Runner {
   std::vector<dnnl_exec_arg_t> bound_;
 };
 
-std::string Spell(memory::desc desc) {
-  const std::vector<uint8_t> blob = desc.get_blob();
-  return {blob.begin(), blob.end()};
-}
-
 }  // namespace
 
 const dnnl::engine& Engine() {
@@ -128,6 +109,25 @@ dnnl::primitive_attr PrimitiveAttributes(bool adds_residual, const Activation& a
   // Only then may several threads run one primitive.
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   return attributes;
+}
+
+void* AddressOf(const Argument& argument, const Buffers& buffers) {
+  switch (argument.source) {
+    case Source::kOperand:
+      return const_cast<void*>(buffers.operands[argument.index]);
+    case Source::kResult:
+      return buffers.results[argument.index];
+    case Source::kScratch:
+      return static_cast<char*>(buffers.scratch) + argument.index;
+    case Source::kConstant:
+      return const_cast<void*>(argument.constant.data());
+  }
+  return nullptr;
+}
+
+std::string Spell(memory::desc desc) {
+  const std::vector<uint8_t> blob = desc.get_blob();
+  return {blob.begin(), blob.end()};
 }
 
 ThreadScope::ThreadScope(int threads) : before_(omp_get_max_threads()) { omp_set_num_threads(threads); }

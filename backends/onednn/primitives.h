@@ -17,6 +17,8 @@ dnnl::memory::desc Describe(const Value* value);
 dnnl::memory::desc Describe(DType dtype, const Sizes& sizes, const Sizes& strides);
 // The same shape, in whatever layout the primitive likes best.
 dnnl::memory::desc AnyLayout(const dnnl::memory::desc& plain);
+// Bytes that tell a descriptor from all others, for the weight cache.
+std::string Spell(dnnl::memory::desc desc);
 
 // The attributes that every primitive here needs, and these post-ops. The residual is what the result holds before.
 dnnl::primitive_attr PrimitiveAttributes(bool adds_residual = false, const Activation& activation = {});
@@ -43,6 +45,8 @@ struct Argument {
   dnnl::memory::desc desc;
   Tensor constant;
 };
+
+void* AddressOf(const Argument& argument, const Buffers& buffers);
 
 // Primitive descriptors are to be made while one of these lives.
 class PrimitiveKernel {

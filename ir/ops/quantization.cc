@@ -210,11 +210,18 @@ absl::Status ConvInteger::Infer(InferContext& c) const {
   return CheckBroadcastsTo(c, 3, "weights' zero point", {c.dims(1)[0]});
 }
 
-// Doubles hold the sums exactly.
+// The sums are exact. Groups that are small enough take floats; a dense float convolution may be computed by a
+// transform that rounds.
 absl::StatusOr<Values> ConvInteger::Decompose(const Node& node, Builder& b) const {
   ABSL_RETURN_IF_ERROR(CheckRanked(node));
-  Value* image = Centered(b, node.operand(0), node.operand(2), DType::kFloat64);
-  Value* weights = Centered(b, node.operand(1), Outward(b, node.operand(3), window.rank() + 1), DType::kFloat64);
+  const Dims& dims = node.operand(1)->type().dims();
+  const Dim terms = Product(Dims(dims.begin() + 1, dims.end()));
+  const bool has_bytes =
+      ElementSize(node.operand(0)->type().dtype) == 1 && ElementSize(node.operand(1)->type().dtype) == 1;
+  const bool fits_float = group > 1 && has_bytes && terms.is_static() && terms.value() <= kMaxFloatTerms;
+  const DType real = fits_float ? DType::kFloat32 : DType::kFloat64;
+  Value* image = Centered(b, node.operand(0), node.operand(2), real);
+  Value* weights = Centered(b, node.operand(1), Outward(b, node.operand(3), window.rank() + 1), real);
   return Values{b.Add(Cast{DType::kInt32}, b.Add(Conv{window, group}, image, weights))};
 }
 

@@ -2,6 +2,7 @@
 
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
+#include "hwy/targets.h"
 #include "ir/compare.h"
 #include "ir/sample_inputs.h"
 #include "tests/testing/seeded_constants.h"
@@ -30,6 +31,15 @@ PlanSummary CheckOnednn(const std::string& text, const KernelCheck& check) {
     }
   }
   return last;
+}
+
+void CheckOnEachTarget(const std::string& text, const KernelCheck& check) {
+  for (const int64_t disabled : {int64_t{0}, int64_t{HWY_AVX3}, int64_t{HWY_AVX3 | HWY_AVX2}}) {
+    hwy::DisableTargets(disabled);
+    INFO("without Highway's targets " << disabled);
+    CheckOnednn(text, check);
+  }
+  hwy::DisableTargets(0);
 }
 
 }  // namespace graphopt::testing

@@ -21,4 +21,7 @@ struct KernelCheck {
 // const_* and positive_* become seeded constants. Returns the last plan.
 PlanSummary CheckOnednn(const std::string& text, const KernelCheck& check = {});
 
+// The same with vectors of each width that this CPU has.
+void CheckOnEachTarget(const std::string& text, const KernelCheck& check);
+
 }  // namespace graphopt::testing

@@ -1,20 +1,9 @@
 // The fast kernels against the interpreter, on sizes that leave tails everywhere.
 #include "absl/strings/substitute.h"
-#include "hwy/targets.h"
 #include "tests/backends/harness.h"
 
 namespace graphopt::testing {
 namespace {
-
-// Checks `text` with vectors of each width that this CPU has.
-void CheckOnEachTarget(const std::string& text, const KernelCheck& check) {
-  for (const int64_t disabled : {int64_t{0}, int64_t{HWY_AVX3}, int64_t{HWY_AVX3 | HWY_AVX2}}) {
-    hwy::DisableTargets(disabled);
-    INFO("without Highway's targets " << disabled);
-    CheckOnednn(text, check);
-  }
-  hwy::DisableTargets(0);
-}
 
 // `body` reads c, which is x with channels last.
 std::string AfterConv(const std::string& body, const std::string& more_inputs = "", const std::string& constants = "") {

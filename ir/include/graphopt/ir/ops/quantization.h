@@ -61,6 +61,8 @@ struct MatMulInteger {
 // The same for Conv. Operands: image, weights, [the image's zero point], [the weights', one or per result channel].
 struct ConvInteger {
   static constexpr OpInfo kInfo{"ConvInteger", 2};
+  // So many products of 8-bit codes add up to less than 2^24, and so exactly in float32.
+  static constexpr int64_t kMaxFloatTerms = 258;
   Windowing window;
   int64_t group = 1;
 

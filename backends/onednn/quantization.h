@@ -1,0 +1,15 @@
+// What quantized models need besides kernels.
+#pragma once
+
+#include "graphopt/lowering/backend.h"
+
+namespace graphopt::onednn {
+
+inline bool HoldsByteCodes(const Value* value) {
+  return value->type().dtype == DType::kUint8 || value->type().dtype == DType::kInt8;
+}
+
+// The optimizer leaves quantized weights as they are, since a file is to stay small. This computes them.
+Pass DequantizeWeightsPass();
+
+}  // namespace graphopt::onednn
