@@ -27,6 +27,7 @@ class Case:
     obtain: Callable[[Path], Path]  # Fetches or makes the model, given a folder for whatever it wants to keep.
     scenario: Scenario
     tolerance: float = 1e-3  # The largest error allowed, as a share of the output's largest magnitude.
+    median_tolerance: float | None = None  # A tighter bound that half of the outputs must meet.
     inspect: Callable[[Path], None] | None = None  # Raises CheckError if the optimized file has the wrong form.
 
 

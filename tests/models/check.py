@@ -26,7 +26,7 @@ def relative_error(where: str, actual: np.ndarray, expected: np.ndarray) -> floa
 
 
 def compare(case: Case, engine: Engine, expected_runs: list[Outputs]) -> str:
-    worst = 0.0
+    errors = []
     for (label, outputs), expected in zip(case.scenario(engine), expected_runs, strict=True):
         if len(outputs) != len(expected):
             raise CheckError(f"{label}: {len(outputs)} outputs, expected {len(expected)}")
@@ -34,8 +34,11 @@ def compare(case: Case, engine: Engine, expected_runs: list[Outputs]) -> str:
             error = relative_error(f"{label}: output {index}", *pair)
             if not error <= case.tolerance:  # Written so that NaN fails.
                 raise CheckError(f"{label}: output {index} has error {error:.1e}, allowed {case.tolerance:.0e}")
-            worst = max(worst, error)
-    return f"{len(expected_runs)} runs, largest error {worst:.1e}"
+            errors.append(error)
+    median = np.median(errors)
+    if case.median_tolerance is not None and median > case.median_tolerance:
+        raise CheckError(f"the median error is {median:.1e}, allowed {case.median_tolerance:.0e}")
+    return f"{len(expected_runs)} runs, largest error {max(errors):.1e}, median {median:.1e}"
 
 
 def attempt(case: Case, stage: str, action: Callable[[], str]) -> str:

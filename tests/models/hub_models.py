@@ -7,6 +7,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 
+from tests.models import engines
 from tests.models.case import Case, Feed, UnavailableError, at_sizes
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -24,6 +25,13 @@ def from_hub(repository: str, file: str, *, optional: bool = False) -> Callable[
             raise
 
     return obtain
+
+
+def converted_to_float16(folder: Path) -> Path:
+    """Covers the kind of model where the published float16 file cannot be had."""
+    model = folder / "model.onnx"
+    engines.graph_opt(hf_hub_download(MINILM, "onnx/model.onnx"), "-o", model, "-O0", "--float16")
+    return model
 
 
 def tokens(random: np.random.Generator, batch: int, length: int) -> Feed:
@@ -47,8 +55,17 @@ def phonemes(random: np.random.Generator, length: int) -> Feed:
 SENTENCES = at_sizes(tokens, (1, 16), (3, 37))
 CASES = [
     Case("minilm", from_hub(MINILM, "onnx/model.onnx"), SENTENCES),
-    # Activations are rounded to 8 bits in every layer, so a change in a last bit can move one by a whole step.
-    Case("minilm_quantized", from_hub(MINILM, "onnx/model_quantized.onnx", optional=True), SENTENCES, tolerance=5e-2),
+    # Activations are rounded to 8 bits in every layer, so a change in a last bit can move one by a whole step: ONNX
+    # Runtime differs from itself by up to 3e-2 once its optimizer is on. In most short sentences no code moves, and
+    # there the integer arithmetic must agree exactly.
+    Case(
+        "minilm_quantized",
+        from_hub(MINILM, "onnx/model_quantized.onnx", optional=True),
+        at_sizes(tokens, *((1, length) for length in range(2, 9)), (1, 16), (3, 37)),
+        tolerance=4e-2,
+        median_tolerance=1e-5,
+    ),
     Case("minilm_float16", from_hub(MINILM, "onnx/model_fp16.onnx", optional=True), SENTENCES, tolerance=1e-2),
+    Case("minilm_converted", converted_to_float16, SENTENCES, tolerance=1e-2),
     Case("piper", from_hub(*VOICE), at_sizes(phonemes, (11,), (30,))),
 ]
