@@ -123,6 +123,9 @@ absl::Status Executable::Prepare(absl::Span<const Datum> inputs) const {
 absl::Status Executable::RunInto(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, Profile* profile) const {
   return Guarded([&] {
     std::vector<Datum> storage;
+    // The inputs may be entries of `outputs`, which the run replaces.
+    const auto is_first_input = [&](const Datum& output) { return &output == inputs.data(); };
+    if (std::ranges::any_of(outputs, is_first_input)) storage.assign(inputs.begin(), inputs.end());
     inputs = state_->Complete(inputs, storage);
     return state_->runtime.Run(
         state_->program, inputs, [&] { return CheckInputs(*state_->program, inputs); }, outputs, profile);
