@@ -44,3 +44,9 @@ find_package(nlohmann_json CONFIG REQUIRED)
 graphopt_add_tests(tools GraphOpt::passes nlohmann_json::nlohmann_json)
 add_dependencies(tools_tests graph-opt)
 add_subdirectory(docs)
+
+find_program(GRAPHOPT_PYTHON python3 DOC "A Python that has ONNX's package")
+add_test(NAME "tools: The report works in a browser"
+  COMMAND ${GRAPHOPT_PYTHON} -B -m tests.tools.report.page_test $<TARGET_FILE:graph-opt>
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties("tools: The report works in a browser" PROPERTIES SKIP_RETURN_CODE 77)

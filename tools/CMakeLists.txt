@@ -8,3 +8,4 @@ target_link_libraries(graph-opt PRIVATE GraphOpt::backends CLI11::CLI11 nlohmann
 set_property(SOURCE cli/main.cc PROPERTY COMPILE_DEFINITIONS GRAPHOPT_VERSION="${PROJECT_VERSION}")
 # These run for microseconds, and optimizing the libraries in their headers would double the time to build them.
 set_property(SOURCE cli/arguments.cc cli/json.cc PROPERTY COMPILE_OPTIONS -O0)
+add_subdirectory(report)

@@ -69,7 +69,8 @@ absl::StatusOr<Measurement> Measure(const Model& model, const Inputs& inputs, co
 
   // Reading the clock at each step takes time, so these are other runs.
   Profile profile;
-  for (size_t i = 0; options.profiles() && i < result.runs.size(); ++i) {
+  const bool profiles = options.profiles() || workspace.recording();
+  for (size_t i = 0; profiles && i < result.runs.size(); ++i) {
     profile.clear();
     const Clock::time_point start = Clock::now();
     ABSL_RETURN_IF_ERROR(executable.RunInto(inputs, outputs, &profile));
@@ -113,6 +114,7 @@ absl::Status BenchCommand(const CommandLine& line, Workspace& workspace) {
            {"--profile", &options.profiles_ops, "", "Adds a table of the time in each op."},
            {"--profile-steps", &options.profiles_steps, "", "Adds a table of the time and the kernel of each step."},
            {"--trace", &options.trace_file, "FILE.json", "Writes the steps of the first runs for Perfetto."},
+           workspace.ReportFlag(),
            workspace.JsonFlag(),
        }},
       options.inputs.Flags(),
@@ -134,6 +136,11 @@ absl::Status BenchCommand(const CommandLine& line, Workspace& workspace) {
   result->load = load;
   if (!options.trace_file.empty()) {
     ABSL_RETURN_IF_ERROR(WriteFile(options.trace_file, result->profile.ToTrace().ToString()));
+  }
+  if (report::Recording* recording = workspace.recording()) {
+    for (const ProfileSummary::Row& row : result->profile.steps()) {
+      recording->profile.push_back({row.step, row.total / static_cast<double>(result->runs.size())});
+    }
   }
   Report(*result, options, workspace);
   return absl::OkStatus();

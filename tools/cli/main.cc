@@ -66,7 +66,8 @@ absl::Status Dispatch(std::vector<std::string> arguments, Workspace& workspace) 
   line.summary = command->summary;
   absl::StrAppend(&line.footer, "Examples:\n", command->examples);
   line.arguments = std::move(arguments);
-  const absl::Status status = command->run(line, workspace);
+  absl::Status status = command->run(line, workspace);
+  status.Update(workspace.WriteReport(status));
   workspace.PrintObservations();
   return status;
 } catch (const std::bad_alloc&) {

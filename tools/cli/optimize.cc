@@ -56,6 +56,7 @@ absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& worksp
            workspace.OpsetFlag(),
            {"--float16", &options.float16, "", "Stores and computes in float16; inputs and outputs stay float32."},
            {"--external-data", &options.save.external_data, "", "Puts the weights in OUT.data, as past 2 GiB."},
+           workspace.ReportFlag(),
            workspace.JsonFlag(),
        }},
       workspace.interface.Flags(),

@@ -87,6 +87,7 @@ absl::Status RunCommand(const CommandLine& line, Workspace& workspace) {
        {
            ModelFlag(path),
            {"--output-dir", &output_folder, "DIR", "Writes output_K.pb, in the order of the model's outputs."},
+           workspace.ReportFlag(),
            workspace.JsonFlag(),
        }},
       input_options.Flags(),

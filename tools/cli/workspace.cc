@@ -12,6 +12,7 @@
 #include "tools/cli/dot.h"
 #include "tools/cli/exit_status.h"
 #include "tools/cli/terminal.h"
+#include "tools/report/page.h"
 
 namespace graphopt::cli {
 namespace {
@@ -99,6 +100,10 @@ Flag Workspace::OpsetFlag() {
 }
 
 Flag Workspace::DotFlag() { return {"--dot", &debug_options.dot_file, "FILE", "Writes the last graph for Graphviz."}; }
+
+Flag Workspace::ReportFlag() {
+  return {"--report", &debug_options.report_file, "FILE.html", "Writes a page that shows each pass and each rewrite."};
+}
 
 Flag Workspace::JsonFlag() { return {"--json", &json, "", "Prints one JSON object, and nothing else."}; }
 
@@ -188,6 +193,7 @@ absl::Status Workspace::AssembleObservers() {
 
   std::vector<PassObserver*>& observers = pass_options_.observers;
   observers.push_back(&statistics_);
+  if (!options.report_file.empty()) observers.push_back(&recorder_.emplace());
   if (!options.explain.empty()) observers.push_back(&explanations_.emplace(options.explain));
   if (!options.dump_dir.empty()) observers.push_back(&dumper_.emplace(options.dump_dir));
   for (const auto& observer : other_observers_) observers.push_back(observer.get());
@@ -197,6 +203,7 @@ absl::Status Workspace::AssembleObservers() {
 absl::StatusOr<Model> Workspace::Read(const std::string& path) {
   const Progress progress("Reading " + path);
   ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path, ops()));
+  if (recorder_) recording()->model = path;
   ABSL_RETURN_IF_ERROR(Dump("input", model));
   const absl::StatusOr<bool> changed = interface.ApplyTo(model);
   if (!changed.ok()) return WithContext(Quoted(path), changed.status());
@@ -231,8 +238,10 @@ absl::StatusOr<Executable> Workspace::Compile(const Model& model, absl::Span<con
   if (is_observed && !debug_options.dot_file.empty()) {
     options.passes.observers.push_back(other_observers_.emplace_back(std::make_unique<DrawingObserver>(*this)).get());
   }
-  if (is_observed && dumper_) {
+  if (is_observed && (dumper_ || recorder_)) {
     options.on_plan = [this](const PlanSummary& plan) {
+      if (recorder_) recorder_->OnPlan(plan);
+      if (!dumper_) return;
       const absl::Status status = dumper_->Write("plan", plan.ToString());
       if (!status.ok()) Print(absl::StrCat("graph-opt: warning: ", status.message()), stderr);
     };
@@ -244,11 +253,19 @@ absl::StatusOr<Executable> Workspace::Compile(const Model& model, absl::Span<con
 }
 
 absl::Status Workspace::Dump(std::string_view name, const Model& model) {
+  if (recorder_) recorder_->AfterStep(name, model);
   return dumper_ ? dumper_->Write(name, model) : absl::OkStatus();
 }
 
 absl::Status Workspace::Draw(const Graph& graph) const {
   return debug_options.dot_file.empty() ? absl::OkStatus() : WriteFile(debug_options.dot_file, ToDot(graph));
+}
+
+absl::Status Workspace::WriteReport(const absl::Status& outcome) {
+  if (!recorder_ || !recorder_->has_input()) return absl::OkStatus();
+  const Progress progress("Writing " + debug_options.report_file);
+  recording()->failure = outcome.message();
+  return WriteFile(debug_options.report_file, report::ToPage(*recording()));
 }
 
 void Workspace::AddObservations(Json::Object& report) const {

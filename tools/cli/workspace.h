@@ -15,6 +15,7 @@
 #include "tools/cli/arguments.h"
 #include "tools/cli/interface_options.h"
 #include "tools/cli/json.h"
+#include "tools/report/recorder.h"
 
 namespace graphopt::cli {
 
@@ -46,6 +47,7 @@ struct DebugOptions {
   bool time_passes = false;
   std::vector<std::string> explain;
   std::string dot_file;
+  std::string report_file;
 };
 
 struct BackendEntry {
@@ -72,6 +74,7 @@ class Workspace {
   Flag PluginFlag();
   Flag OpsetFlag();
   Flag DotFlag();
+  Flag ReportFlag();
   Flag JsonFlag();
 
   // Call it once, between parsing the flags and everything below.
@@ -106,6 +109,11 @@ class Workspace {
   void AddObservations(Json::Object& report) const;
   void PrintObservations() const;
 
+  // Null without --report.
+  report::Recording* recording() { return recorder_ ? &recorder_->recording() : nullptr; }
+  // `outcome` is that of the command: the page also shows how far a failed one came.
+  absl::Status WriteReport(const absl::Status& outcome);
+
  private:
   absl::Status AssembleExtensions();
   absl::Status AssembleBackends();
@@ -122,6 +130,7 @@ class Workspace {
   Statistics statistics_;
   std::optional<Explanations> explanations_;
   std::optional<Dumper> dumper_;
+  std::optional<report::Recorder> recorder_;
   std::vector<std::unique_ptr<PassObserver>> other_observers_;
   std::deque<Model> models_;
 };
