@@ -1,6 +1,7 @@
 // Folds the constant subgraphs that cannot be folded node by node, since some node makes the constants larger. What
 // counts is the size of a subgraph's results, not that of the values on the way.
 #include <algorithm>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -46,14 +47,13 @@ std::vector<Node*> FindConstantNodes(const Graph& graph, NodeSet& members) {
 
 // A last step that breaks the limit on its own, such as a large Expand, stays, so that what leads up to it can fold.
 void LeaveOutInflaters(std::vector<Node*>& nodes, NodeSet& members, int64_t limit) {
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    const Values results = (*node)->results();
+  for (const Node* node : std::views::reverse(nodes)) {
+    const Values results = node->results();
     const auto is_read_inside = [&](const Value* value) {
       return std::ranges::any_of(value->uses(), [&](const Use& use) { return members.contains(&use.user()); });
     };
-    if (TotalBytes(results) - TotalBytes((*node)->operands()) > limit &&
-        std::ranges::none_of(results, is_read_inside)) {
-      members.erase(*node);
+    if (TotalBytes(results) - TotalBytes(node->operands()) > limit && std::ranges::none_of(results, is_read_inside)) {
+      members.erase(node);
     }
   }
   std::erase_if(nodes, [&](const Node* node) { return !members.contains(node); });

@@ -6,6 +6,9 @@
 namespace graphopt {
 namespace {
 
+// The start of a part is the sum of the lengths before it, so that all of them take quadratic time.
+constexpr int kMaxParts = 256;
+
 std::optional<Piece> SlicedPiece(const Node& slice) {
   const std::optional<std::vector<ops::AxisSlice>> axes = ops::ResolveSlice(slice);
   std::optional<Piece> piece;
@@ -43,6 +46,7 @@ std::optional<Piece> PieceOf(const Value& value) {
   }
   if (node->Is<ops::Slice>()) return SlicedPiece(*node);
   if (node->Is<ops::Gather>()) return GatheredPiece(*node);
+  if (node->num_results() > kMaxParts) return std::nullopt;
   const int64_t axis = node->As<ops::Split>()->axis;
   Piece piece{node->operand(0), axis, 0, value.type().dim(axis)};
   for (int i = 0; i < value.index(); ++i) piece.start = piece.start + node->result(i)->type().dim(axis);

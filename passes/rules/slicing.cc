@@ -93,17 +93,26 @@ Rule MergeSlices() {
           }};
 }
 
+// Whether `value` comes from a Concat, and only goes into another along the same axis.
+bool IsNested(const Value& value) {
+  return value.ProducedBy<Concat>() && value.num_uses() == 1 &&
+         (*value.uses().begin()).user().op() == value.producer()->op();
+}
+
 Rule FlattenConcat() {
   const Pattern concat = Op<Concat>().Ranked();
   return {"flatten-concat", "A Concat takes over the parts of one along the same axis, and needs no empty part.",
           concat, [=](const Match& m, Builder& b) -> Rewrite {
             const int64_t axis = m.attrs<Concat>(concat).axis;
+            // The outermost takes over all at once; step by step, a long chain would take quadratic time.
+            if (IsNested(*m[concat])) return Refuse("it is a part of another Concat");
             Values parts;
-            for (Value* part : m.root().operands()) {
+            for (Values pending(m.root().operands().rbegin(), m.root().operands().rend()); !pending.empty();) {
+              Value* part = pending.back();
+              pending.pop_back();
               if (!part->type().is_ranked()) return Refuse("the rank of a part is not known");
-              const auto* nested = part->ProducedBy<Concat>();
-              if (nested && nested->axis == axis && part->num_uses() == 1) {
-                std::ranges::copy(part->producer()->operands(), std::back_inserter(parts));
+              if (IsNested(*part)) {
+                std::ranges::reverse_copy(part->producer()->operands(), std::back_inserter(pending));
               } else if (part->type().dim(axis) != 0) {
                 parts.push_back(part);
               }
