@@ -81,7 +81,7 @@ Rule GatherFromSplit() {
 // Of the parts, if there are a few and their number is known.
 std::optional<Sizes> LengthsOf(const Node& split) {
   const Dim& whole = split.operand(0)->type().dim(split.As<SplitToSequence>()->axis);
-  const std::optional<Sizes> given = split.operand(1) ? KnownInts(split.operand(1)) : Sizes{1};
+  std::optional<Sizes> given = split.operand(1) ? KnownInts(split.operand(1)) : Sizes{1};
   if (!given || given->empty()) return std::nullopt;
   if (split.operand(1) && split.operand(1)->type().rank() > 0) return given;
   if (!whole.is_static() || whole == 0 || given->front() <= 0 || whole.value() / given->front() > kMaxLength)
