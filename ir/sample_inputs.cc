@@ -120,9 +120,11 @@ class Sampler {
     int64_t count = input.type().dtype == DType::kBool ? 2 : options_->largest_integer + 1;
     if (purpose.table_size) count = purpose.is_offset ? std::min<int64_t>(2, *purpose.table_size) : *purpose.table_size;
     count = std::min(count, int64_t{1} << std::max(1, std::min(BitWidth(input.type().dtype), 32) - 1));
+    // A lone integer is often a count or a length, and at 0 most of the model would not run.
+    const bool is_count = values.size() == 1 && !purpose.table_size && input.type().dtype != DType::kBool;
     for (double& value : values) {
       value = count == 2 ? (Uniform() < 0.25 ? 0 : 1) : Below(count);
-      if (purpose.divides && value == 0) value = 1;
+      if ((purpose.divides || is_count) && value == 0) value = 1;
     }
   }
 

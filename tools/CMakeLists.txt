@@ -6,6 +6,4 @@ add_executable(graph-opt ${sources})
 graphopt_configure(graph-opt)
 target_link_libraries(graph-opt PRIVATE GraphOpt::backends CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_property(SOURCE cli/main.cc PROPERTY COMPILE_DEFINITIONS GRAPHOPT_VERSION="${PROJECT_VERSION}")
-# These run for microseconds, and optimizing the libraries in their headers would double the time to build them.
-set_property(SOURCE cli/arguments.cc cli/json.cc PROPERTY COMPILE_OPTIONS -O0)
 add_subdirectory(report)

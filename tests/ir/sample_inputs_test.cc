@@ -28,6 +28,12 @@ TEST_CASE("made-up integers suit what the model does with them") {
   CHECK(Distinct(inputs[3]) == std::set<int64_t>{0, 1, 2});
 }
 
+TEST_CASE("a made-up count is not 0") {
+  const Model model = Parse("g (int64 n) => (int64 y) { y = Neg(n) }");
+  for (uint64_t seed = 0; seed < 20; ++seed)
+    CHECK(Distinct(ValueOf(SampleInputs(model, {seed}))[0]) == std::set<int64_t>{1});
+}
+
 TEST_CASE("a made-up mask is ones and then padding") {
   const Model model = Parse("g (int64[16,6] attention_mask) => (int64[] y) { y = Neg(attention_mask) }");
   const Datum mask = ValueOf(SampleInputs(model))[0];
