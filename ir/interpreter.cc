@@ -8,6 +8,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "ir/inference.h"
 #include "ir/onnx/schema.h"
+#include "ir/stepwise.h"
 
 namespace graphopt {
 namespace {
@@ -83,6 +84,11 @@ bool CanEvaluate(const Node& node) {
 }
 
 absl::StatusOr<std::vector<Datum>> Interpret(const Graph& graph, absl::Span<const Datum> inputs) {
+  return InterpretStepwise(graph, inputs, [](const Node&, absl::Span<const Datum>, std::vector<Datum>&) {});
+}
+
+absl::StatusOr<std::vector<Datum>> InterpretStepwise(const Graph& graph, absl::Span<const Datum> inputs,
+                                                     NodeVisitor visit) {
   if (inputs.size() != graph.inputs().size()) {
     return Invalid("the graph has ", graph.inputs().size(), " inputs, but was given ", inputs.size());
   }
@@ -109,6 +115,7 @@ absl::StatusOr<std::vector<Datum>> Interpret(const Graph& graph, absl::Span<cons
     const std::vector<Datum> operands = consume(node.operands_and_captures());
     if (!node.is_used()) continue;
     ABSL_ASSIGN_OR_RETURN(std::vector<Datum> results, Evaluate(node, operands));
+    visit(node, operands, results);
     for (int i = 0; i < node.num_results(); ++i) define(node.result(i), std::move(results[i]));
   }
   return consume(graph.outputs());

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
 
-#include "graphopt/ir/interpreter.h"
 #include "ir/data_set.h"
+#include "ir/stepwise.h"
 
 namespace graphopt {
 namespace {
@@ -54,33 +53,6 @@ double PrecisionOf(const Graph& graph) {
     }
   });
   return precision;
-}
-
-absl::StatusOr<std::vector<Datum>> InterpretStepwise(const Graph& graph, absl::Span<const Datum> inputs,
-                                                     NodeVisitor visit) {
-  std::unordered_map<const Value*, std::pair<Datum, int>> live;
-  const auto define = [&](const Value* value, Datum datum) {
-    if (value->num_uses() > 0) live.try_emplace(value, std::move(datum), value->num_uses());
-  };
-  const auto consume = [&](absl::Span<Value* const> values) {
-    std::vector<Datum> data(values.size());
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (!values[i]) continue;
-      auto& [datum, uses_left] = live.at(values[i]);
-      data[i] = datum;
-      if (--uses_left == 0) live.erase(values[i]);
-    }
-    return data;
-  };
-  for (const Value* input : graph.inputs()) define(input, inputs[input->index()]);
-  for (const Node& node : graph.nodes()) {
-    const std::vector<Datum> operands = consume(node.operands_and_captures());
-    if (!node.is_used()) continue;
-    ABSL_ASSIGN_OR_RETURN(std::vector<Datum> results, Evaluate(node, operands));
-    visit(node, operands, results);
-    for (int i = 0; i < node.num_results(); ++i) define(node.result(i), std::move(results[i]));
-  }
-  return consume(graph.outputs());
 }
 
 absl::StatusOr<Baseline> Baseline::Record(const Model& model, std::vector<Datum> inputs) {

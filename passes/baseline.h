@@ -19,11 +19,6 @@ Comparison CompareAtScale(const Datum& actual, const Datum& expected, double pre
 // What reordering the arithmetic of `graph` may cost, going by the narrowest float type that it computes in.
 double PrecisionOf(const Graph& graph);
 
-// Like Interpret, but `visit` sees the operands of each node that runs, and may change its results.
-using NodeVisitor = absl::FunctionRef<void(const Node&, absl::Span<const Datum> operands, std::vector<Datum>& results)>;
-absl::StatusOr<std::vector<Datum>> InterpretStepwise(const Graph& graph, absl::Span<const Datum> inputs,
-                                                     NodeVisitor visit);
-
 // An op such as ArgMax or Round turns a rounding error into a large one when it is close to a tie. A tolerance wide
 // enough for that would hide real faults. So where the other model has the same op on operands that match, it is given
 // the results that were recorded, and the tolerance stays narrow.

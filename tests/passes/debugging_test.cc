@@ -5,6 +5,7 @@
 #include "graphopt/passes/observers.h"
 #include "graphopt/passes/pipelines.h"
 #include "ir/sample_inputs.h"
+#include "ir/stepwise.h"
 #include "passes/bisect.h"
 #include "passes/text_diff.h"
 #include "tests/testing/testing.h"
@@ -55,10 +56,10 @@ TEST_CASE("a tie that falls the other way is no mismatch, but a change beside it
                               ">(a)  y = Gather(t, i) }"));
   };
   const Baseline baseline = BaselineOf(model("1.000001, 1", "5, 9"));
-  CHECK(baseline.Mismatch(model("1, 1.000001", "5, 9")) == "");
-  CHECK(baseline.Mismatch(model("1, 1.01", "5, 9")) != "");
-  CHECK(baseline.Mismatch(model("1, 1.000001", "5.01, 9")) != "");
-  CHECK(baseline.Mismatch(model("1, 1", "5, 9", 1)) != "");
+  CHECK(baseline.Mismatch(model("1, 1.000001", "5, 9")).empty());
+  CHECK_FALSE(baseline.Mismatch(model("1, 1.01", "5, 9")).empty());
+  CHECK_FALSE(baseline.Mismatch(model("1, 1.000001", "5.01, 9")).empty());
+  CHECK_FALSE(baseline.Mismatch(model("1, 1", "5, 9", 1)).empty());
 }
 
 TEST_CASE("bisection names the first rewrite that changes the outputs") {
@@ -76,11 +77,11 @@ TEST_CASE("bisection names the first rewrite that changes the outputs") {
   CHECK(culprit.number == 2);
   CHECK(culprit.node == "Abs \"guilty\"");
   CHECK(OpNames(*culprit.before->graph) == "Neg Abs");
-  CHECK(OpNames(*culprit.after->graph) == "");
+  CHECK(OpNames(*culprit.after->graph).empty());
   const Reproducer& reproducer = culprit.reproducer.value();
   CHECK(reproducer.reproduces);
   CHECK(OpNames(*reproducer.model.graph) == "Neg Abs");
-  CHECK(Compare(reproducer.inputs.at(0), baseline.inputs()[0]).mismatch == "");
+  CHECK(Compare(reproducer.inputs.at(0), baseline.inputs()[0]).mismatch.empty());
 }
 
 TEST_CASE("a reproducer takes in the nodes that the rule needs") {
@@ -135,7 +136,7 @@ TEST_CASE("explanations are for the nodes that are left") {
 }
 
 TEST_CASE("a diff has the hunks of diff -U2") {
-  CHECK(UnifiedDiff("a\nb\n", "a\nb\n") == "");
+  CHECK(UnifiedDiff("a\nb\n", "a\nb\n").empty());
   CHECK(UnifiedDiff("a\nb\nc\nd\ne\nf\ng\nh\ni\n", "A\nb\nc\nd\ne\nf\ng\ni\nj\n") ==
         "@@ -1,3 +1,3 @@\n-a\n+A\n b\n c\n@@ -6,4 +6,4 @@\n f\n g\n-h\n i\n+j\n");
   CHECK(UnifiedDiff("a\nb\nc\n", "b\nc\na\n") == "@@ -1,3 +1,3 @@\n-a\n b\n c\n+a\n");

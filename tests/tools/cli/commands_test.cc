@@ -56,7 +56,7 @@ TEST_CASE("wrong usage exits with 2, and says where to look") {
       {"bench m.onnx --runs 0", 2, {"--runs"}},
       {"list things", 2, {"passes, rules"}},
       {"list passes", 0, {"dead-code", "assign-layouts"}},
-      {"list rules", 0, {"merge-transposes simplify"}},
+      {"list rules", 0, {"fold-constants simplify", "merge-transposes "}},
       {"list ops", 0, {"Conv ai.onnx"}},
       {"list backends", 0, {"onednn", "reference"}},
   });
@@ -134,6 +134,23 @@ TEST_CASE("--verify exits with 3 and writes nothing when the outputs change") {
   CHECK_FALSE(shell.Has("out.onnx"));
 }
 
+TEST_CASE("a wrong rule is caught by --verify, and bisect leaves a case that fails with it") {
+  Shell shell;
+  shell.WriteModel("m.onnx", "g (float[n,8] x) => (float[n,8] y) { a = Sin(x)  [guilty] b = Abs(a)  y = Exp(b) }");
+  shell.Write("wrong.rules", "drop_abs (x) => (y) { y = Abs(x) }\nreplacement (x) => (y) { y = Relu(x) }\n");
+  shell.Check({
+      {"m.onnx out.onnx --rules wrong.rules --verify", 3, {"output \"y\"", "graph-opt bisect"}},
+      {"bisect m.onnx --rules wrong.rules", 3, {"rewrite 1,", "Abs \"guilty\"", "--skip drop"}},
+      {"test reproducer", 0, {"1 of 1 passed"}},
+      {"test reproducer --rules wrong.rules", 3, {"reproducer"}},
+      {"bisect m.onnx --rules wrong.rules --backend reference -o node", 3, {"leaves the reference at Abs \"guilty\""}},
+  });
+  CHECK_FALSE(shell.Has("out.onnx"));
+  const auto report = JsonOf(shell, "bisect m.onnx --rules wrong.rules", 3);
+  CHECK(report["reproducer"]["nodes"] == 1);
+  CHECK(absl::StrContains(report["after"].get<std::string>(), "Relu"));
+}
+
 TEST_CASE("made-up inputs fall back to sizes that the model takes") {
   Shell shell;
   shell.WriteModel("m.onnx", "g (float[1,n] x) => (float[16,14] y) <int64[2] s = {16, 14}> { y = Reshape(x, s) }");
@@ -199,7 +216,7 @@ TEST_CASE("the debugging flags show each pass") {
                                                                          int64[6] pads = {1, 1, 1, -1, 1, 1}> {
                                     u = Unsqueeze(x, axes)  p = Pad(u, pads)  [last] y = Squeeze(p, axes) })");
   shell.Check({
-      {"m.onnx --print-after simplify", 0, {"# After simplify\n", "z = Tanh (y)", "!= Transpose"}},
+      {"m.onnx --print-after simplify", 0, {"# After simplify\n", "z = Tanh (y)", "!= Mul (two, two)"}},
       {"m.onnx --print-changed", 0, {"+++ after simplify", "\n- a = Transpose", "\n z = Tanh", "!after dead-code"}},
       {"m.onnx --time-passes", 0, {"pass runs rewrites ms", "\nsimplify "}},
       {"pad.onnx --explain fuse-unsqueeze-pad-squeeze", 0, {"applied at 0 nodes", "Squeeze \"last\": "}},
