@@ -157,7 +157,7 @@ absl::Status WithInputs(const Model& model, const InputOptions& options, int wan
 absl::StatusOr<std::map<std::string, Dims>> ParseShapes(const Model& model, const std::vector<std::string>& texts) {
   std::map<std::string, Dims> shapes;
   for (const std::string_view text : texts) {
-    const absl::Status malformed = WrongUsage(Quoted(text), " is no shape; write one like NAME:batch,3,224,224");
+    absl::Status malformed = WrongUsage(Quoted(text), " is no shape; write one like NAME:batch,3,224,224");
     const size_t colon = text.rfind(':');
     const bool has_name = colon != std::string_view::npos;
     const std::string_view list = has_name ? text.substr(colon + 1) : text;

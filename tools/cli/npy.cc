@@ -34,7 +34,7 @@ std::string_view Field(std::string_view dict, std::string_view key) {
 }
 
 absl::StatusOr<Sizes> ParseShape(std::string_view text) {
-  const absl::Status damaged = Invalid("its header has no valid shape");
+  absl::Status damaged = Invalid("its header has no valid shape");
   if (!absl::ConsumePrefix(&text, "(") || text.find(')') == std::string_view::npos) return damaged;
   Sizes sizes;
   for (text = text.substr(0, text.find(')')); !absl::StripAsciiWhitespace(text).empty();) {
@@ -81,7 +81,7 @@ void CopyFromFortranOrder(const char* source, const Sizes& sizes, int64_t count,
 
 absl::StatusOr<Tensor> Parse(std::string_view bytes) {
   if (!absl::ConsumePrefix(&bytes, "\x93NUMPY")) return Invalid("this is no .npy file; write one with numpy.save");
-  const absl::Status truncated = Invalid("it ends inside its header");
+  absl::Status truncated = Invalid("it ends inside its header");
   if (bytes.size() < 6) return truncated;
   if (bytes[0] < 1 || bytes[0] > 3) return Unsupported("version ", int{bytes[0]}, " of the .npy format is unknown");
   const size_t length_size = bytes[0] == 1 ? 2 : 4;
