@@ -58,7 +58,8 @@ absl::StatusOr<Operator> InferTypes(const Operator& op, InferContext& context) {
 
 bool CanHaveContents(const Type& type) {
   const bool suitable = type.dtype == DType::kInt64 || type.dtype == DType::kInt32 || type.dtype == DType::kBool;
-  return suitable && type.is_static() && Product(type.dims()).AtMost(Type::kMaxContents) == Answer::kYes;
+  // An op asks before its result is checked for negative sizes.
+  return suitable && type.is_static() && CountElements(type.sizes()).value_or(INT64_MAX) <= Type::kMaxContents;
 }
 
 // The op is evaluated on tensors that hold, in place of each element, its position in a table of all of them.

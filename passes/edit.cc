@@ -68,6 +68,21 @@ int64_t CapturedBytesFreed(const std::vector<Node*>& dying) {
   return bytes;
 }
 
+// Whether a sequence or an optional would become an output that export can only write with an Identity.
+bool NeedsIdentity(const std::pair<Value*, Value*>& replacement) {
+  const auto [old_value, new_value] = replacement;
+  const auto is_output = [](const Value* value) {
+    return std::ranges::any_of(value->uses(), [](const Use& use) { return use.user().is_return(); });
+  };
+  return old_value->type().container != Container::kTensor && !old_value->ProducedBy<ops::Identity>() &&
+         is_output(old_value) && (is_output(new_value) || !new_value->producer());
+}
+
+absl::Status CheckPortable(const Node& node, int opset) {
+  if (node.op().name() == "Swish" && opset > 24) return Unsupported("ONNX Runtime runs it only in opset 24");
+  return CheckExportable(node, opset);
+}
+
 }  // namespace
 
 Edit::Edit(PassManager& manager, Graph& graph, Node* before, std::string_view rule)
@@ -81,6 +96,9 @@ absl::StatusOr<bool> Edit::Commit(Replacements replacements) {
   if (const absl::Status status = CheckTypes(replacements); !status.ok()) {
     return absl::InternalError(
         absl::StrCat("rule ", rule_, " is wrong: ", status.message(), "; leave it out with --skip ", rule_));
+  }
+  if (manager_->options_.portable && manager_->model().opset < 16 && std::ranges::any_of(replacements, NeedsIdentity)) {
+    refusal_ = "the model's opset has no Identity to give that output its name";
   }
   if (!refusal_.empty()) return false;
   added_ = std::exchange(builder_, Builder(*graph_)).added();
@@ -159,7 +177,7 @@ void Edit::CheckCosts(const std::vector<Node*>& dying) {
     // Folding may have made more of its operands known.
     if (!node->Is<ops::Constant>()) graph_->Reinfer(*node).IgnoreError();
     if (!manager_->options_.portable) continue;
-    if (const absl::Status status = CheckExportable(*node, manager_->model().opset); !status.ok()) {
+    if (const absl::Status status = CheckPortable(*node, manager_->model().opset); !status.ok()) {
       refusal_ = absl::StrCat("the model's opset cannot express the new ", node->op().name(), ": ", status.message());
       return;
     }

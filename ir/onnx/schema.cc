@@ -1,6 +1,7 @@
 #include "ir/onnx/schema.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/numbers.h"
 #include "graphopt/ir/model.h"
@@ -128,6 +129,24 @@ absl::Status ReplaceBodyStandIns(const Node& node, Graph& function) {
   return absl::OkStatus();
 }
 
+// ONNX's functions reshape to sizes that they read from their operands, and forget that one may be 0.
+void TakeComputedSizesLiterally(onnx::FunctionProto& function) {
+  const auto is_old = [](const auto& opset) { return CanonicalDomain(opset.domain()).empty() && opset.version() < 14; };
+  if (std::ranges::any_of(function.opset_import(), is_old)) return;
+  std::set<std::string> constants;
+  std::set<std::string> computed_shapes;
+  for (onnx::NodeProto& node : *function.mutable_node()) {
+    const auto is_constant = [&](const std::string& name) { return constants.contains(name); };
+    if (node.op_type() == "Constant") constants.insert(node.output(0));
+    if (node.op_type() == "Concat" && std::ranges::none_of(node.input(), is_constant)) {
+      computed_shapes.insert(node.output(0));
+    }
+    if (node.op_type() == "Reshape" && node.attribute().empty() && computed_shapes.contains(node.input(1))) {
+      ToProto(Attribute{"allowzero", int64_t{1}}, *node.add_attribute());
+    }
+  }
+}
+
 // The function with the node's attributes in place of its references to them.
 std::optional<onnx::FunctionProto> FunctionFor(const Node& node, const onnx::OpSchema& schema) {
   onnx::NodeProto call = WithAttributes(node.op(), schema);
@@ -146,6 +165,7 @@ std::optional<onnx::FunctionProto> FunctionFor(const Node& node, const onnx::OpS
     return std::nullopt;
   }
   onnx::internal::AttributeBinder::BindAttributes(call, function);
+  TakeComputedSizesLiterally(function);
   function.add_opset_import()->set_domain(kBodyDomain);
   return function;
 }

@@ -120,9 +120,13 @@ class Mutator {
     ABSL_ASSIGN_OR_RETURN(const Node* copy, result_.graph->Insert(std::move(spec)));
     for (Value* result : copy->results()) {
       copies_[node.result(result->index())] = result;
-      if (copy->num_operands() > 0) values_.push_back(result);
+      if (copy->num_operands() > 0 && result->type().is_tensor()) values_.push_back(result);
     }
-    return CheckExportable(*copy, result_.opset);
+    absl::Status status = CheckExportable(*copy, result_.opset);
+    for (int i = 0; i < copy->num_bodies(); ++i) {
+      Walk(copy->body(i), [&](const Node& inner) { status.Update(CheckExportable(inner, result_.opset)); });
+    }
+    return status;
   }
 
   const Model* source_;

@@ -5,7 +5,9 @@
 #include <map>
 
 #include "graphopt/ir/interpreter.h"
+#include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/shape.h"
+#include "graphopt/ir/ops/slicing.h"
 #include "ir/compare.h"
 #include "ir/dim_algebra.h"
 #include "tests/fuzz/dice.h"
@@ -94,6 +96,14 @@ bool HasType(const Tensor& tensor, const Type& type, Bindings& bindings) {
           (!type.contents || std::ranges::equal(*type.contents, tensor.ToInts(), agrees)));
 }
 
+// ONNX does not say what the maximum of a window that holds only padding is.
+bool IsAllPadding(const Value* value, const Bindings& bindings) {
+  const Node* pad = value->ProducedBy<ops::MaxPool>() ? value->producer()->operand(0)->producer() : nullptr;
+  if (!pad || !pad->Is<ops::Pad>() || !pad->operand(0)->type().is_ranked()) return false;
+  return std::ranges::any_of(pad->operand(0)->type().dims(),
+                             [&](const Dim& dim) { return bindings.ValueOf(dim) == 0; });
+}
+
 // A few units in the last place.
 double RoundingOf(DType dtype) {
   return BitWidth(dtype) <= 16 ? (dtype == DType::kFloat16 ? 0x1p-9 : 0x1p-6) : 0x1p-20;
@@ -126,6 +136,7 @@ absl::StatusOr<std::vector<Datum>> InterpretCheckingTypes(const Graph& graph, ab
   return InterpretWith(graph, inputs, [&](const Value* value, Datum& datum) {
     const auto* tensor = std::get_if<Tensor>(&datum);
     const Type& type = value->type();
+    if (tensor && IsAllPadding(value, bindings)) return absl::FailedPreconditionError("it pools an empty image");
     if (!tensor || HasType(*tensor, type, bindings)) return absl::OkStatus();
     const auto* reshape = value->ProducedBy<ops::Reshape>();
     if (reshape && !reshape->allowzero && !value->producer()->operand(1)->constant() && type.is_ranked() &&

@@ -199,6 +199,11 @@ TEST_CASE("the default pipeline keeps the results of mutated rule cases", "[fuzz
   campaign.Conclude();
 }
 
+TEST_CASE("a negative size from a mutation is refused", "[fuzz]") {
+  const std::string_view text = "g () => (y) <int64[1] s = {-1}> { y = ConstantOfShape <value = int64[1] {1}> (s) }";
+  CheckFails(TryParse(text).status(), "impossible type int64[-1]");
+}
+
 TEST_CASE("the oracle tells a wrong result from rounding", "[fuzz]") {
   const Model model = Parse("g (float[8] x) => (float[8] y) <float big = {4096}> { s = Add(x, big) y = Sub(s, big) }");
   const std::vector<Datum> inputs = fuzz::RandomInputs(*model.graph, 1);
