@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -67,15 +66,15 @@ absl::StatusOr<Header> ParseHeader(std::string_view dict) {
 }
 
 // In `source` the first axis moves fastest.
-void CopyFromFortranOrder(const char* source, const Sizes& sizes, int64_t count, int element_size, char* target) {
-  for (int64_t i = 0; i < count; ++i) {
+void CopyFromFortranOrder(std::string_view source, const Sizes& sizes, int element_size, char* target) {
+  for (int64_t i = 0; i < std::ssize(source) / element_size; ++i) {
     int64_t rest = i;
     int64_t place = 0;
     for (const int64_t size : sizes) {
       place = place * size + rest % size;
       rest /= size;
     }
-    std::memcpy(target + place * element_size, source + i * element_size, element_size);
+    source.copy(target + place * element_size, element_size, i * element_size);
   }
 }
 
@@ -101,7 +100,7 @@ absl::StatusOr<Tensor> Parse(std::string_view bytes) {
   Tensor tensor(header.dtype, header.sizes);
   char* data = static_cast<char*>(tensor.mutable_data());
   if (header.is_fortran) {
-    CopyFromFortranOrder(bytes.data(), header.sizes, count, element_size, data);
+    CopyFromFortranOrder(bytes, header.sizes, element_size, data);
   } else {
     std::ranges::copy(bytes, data);
   }
