@@ -55,9 +55,11 @@ grep -q '^CMAKE_BUILD_TYPE:STRING=$' fetched/CMakeCache.txt || fail "GraphOpt se
 if cmake --build fetched --target help | grep -E '_tests|graph-opt:'; then
   fail "GraphOpt gave its parent those targets"
 fi
-# With the checkout's flags, and at the same place relative to the sources, ccache already has every object.
+# With the checkout's flags, and its paths from build/ to the sources and the environment, ccache has every object.
 clone=$work/fetched/_deps/graphopt-src
 export CCACHE_BASEDIR=$clone
+mkdir "$clone/build"
+ln -s "$root/build/env" "$clone/build/env"
 quietly cmake -S examples -B "$clone/build" -G Ninja -DGRAPHOPT_GIT_URL="file://$root" \
   -DFETCHCONTENT_SOURCE_DIR_GRAPHOPT="$clone" -DGRAPHOPT_WARNINGS_AS_ERRORS=ON -DCMAKE_BUILD_TYPE=Release \
   "-D$(grep '^CMAKE_CXX_FLAGS_RELEASE:' "$root/build/CMakeCache.txt")"
