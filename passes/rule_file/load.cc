@@ -72,7 +72,8 @@ absl::Status CheckIsRooted(const TextFunction& pattern) {
       return InvalidAtLine(node->line, "this node does not lead to the pattern's output");
     }
     reached.insert(node->operands.begin(), node->operands.end() - (CastConstant(pattern, *node) ? 1 : 0));
-    if ((operands += node->operands.size()) > kMaxPatternOperands) {
+    operands += node->operands.size();
+    if (operands > kMaxPatternOperands) {
       return InvalidAtLine(pattern.line, "the pattern has more than ", kMaxPatternOperands, " operands; split it");
     }
   }

@@ -16,7 +16,7 @@ constexpr int64_t kMaxShownElements = 8;
 bool IsNumeric(DType dtype) { return IsFloat(dtype) || IsInteger(dtype) || dtype == DType::kBool; }
 
 std::string Show(const Tensor& tensor) {
-  const std::string type = tensor.type().ToString();
+  std::string type = tensor.type().ToString();
   if (!IsNumeric(tensor.dtype()) || tensor.num_elements() > kMaxShownElements) return type;
   return absl::StrCat(type, " {", absl::StrJoin(tensor.ToDoubles(), ", "), "}");
 }
