@@ -45,7 +45,8 @@ class GateWeights {
     if (!constant) return;
     packed_ = cache.Get(*constant, absl::StrCat("gates", ToString(Sizes{hidden_, width_})), [&] {
       Tensor packed = AllocateAligned(DType::kFloat32, {gates_ * gate_floats_});
-      Pack(constant->bytes().data(), packed.mutable_values<float>().data());
+      const char* weights = constant->bytes().data();
+      Pack(weights, packed.mutable_values<float>().data());
       return packed;
     });
   }

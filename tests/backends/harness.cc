@@ -27,7 +27,9 @@ PlanSummary CheckOnednn(const std::string& text, const KernelCheck& check) {
     INFO(threads << " threads\n" << plans);
     CHECK(plans.find(check.implementation) != std::string::npos);
     for (size_t i = 0; i < expected.size(); ++i) {
-      CHECK(Compare(actual.at(i), expected[i], {check.tolerance, check.tolerance}).mismatch == "");
+      const std::string mismatch = Compare(actual.at(i), expected[i], {check.tolerance, check.tolerance}).mismatch;
+      INFO(mismatch);
+      CHECK(mismatch.empty());
     }
   }
   return last;

@@ -32,7 +32,11 @@ struct Compiled {
     const std::vector<Datum> expected = ValueOf(Interpret(*model.graph, inputs));
     const std::vector<Datum> actual = ValueOf(executable.Run(inputs));
     REQUIRE(actual.size() == expected.size());
-    for (size_t i = 0; i < actual.size(); ++i) CHECK(Compare(actual[i], expected[i], {1e-4, 1e-4}).mismatch == "");
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const std::string mismatch = Compare(actual[i], expected[i], {1e-4, 1e-4}).mismatch;
+      INFO(mismatch);
+      CHECK(mismatch.empty());
+    }
   }
   // Those that run on the backend.
   int64_t CountSteps(std::string_view op) const {
