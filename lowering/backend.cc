@@ -17,11 +17,11 @@ Kernel InterpreterKernel(const Node& node) {
   const auto run = [&node](const Buffers& buffers) -> absl::Status {
     std::vector<Datum> operands;
     for (const Value* operand : node.operands_and_captures()) {
-      const void* data = buffers.operands[operands.size()];
-      operands.push_back(operand ? Tensor::Borrow(operand->type().dtype, operand->type().sizes(), data) : Datum());
-    }
-    if (node.Is<Reorder>()) {
-      operands[0] = Reordered(std::get<Tensor>(operands[0]), node.operand(0)->layout(), node.result()->layout());
+      Datum& datum = operands.emplace_back();
+      if (!operand) continue;
+      const Type& type = operand->type();
+      datum = Reordered(Tensor::Borrow(type.dtype, type.sizes(), buffers.operands[operands.size() - 1]),
+                        operand->layout(), {});
     }
     ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> results, Evaluate(node, operands));
     for (const Value* result : node.results()) {
@@ -31,7 +31,8 @@ Kernel InterpreterKernel(const Node& node) {
         return Invalid(node.Describe(), ": it gives ", TypeOf(results[result->index()]).ToString(), " in place of ",
                        result->type().ToString());
       }
-      const std::string_view bytes = tensor->bytes();
+      const Tensor placed = Reordered(*tensor, {}, result->layout());
+      const std::string_view bytes = placed.bytes();
       if (!bytes.empty()) std::memcpy(buffers.results[result->index()], bytes.data(), bytes.size());
     }
     return absl::OkStatus();

@@ -39,6 +39,7 @@ Sizes StridesOf(const Sizes& sizes, const Layout& layout) {
 
 Tensor Reordered(const Tensor& tensor, const Layout& from, const Layout& to) {
   const Sizes& sizes = tensor.sizes();
+  if (from == to) return tensor;
   const Sizes order = AxisOrder(to, tensor.rank());
   return ReadWindow(tensor, {0, Permute(StridesOf(sizes, from), order)}, Permute(sizes, order)).Reshaped(sizes);
 }

@@ -8,6 +8,14 @@
 #include "lowering/pages.h"
 
 namespace graphopt {
+namespace {
+
+// The steps get their operands through the same table as their results.
+void* AddressIn(const Tensor& tensor, int64_t offset) {
+  return static_cast<char*>(const_cast<void*>(tensor.data())) + offset;
+}
+
+}  // namespace
 
 Tensor& PrepareOutput(DType dtype, const Sizes& sizes, absl::Span<const Datum> inputs, Datum& output) {
   const auto* given = std::get_if<Tensor>(&output);
@@ -39,9 +47,9 @@ Pool<Plan::Context>::Lease Plan::TakeContext(Arena& arena) const {
   if (!context->arena) context->steps = steps_;
   context->pointers.resize(places_.size());
   for (size_t i = 0; i < places_.size(); ++i) {
-    const auto [kind, index] = places_[i];
-    if (kind == Place::Kind::kArena) context->pointers[i] = base + index;
-    if (kind == Place::Kind::kConstant) context->pointers[i] = const_cast<void*>(constants_[index].data());
+    const auto [kind, index, offset] = places_[i];
+    if (kind == Place::Kind::kArena) context->pointers[i] = base + index + offset;
+    if (kind == Place::Kind::kConstant) context->pointers[i] = AddressIn(constants_[index], offset);
   }
   context->arena = base;
   return context;
@@ -57,9 +65,8 @@ absl::Status Plan::Run(absl::Span<const Datum> inputs, std::vector<Datum>& outpu
   for (size_t i = 0; i < outputs.size(); ++i) PrepareOutput(outputs_[i].dtype, outputs_[i].sizes, inputs, outputs[i]);
   void** pointers = context->pointers.data();
   for (const size_t i : external_) {
-    const auto [kind, index] = places_[i];
-    pointers[i] =
-        const_cast<void*>(std::get<Tensor>(kind == Place::Kind::kInput ? inputs[index] : outputs[index]).data());
+    const auto [kind, index, offset] = places_[i];
+    pointers[i] = AddressIn(std::get<Tensor>(kind == Place::Kind::kInput ? inputs[index] : outputs[index]), offset);
   }
   for (Step& step : context->steps) {
     const Clock::time_point start = profile ? Clock::now() : Clock::time_point();

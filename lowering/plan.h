@@ -38,6 +38,8 @@ class Plan {
     Kind kind = Kind::kNowhere;
     // A position in constants_, an offset into the arena, or the number of an input or output.
     int64_t index = 0;
+    // Bytes from there.
+    int64_t offset = 0;
   };
   struct Step {
     std::shared_ptr<const StepInfo> info;

@@ -36,13 +36,13 @@ class PlanBuilder {
       return Unsupported("backend ", backend_->name(), " cannot run ", refusals_,
                          "; allow the fallback to the interpreter");
     }
-    for (const Value* output : graph.outputs()) storage_[storage_of_.at(output)].lifetime.last = kForever;
+    for (const Value* output : graph.outputs()) StorageOf(output).lifetime.last = kForever;
     ReuseDeadOperands();
     const std::vector<const Value*> copied = PlaceOutputs();
     PlaceInArena();
     for (Pending& step : steps_) EmitStep(step);
     for (size_t i = 0; i < copied.size(); ++i) {
-      if (copied[i]) plan_->outputs_[i].source = Emit(storage_of_.at(copied[i]));
+      if (copied[i]) plan_->outputs_[i].source = Emit(homes_.at(copied[i]));
     }
     return absl::OkStatus();
   }
@@ -60,11 +60,15 @@ class PlanBuilder {
     // The storage that it has taken over, or itself.
     size_t host;
   };
+  struct Home {
+    size_t storage;
+    int64_t offset = 0;
+  };
   struct Pending {
     const Node* node;
     Kernel kernel;
     std::string fallback;
-    std::optional<size_t> scratch;
+    std::optional<Home> scratch;
   };
 
   size_t NewStorage(Place place, int64_t bytes, std::string name) {
@@ -72,14 +76,13 @@ class PlanBuilder {
     storage_.push_back({place, {bytes, now, now}, std::move(name), storage_.size()});
     return storage_.size() - 1;
   }
-  void Define(const Value* value, Place place) {
-    storage_of_[value] = NewStorage(place, BytesOf(value), value->name());
-  }
+  void Define(const Value* value, Place place) { homes_[value] = {NewStorage(place, BytesOf(value), value->name())}; }
   void DefineConstant(const Value* value, Tensor tensor) {
     Define(value, {Kind::kConstant, std::ssize(plan_->constants_)});
     plan_->constants_.push_back(std::move(tensor));
   }
-  Storage& StorageOf(const Value* value) { return storage_[storage_[storage_of_.at(value)].host]; }
+  Storage& StorageOf(const Value* value) { return storage_[storage_[homes_.at(value).storage].host]; }
+  bool FillsItsStorage(const Value* value) { return BytesOf(value) == StorageOf(value).lifetime.bytes; }
 
   absl::Status AddNode(const Node& node) {
     const Values results = node.results();
@@ -105,16 +108,25 @@ class PlanBuilder {
       absl::StrAppend(&refusals_, refusals_.empty() ? "" : ", ", node.Describe(), " (", support.message(), ")");
     }
     if (!kernel->run) {
-      const size_t viewed = storage_of_.at(node.operand(0));
-      storage_of_[node.result()] = viewed;
+      const Home viewed = homes_.at(node.operand(0));
+      kernel->view_offsets.resize(node.num_results());
+      for (const Value* result : node.results())
+        homes_[result] = {viewed.storage, viewed.offset + kernel->view_offsets[result->index()]};
       return absl::OkStatus();
     }
     for (const Value* operand : node.operands()) {
       if (operand) StorageOf(operand).lifetime.last = static_cast<int>(steps_.size());
     }
     for (const Value* result : node.results()) Define(result, {Kind::kArena});
-    std::optional<size_t> scratch;
-    if (kernel->scratch_bytes > 0) scratch = NewStorage({Kind::kArena}, kernel->scratch_bytes, "scratch");
+    for (const auto& [index, offset] : kernel->written_into_result) {
+      Storage& own = StorageOf(node.operand(index));
+      Lifetime& whole = StorageOf(node.result()).lifetime;
+      whole.first = std::min(whole.first, own.lifetime.first);
+      own.place = {};
+      homes_[node.operand(index)] = {homes_.at(node.result()).storage, offset};
+    }
+    std::optional<Home> scratch;
+    if (kernel->scratch_bytes > 0) scratch = Home{NewStorage({Kind::kArena}, kernel->scratch_bytes, "scratch")};
     steps_.push_back({&node, *std::move(kernel), std::string(support.message()), scratch});
     return absl::OkStatus();
   }
@@ -127,6 +139,7 @@ class PlanBuilder {
       for (const int index : allowed) {
         Storage& operand = StorageOf(node.operand(index));
         bool is_free = operand.place.kind == Kind::kArena && operand.lifetime.last == now &&
+                       FillsItsStorage(node.operand(index)) && FillsItsStorage(node.result()) &&
                        operand.lifetime.bytes == result.lifetime.bytes;
         // The node may read the same memory as another operand too.
         for (int other = 0; other < node.num_operands(); ++other) {
@@ -145,7 +158,7 @@ class PlanBuilder {
     std::vector<const Value*> copied;
     for (const Value* output : plan_->graph_->outputs()) {
       Place& place = StorageOf(output).place;
-      const bool is_computed = place.kind == Kind::kArena;
+      const bool is_computed = place.kind == Kind::kArena && FillsItsStorage(output);
       if (is_computed) place = {Kind::kOutput, std::ssize(copied)};
       copied.push_back(is_computed || BytesOf(output) == 0 ? nullptr : output);
       plan_->outputs_.push_back({output->type().dtype, output->type().sizes()});
@@ -158,7 +171,8 @@ class PlanBuilder {
     std::vector<Lifetime> lifetimes;
     for (size_t i = 0; i < storage_.size(); ++i) {
       if (storage_[i].host != i || storage_[i].place.kind != Kind::kArena) continue;
-      lifetimes.push_back(placed.emplace_back(&storage_[i])->lifetime);
+      Lifetime& lifetime = lifetimes.emplace_back(placed.emplace_back(&storage_[i])->lifetime);
+      lifetime.last = std::min(lifetime.last, static_cast<int>(steps_.size()) - 1);
     }
     const MemoryPlan memory = PlanMemory(lifetimes);
     PlanSummary& summary = plan_->summary_;
@@ -172,8 +186,9 @@ class PlanBuilder {
   }
 
   // Appends a place to the plan's table, and returns its position.
-  size_t Emit(std::optional<size_t> storage) {
-    const Place place = storage ? storage_[storage_[*storage].host].place : Place{};
+  size_t Emit(std::optional<Home> home) {
+    Place place = home ? storage_[storage_[home->storage].host].place : Place{};
+    place.offset = home ? home->offset : 0;
     if (place.kind == Kind::kInput || place.kind == Kind::kOutput) plan_->external_.push_back(plan_->places_.size());
     plan_->places_.push_back(place);
     return plan_->places_.size() - 1;
@@ -186,10 +201,10 @@ class PlanBuilder {
     Plan::Step step{std::make_shared<const StepInfo>(info), std::move(pending.kernel.run), plan_->places_.size()};
     for (int i = 0; i < node.num_operands(); ++i) {
       const bool is_read = node.operand(i) && std::ranges::count(pending.kernel.unread, i) == 0;
-      Emit(is_read ? std::optional(storage_of_.at(node.operand(i))) : std::nullopt);
+      Emit(is_read ? std::optional(homes_.at(node.operand(i))) : std::nullopt);
     }
     step.results = plan_->places_.size();
-    for (const Value* result : node.results()) Emit(storage_of_.at(result));
+    for (const Value* result : node.results()) Emit(homes_.at(result));
     step.scratch = Emit(pending.scratch);
     plan_->steps_.push_back(std::move(step));
     plan_->summary_.steps.push_back(info);
@@ -200,7 +215,7 @@ class PlanBuilder {
   WeightCache* weights_;
   bool allow_fallback_;
   std::vector<Storage> storage_;
-  absl::flat_hash_map<const Value*, size_t> storage_of_;
+  absl::flat_hash_map<const Value*, Home> homes_;
   std::vector<Pending> steps_;
   std::string refusals_;
 };

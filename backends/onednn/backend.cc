@@ -1,11 +1,14 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "absl/container/flat_hash_map.h"
+#include "backends/onednn/elementwise/instruction_set.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/passes.h"
 #include "graphopt/backends/onednn.h"
+#include "hwy/targets.h"
 
 namespace graphopt {
 namespace onednn {
@@ -29,6 +32,13 @@ const Lowering* FindLowering(const Node& node) {
   }();
   const auto found = kByOp.find(&node.op().def());
   return found == kByOp.end() ? nullptr : &found->second;
+}
+
+// oneDNN's variable holds for the kernels of this backend too. Highway's choice is one for the whole process, so it is
+// left alone unless the user asks.
+void FollowInstructionSetLimit() {
+  if (!std::getenv("ONEDNN_MAX_CPU_ISA") || BestInstructionSet() == InstructionSet::kAvx512) return;
+  hwy::DisableTargets(HWY_AVX3 | (BestInstructionSet() == InstructionSet::kAvx2 ? 0 : HWY_AVX2));
 }
 
 class Onednn final : public Backend {
@@ -74,6 +84,7 @@ absl::Status HasKernel(const Node& node) {
 }  // namespace onednn
 
 std::shared_ptr<const Backend> OnednnBackend(const OnednnOptions& options) {
+  onednn::FollowInstructionSetLimit();
   return std::make_shared<onednn::Onednn>(options.threads > 0 ? options.threads : omp_get_max_threads());
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "backends/onednn/matrix_product.h"
+#include "backends/onednn/placement.h"
 #include "backends/onednn/primitives.h"
 #include "ir/ops/strided.h"
 
@@ -90,6 +91,7 @@ Kernel CompilePanelConv(const Node& node, const Target& target) {
                                .left_stride = weights[1],
                                .right_row_stride = 1,
                                .right_column_stride = weights[1],
+                               .result_stride = PixelStride(node.result()),
                                .activation = node.As<FusedConv>()->activation},
                               target);
 }

@@ -3,12 +3,12 @@
 
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
+#include "backends/onednn/placement.h"
 #include "backends/onednn/simd/rows.h"
 #include "backends/onednn/strided_copy.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/ops/strided.h"
-#include "lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -26,11 +26,15 @@ Kernel CopyKernel(const Node& node, const Window& from, const Sizes& sizes, cons
 }
 
 Kernel CopyKernel(const Node& node, const Window& from, const Target& target) {
+  bool is_contiguous = true;
+  const Sizes strides = Strides(*node.result());
+  for (size_t axis = 0; axis < strides.size(); ++axis)
+    is_contiguous &= node.result()->type().dim(axis) == 1 || strides[axis] == from.strides[axis];
+  if (is_contiguous) return {.implementation = "view", .view_offsets = {from.offset * ElementBytes(node)}};
   return CopyKernel(node, from, SizesOf(node.result()), Strides(*node.result()), target);
 }
 
 absl::StatusOr<Kernel> CompileReorder(const Node& node, const Target& target) {
-  if (SameMemory(SizesOf(node.result()), node.operand(0)->layout(), node.result()->layout())) return Kernel{"view"};
   return CopyKernel(node, {0, Strides(*node.operand(0))}, target);
 }
 
@@ -89,18 +93,36 @@ absl::StatusOr<Kernel> CompileConcatOrSplit(const Node& node, const Target& targ
   const int64_t step_bytes = Strides(*whole)[axis] * ElementBytes(node);
   const int64_t row_bytes = SizesOf(whole)[axis] * step_bytes;
   const int64_t rows = CountOf(whole) * ElementBytes(node) / row_bytes;
-  Sizes run_bytes;
-  for (const Value* part : joins ? Values(node.operands().begin(), node.operands().end()) : node.results()) {
-    run_bytes.push_back(SizesOf(part)[axis] * step_bytes);
+  Kernel kernel{"copy"};
+  // The parts that are left to copy.
+  struct Part {
+    int index;
+    int64_t offset;
+    int64_t bytes;
+  };
+  std::vector<Part> parts;
+  const Values values = joins ? Values(node.operands().begin(), node.operands().end()) : node.results();
+  for (int64_t index = 0, offset = 0; index < std::ssize(values); ++index) {
+    const int64_t bytes = SizesOf(values[index])[axis] * step_bytes;
+    if (joins && IsWrittenIntoConcat(values[index])) {
+      kernel.written_into_result.emplace_back(index, offset);
+    } else {
+      parts.push_back({static_cast<int>(index), offset, bytes});
+    }
+    offset += bytes;
   }
-  const int threads = ThreadsFor(2 * rows * row_bytes, target.threads);
+  if (!joins && rows == 1) {
+    for (const Part& part : parts) kernel.view_offsets.push_back(part.offset);
+    return kernel;
+  }
+  if (!kernel.written_into_result.empty()) kernel.implementation = parts.empty() ? "in place" : "partly in place";
+  const int threads = parts.empty() ? 1 : ThreadsFor(2 * rows * row_bytes, target.threads);
   // Threads share out the rows, or each run if there are few.
   const int64_t shares = rows < 4 * threads ? threads : 1;
   const int64_t band = std::max<int64_t>(8192 / row_bytes, 1);
   const auto copy = [=](const Buffers& buffers, int64_t row, int64_t count, int64_t share) {
-    int64_t in_whole = row * row_bytes;
-    for (size_t part = 0; part < run_bytes.size(); in_whole += run_bytes[part++]) {
-      const int64_t run = run_bytes[part];
+    for (const auto [part, offset, run] : parts) {
+      const int64_t in_whole = row * row_bytes + offset;
       const int64_t start = run * share / shares;
       const int64_t bytes = run * (share + 1) / shares - start;
       if (joins) {
@@ -112,14 +134,14 @@ absl::StatusOr<Kernel> CompileConcatOrSplit(const Node& node, const Target& targ
       }
     }
   };
-  return Kernel{"copy", [=](const Buffers& buffers) {
-                  ParallelFor(threads, shares > 1 ? shares : rows, [&](int64_t begin, int64_t end, int) {
-                    for (int64_t share = begin; shares > 1 && share < end; ++share) copy(buffers, 0, rows, share);
-                    for (int64_t row = begin; shares == 1 && row < end; row += band)
-                      copy(buffers, row, std::min(band, end - row), 0);
-                  });
-                  return absl::OkStatus();
-                }};
+  kernel.run = [=, count = parts.empty() ? 0 : (shares > 1 ? shares : rows)](const Buffers& buffers) {
+    ParallelFor(threads, count, [&](int64_t begin, int64_t end, int) {
+      for (int64_t share = begin; shares > 1 && share < end; ++share) copy(buffers, 0, rows, share);
+      for (int64_t row = begin; shares == 1 && row < end; row += band) copy(buffers, row, std::min(band, end - row), 0);
+    });
+    return absl::OkStatus();
+  };
+  return kernel;
 }
 
 }  // namespace

@@ -70,6 +70,11 @@ absl::StatusOr<Kernel> CompileGather(const Node& node, const Target& target) {
   const int64_t inner = Strides(*node.operand(0))[axis];
   const int64_t bytes = inner * ElementSize(node.result()->type().dtype);
   const int64_t rows = CountOf(node.result()) / inner;
+  if (const std::optional<Sizes> known = KnownInts(node.operand(1)); known && rows == 1) {
+    const int64_t index = known->front();
+    if (index >= -size && index < size)
+      return Kernel{.implementation = "view", .view_offsets = {(index + size) % size * bytes}};
+  }
   const IndexReader reader(node, {size});
   const auto run = [=, threads = ThreadsFor(2 * rows * bytes, target.threads)](const Buffers& buffers) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const int64_t* indices, reader.Read(buffers));

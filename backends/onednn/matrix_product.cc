@@ -75,14 +75,14 @@ class Multiplier {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t row = block * block_;
       const int64_t column = panel * panel_columns_;
-      const int64_t place = (batch * p_.rows + row) * p_.columns + column;
+      const int64_t place = (batch * p_.rows + row) * p_.result_stride + column;
       PanelProduct product{.rows = std::min(block_, p_.rows - row),
                            .columns = ColumnsOf(panel),
                            .depth = depth,
                            .left = buffers.operand(kInput) + p_.batches[batch].left + row * p_.left_stride + first,
                            .left_stride = p_.left_stride,
                            .result = buffers.result() + place,
-                           .result_stride = p_.columns};
+                           .result_stride = p_.result_stride};
       if (first > 0) product.addend = product.result;
       if (first == 0 && has_residual_) product.addend = buffers.operand(kResidual) + place;
       if (first == 0 && has_bias_) product.bias = buffers.operand(kBias) + column;

@@ -20,6 +20,8 @@ struct MatrixProduct {
   int64_t left_stride;
   int64_t right_row_stride;
   int64_t right_column_stride;
+  // Of the residual too.
+  int64_t result_stride = columns;
   // Their results follow each other.
   std::vector<Batch> batches = {{}};
   Activation activation;

@@ -4,6 +4,7 @@
 
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
+#include "backends/onednn/placement.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "lowering/layouts.h"
@@ -64,14 +65,18 @@ class Padder {
     offsets_.pop_back();
     rows_ = CountOf(node.result()) * element_bytes_ / row_bytes_;
     threads_ = ThreadsFor(2 * rows_ * row_bytes_, target.threads);
+    writer_.emplace(node.result(), row_bytes_);
   }
+
+  int64_t scratch_bytes() const { return threads_ * writer_->scratch_bytes(); }
 
   absl::Status operator()(const Buffers& buffers) const {
     static constexpr char kZero[16] = {};
     const char* fill = has_fill_ ? buffers.operand<char>(2) : kZero;
-    ParallelFor(threads_, rows_, [&](int64_t begin, int64_t end, int) {
-      char* to = buffers.result<char>() + begin * row_bytes_;
+    ParallelFor(threads_, rows_, [&](int64_t begin, int64_t end, int thread) {
+      char* staged = static_cast<char*>(buffers.scratch) + thread * writer_->scratch_bytes();
       for (int64_t row = begin; row < end; ++row) {
+        char* to = writer_->Open(buffers.result<char>(), row, staged);
         const int64_t source = SourceOf(row);
         for (const auto [from, bytes] : pieces_) {
           if (source == kFill || from == kFill) {
@@ -81,6 +86,7 @@ class Padder {
           }
           to += bytes;
         }
+        writer_->Close(buffers.result<char>(), row, staged);
       }
     });
     return absl::OkStatus();
@@ -110,6 +116,7 @@ class Padder {
   int64_t row_bytes_ = 0;
   int64_t rows_;
   int threads_;
+  std::optional<RowWriter> writer_;
 };
 
 absl::Status SupportsPad(const Node& node) {
@@ -119,7 +126,8 @@ absl::Status SupportsPad(const Node& node) {
 
 absl::StatusOr<Kernel> CompilePad(const Node& node, const Target& target) {
   const int rank = node.result()->type().rank();
-  return Kernel{rank > 2 ? absl::StrCat("pad", rank - 2, "d") : "pad", Padder(node, target)};
+  const Padder padder(node, target);
+  return Kernel{rank > 2 ? absl::StrCat("pad", rank - 2, "d") : "pad", padder, padder.scratch_bytes()};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
+#include "backends/onednn/placement.h"
 #include "backends/onednn/simd/rows.h"
 #include "ir/ops/resize_taps.h"
 #include "lowering/layouts.h"
@@ -72,6 +73,7 @@ class Resizer {
       : down_(resizing.filters.size() == 2 ? resizing.filters[0] : Filter{}),
         across_(resizing.filters.back()),
         pixel_(Strides(*node.operand(0))[resizing.axes.back()]),
+        writer_(node.result(), to_row_ * int64_t{sizeof(float)}),
         rows_(CountOf(node.result()) / to_row_),
         threads_(ThreadsFor(rows_ * (from_row_ + to_row_) * int64_t{sizeof(float)}, threads)) {
     // The taps of one row are neighbours, so they fall into different slots.
@@ -83,11 +85,12 @@ class Resizer {
   absl::Status operator()(const Buffers& buffers) const {
     ParallelFor(threads_, rows_, [&](int64_t begin, int64_t end, int thread) {
       float* scratch = static_cast<float*>(buffers.scratch) + thread * scratch_floats_;
+      char* staged = reinterpret_cast<char*>(scratch + blend_floats_);
       const float* held[kMaxHeldRows] = {};
       for (int64_t row = begin; row < end; ++row) {
         const float* plane = buffers.operand(0) + row / down_.to * down_.from * from_row_;
         const int64_t tap = row % down_.to * down_.taps;
-        float* result = buffers.result() + row * to_row_;
+        auto* result = reinterpret_cast<float*>(writer_.Open(buffers.result<char>(), row, staged));
         if (down_.taps == 1 && down_.weights[tap] == 1) {
           BlendPixels(plane + down_.indices[tap] * from_row_, result);
         } else if (holds_rows_) {
@@ -100,6 +103,7 @@ class Resizer {
           BlendRows({1, down_.taps, from_row_, &down_.indices[tap], &down_.weights[tap], 0}, plane, scratch);
           BlendPixels(scratch, result);
         }
+        writer_.Close(buffers.result<char>(), row, staged);
       }
     });
     return absl::OkStatus();
@@ -118,7 +122,9 @@ class Resizer {
   int64_t from_row_ = across_.from * pixel_;
   int64_t to_row_ = across_.to * pixel_;
   bool holds_rows_ = down_.to > down_.from&& down_.taps <= kMaxHeldRows;
-  int64_t scratch_floats_ = RoundUp(holds_rows_ ? down_.taps * to_row_ : from_row_, 16);
+  int64_t blend_floats_ = RoundUp(holds_rows_ ? down_.taps * to_row_ : from_row_, 16);
+  RowWriter writer_;
+  int64_t scratch_floats_ = blend_floats_ + writer_.scratch_bytes() / int64_t{sizeof(float)};
   int64_t rows_;
   int threads_;
   Sizes slots_;

@@ -3,6 +3,7 @@
 // back, all within its cache.
 #include "backends/onednn/convolution.h"
 #include "backends/onednn/parallel.h"
+#include "backends/onednn/placement.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/winograd_transforms.h"
 #include "lowering/pages.h"
@@ -67,7 +68,8 @@ class Winograd {
         has_bias_(node.operand(kBias) != nullptr),
         has_residual_(node.operand(kResidual) != nullptr),
         threads_(target.threads),
-        zeros_(g_.inputs()) {
+        zeros_(g_.inputs()),
+        written_{g_.result[0], PixelStride(node.result()), g_.result[2], g_.result[3]} {
     const Tensor& weights = *node.operand(kWeights)->constant();
     weights_ = target.weights.Get(weights, absl::StrCat("winograd", width_),
                                   [&] { return TransformWeights(weights, threads_); });
@@ -93,7 +95,7 @@ class Winograd {
         if (task == begin || task % panels_ == 0) TransformPatches(buffers, first, count, patches);
         // The transforms would wait for memory, which is idle during the products. So those fetch what comes next.
         FetchQueue fetches;
-        if (task % panels_ == 0) Queue(buffers.result(), g_.result, first, count, kTileSide, {0, 0}, fetches);
+        if (task % panels_ == 0) Queue(buffers.result(), written_, first, count, kTileSide, {0, 0}, fetches);
         if (task % panels_ == panels_ - 1)
           Queue(buffers.operand(kInput), g_.image, first + count, count, kPatchSide, op_.conv.window.pads, fetches);
         fetches.SpreadOver(kPoints * CeilDiv(count, kPanelRows));
@@ -172,11 +174,11 @@ class Winograd {
                          const Buffers& buffers) const {
     const int64_t height = g_.result[2], width = g_.result[3], channel = panel * width_;
     ForEachTile(first, count, [&](int64_t i, int64_t image, int64_t top, int64_t left) {
-      const int64_t start = image * height * width * g_.outputs() + channel;
+      const int64_t start = image * height * width * written_[1] + channel;
       TransformTile({products.data + i * product_width_, products.stride},
                     has_bias_ ? buffers.operand(kBias) + channel : nullptr,
                     has_residual_ ? buffers.operand(kResidual) + start : nullptr, op_.activation,
-                    {height, width, g_.outputs(), top, left, ColumnsOf(panel)}, buffers.result() + start);
+                    {height, width, written_[1], top, left, ColumnsOf(panel)}, buffers.result() + start);
     });
   }
 
@@ -186,6 +188,8 @@ class Winograd {
   bool has_residual_;
   int threads_;
   std::vector<float> zeros_;
+  // The image that the result is some channels of.
+  Sizes written_;
   int64_t lanes_ = VectorLanes();
   int64_t width_ = PanelColumns();
   int64_t panels_ = CeilDiv(g_.outputs(), width_);

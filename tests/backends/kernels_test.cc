@@ -140,6 +140,21 @@ TEST_CASE("data moves in the propagated layout", "[kernels]") {
       {"embedding-bag"});
 }
 
+TEST_CASE("producers write into a Concat, and contiguous parts are views", "[kernels]") {
+  CheckOnEachTarget(
+      R"(g (float[2,3,20,24] x, float[32,3,1,1] const_a, float[17,32,3,3] const_b, float[5,3,1,1] const_c) => (float[] y)
+      <float[4] s = {1,1,2,2}, int64[8] p = {0,0,5,4,0,0,5,8}> {
+    a = Conv(x, const_a) t = Tanh(a) b = Conv <pads = [1,1,1,1]> (t, const_b) c = Conv(x, const_c)
+    small = MaxPool <kernel_shape = [2,2], strides = [2,2]> (t)
+    r = Resize <mode = "linear"> (small, , s) q = Pad <mode = "reflect"> (small, p)
+    j = Concat <axis = 1> (c, r, b, q) y = Neg(j) })",
+      {.implementation = "[in place]", .tolerance = 1e-3});
+  CheckOnednn(AfterConv("y = Concat <axis = 1> (x, c, x)"), {"partly in place"});
+  const PlanSummary plan = CheckOnednn(R"(g (float[4,5,7] x) => (float[] y, float[] b, float[] z) <int64 i = {-1}> {
+    t = Tanh(x) a, b = Split <num_outputs = 2> (t) y = Exp(a) z = Gather(x, i) })");
+  CHECK(plan.steps.size() == 2);
+}
+
 TEST_CASE("resizing and pooling", "[kernels]") {
   for (const char* attributes : {R"(mode = "nearest")", R"(mode = "linear")",
                                  R"(mode = "cubic", coordinate_transformation_mode = "align_corners")"}) {

@@ -1,11 +1,8 @@
 // The default pipeline on random models. tests/fuzz/README.md says how to run it for longer.
 #include <algorithm>
-#include <cstdlib>
 #include <iostream>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/elementwise.h"
@@ -14,26 +11,14 @@
 #include "ir/onnx/weight_file.h"
 #include "tests/fuzz/generator.h"
 #include "tests/fuzz/oracle.h"
+#include "tests/fuzz/seeds.h"
 #include "tests/passes/rule_case.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {
 namespace {
 
-constexpr uint64_t kQuickSeeds = 300;
 constexpr uint64_t kRunsPerModel = 4;
-
-// The first seed and the one after the last.
-std::pair<uint64_t, uint64_t> Seeds() {
-  const char* setting = std::getenv("GRAPHOPT_SEEDS");
-  if (!setting) return {0, kQuickSeeds};
-  const std::pair<std::string, std::string> ends = absl::StrSplit(setting, '-');
-  uint64_t first = 0;
-  uint64_t last = 0;
-  REQUIRE((absl::SimpleAtoi(ends.first, &first) &&
-           absl::SimpleAtoi(ends.second.empty() ? ends.first : ends.second, &last)));
-  return {first, last + 1};
-}
 
 class Campaign final : PassObserver {
  public:
@@ -181,14 +166,14 @@ std::vector<Model> RuleModels() {
 
 TEST_CASE("the default pipeline keeps the results of random models", "[fuzz]") {
   Campaign campaign;
-  for (auto [seed, end] = Seeds(); seed < end; ++seed) campaign.Check(fuzz::RandomModel(seed), seed);
+  for (auto [seed, end] = fuzz::Seeds(); seed < end; ++seed) campaign.Check(fuzz::RandomModel(seed), seed);
   campaign.Conclude();
 }
 
 TEST_CASE("the default pipeline keeps the results of mutated rule cases", "[fuzz]") {
   const std::vector<Model> models = RuleModels();
   Campaign campaign;
-  for (auto [seed, end] = Seeds(); seed < end; ++seed) {
+  for (auto [seed, end] = fuzz::Seeds(); seed < end; ++seed) {
     for (uint64_t attempt = 0; attempt < 8; ++attempt) {
       const absl::StatusOr<Model> mutant = fuzz::Mutate(models[seed % models.size()], (8 * seed) + attempt);
       if (!mutant.ok()) continue;

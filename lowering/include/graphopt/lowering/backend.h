@@ -46,17 +46,22 @@ struct Buffers {
 struct Kernel {
   // Shown in the profile and the plan.
   std::string implementation;
-  // Each concurrent run has its own copy of this function, so it may keep state. Empty for a view: a node whose one
-  // result is the very memory of operand 0.
+  // Each concurrent run has its own copy of this function, so it may keep state. Empty for a view: a node whose
+  // results lie within the very memory of operand 0.
   std::function<absl::Status(const Buffers&)> run;
   int64_t scratch_bytes = 0;
   // Operands whose memory result 0 may take over, if it is as large and nothing reads them later.
   std::vector<int> may_overwrite;
   // Operands that `run` does not read, such as weights that it has packed. It gets null for them.
   std::vector<int> unread;
+  // For a view: how many bytes into operand 0 each result starts. Missing entries are 0.
+  Sizes view_offsets;
+  // Operands that nothing else reads and whose kernels are this backend's, each with an offset into result 0. Their
+  // kernels are given that address to write to.
+  std::vector<std::pair<int, int64_t>> written_into_result;
 };
 
-// Runs `node`, which must outlive it, on the reference interpreter. It needs row-major layouts.
+// Runs `node`, which must outlive it, on the reference interpreter.
 Kernel InterpreterKernel(const Node& node);
 
 // Lets all plans of one model share what they derive from a constant, such as packed weights, for as long as one of

@@ -1,0 +1,35 @@
+// Lets the producers of a Concat's operands write into its result, each its own channels of every pixel.
+#pragma once
+
+#include "backends/onednn/parallel.h"
+#include "graphopt/ir/graph.h"
+
+namespace graphopt::onednn {
+
+// Whether the kernel that gives `value` does so. It and the Concat's kernel both go by this answer.
+bool IsWrittenIntoConcat(const Value* value);
+
+// For an image with channels last: the floats from one pixel to the next in the memory that its producer writes to.
+int64_t PixelStride(const Value* value);
+
+// Gives a kernel that makes its result one contiguous row at a time a place for each row, and moves it on from there if
+// the result is written into a Concat's.
+class RowWriter {
+ public:
+  RowWriter(const Value* result, int64_t row_bytes);
+
+  // What each thread needs.
+  int64_t scratch_bytes() const { return pixel_bytes_ == 0 ? 0 : RoundUp(row_bytes_, 64); }
+  char* Open(char* result, int64_t row, char* scratch) const {
+    return pixel_bytes_ == 0 ? result + row * row_bytes_ : scratch;
+  }
+  void Close(char* result, int64_t row, const char* scratch) const;
+
+ private:
+  int64_t row_bytes_;
+  // Both 0 if the rows are written where they belong.
+  int64_t pixel_bytes_ = 0;
+  int64_t stride_bytes_ = 0;
+};
+
+}  // namespace graphopt::onednn
