@@ -30,8 +30,8 @@ struct Resizing {
 absl::StatusOr<Resizing> DescribeResize(const Node& node) {
   const Tensor* operands[3] = {};
   for (int i = 1; i < node.num_operands(); ++i) {
-    if (node.operand(i) && !(operands[i - 1] = node.operand(i)->constant()))
-      return Unsupported("its operand ", i, " is no constant");
+    operands[i - 1] = node.operand(i) ? node.operand(i)->constant() : nullptr;
+    if (node.operand(i) && !operands[i - 1]) return Unsupported("its operand ", i, " is no constant");
   }
   const Sizes sizes = SizesOf(node.operand(0));
   ABSL_ASSIGN_OR_RETURN(const std::vector<ops::ResizeTaps> tables,

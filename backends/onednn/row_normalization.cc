@@ -31,7 +31,7 @@ NodeLayouts RowLayouts(const Node& node) {
 
 // Runs rows(buffers, offset, count) on shares of the rows.
 template <typename Rows>
-Kernel RowKernel(const Node& node, const Target& target, std::string implementation, Rows rows) {
+Kernel RowKernel(const Node& node, const Target& target, const char* implementation, Rows rows) {
   const int64_t length = RowLength(node);
   const int64_t count = CountOf(node.result()) / length;
   const int threads = ThreadsFor(4 * count * length * int64_t{sizeof(float)}, target.threads);
@@ -39,7 +39,7 @@ Kernel RowKernel(const Node& node, const Target& target, std::string implementat
     ParallelFor(threads, count, [&](int64_t begin, int64_t end, int) { rows(buffers, begin * length, end - begin); });
     return absl::OkStatus();
   };
-  return {.implementation = std::move(implementation), .run = run, .may_overwrite = {0}};
+  return {.implementation = implementation, .run = run, .may_overwrite = {0}};
 }
 
 absl::StatusOr<Kernel> CompileSoftmax(const Node& node, const Target& target) {

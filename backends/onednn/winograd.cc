@@ -118,7 +118,8 @@ class Winograd {
     int64_t left = first % g_.tiles_across * kTileSide;
     for (int64_t i = 0; i < count; ++i) {
       visit(i, image, top, left);
-      if ((left += kTileSide) >= g_.result[3]) left = 0, top += kTileSide;
+      left += kTileSide;
+      if (left >= g_.result[3]) left = 0, top += kTileSide;
       if (top >= g_.result[2]) top = 0, ++image;
     }
   }

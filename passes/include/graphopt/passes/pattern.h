@@ -51,7 +51,7 @@ Pattern Op(Operands... operands) {
 
 // `inner`, with or without a T around it.
 template <OpStruct... T, std::same_as<Pattern>... Operands>
-Pattern Maybe(Pattern inner, Operands... others) {
+Pattern Maybe(const Pattern& inner, Operands... others) {
   return OneOf({Op<T...>(inner, std::move(others)...), inner});
 }
 
