@@ -1,6 +1,7 @@
 // Applies rules until none matches, in an order that depends on the graph alone.
 #include <algorithm>
 #include <deque>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -162,7 +163,7 @@ class Driver {
 
   void Follow(const Edit& edit) {
     for (const uint64_t id : edit.erased()) worklist_.Forget(id);
-    for (auto node = edit.added().rbegin(); node != edit.added().rend(); ++node) worklist_.PushFront(**node);
+    for (Node* node : std::views::reverse(edit.added())) worklist_.PushFront(*node);
     for (Value* value : edit.touched()) {
       if (value->num_uses() <= kFewUses) PushUsers({value});
     }

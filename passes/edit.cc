@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -165,8 +166,8 @@ void Edit::Fold(Replacements& replacements) {
 void Edit::DropUnused(const Replacements& replacements) {
   absl::flat_hash_set<const Node*> needed;
   for (const auto& [old_value, new_value] : replacements) needed.insert(new_value->producer());
-  for (auto node = added_.rbegin(); node != added_.rend(); ++node) {
-    if (!(*node)->is_used() && !needed.contains(*node)) graph_->Erase(*std::exchange(*node, nullptr));
+  for (Node*& node : std::views::reverse(added_)) {
+    if (!node->is_used() && !needed.contains(node)) graph_->Erase(*std::exchange(node, nullptr));
   }
   std::erase(added_, nullptr);
 }

@@ -4,7 +4,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/elementwise.h"
+#include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/pooling.h"
+#include "graphopt/ir/ops/reduction.h"
 #include "ir/onnx/conformance.h"
 #include "ir/onnx/envelope.h"
 #include "ir/onnx/wire.h"
@@ -43,6 +46,18 @@ bool MisleadsChecker(const Node& node, int opset) {
   };
   return opset < 22 && node.Is<ops::MaxPool, ops::AveragePool>() && node.result()->type().is_ranked() &&
          (overhangs(node.As<ops::MaxPool>()) || overhangs(node.As<ops::AveragePool>()));
+}
+
+// The sequence length of a transformer, if it is dynamic. Once ONNX Runtime is told that this is the same on both sides
+// of a residual sum, it fuses the sum with the normalization after it, into a CPU kernel that is slower than the two
+// were.
+Dim DimToLeaveUnnamed(const Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    if (!node.Is<ops::LayerNormalization, ops::ReduceMean>() || !node.operand(0)->ProducedBy<ops::Add>()) continue;
+    const Type& sum = node.operand(0)->type();
+    if (sum.is_ranked() && sum.rank() == 3 && !sum.dim(1).is_static()) return sum.dim(1);
+  }
+  return Dim::Unknown();
 }
 
 class Exporter {
@@ -198,6 +213,7 @@ class Exporter {
   void DeclareIntermediate(const Value* value, onnx::GraphProto& graph) {
     if (std::ranges::any_of(value->uses(), [](const Use& use) { return use.user().is_return(); })) return;
     Type type = value->type();
+    if (type.shape) std::ranges::replace(*type.shape, unnamed_, Dim::Unknown());
     if (type.shape && !declares_sizes_) std::ranges::fill(*type.shape, Dim::Unknown());
     // For an op that nobody can infer, what the file said is all that the next tool has.
     const auto* opaque = value->ProducedBy<ops::Opaque>();
@@ -245,6 +261,7 @@ class Exporter {
 
   const Model* model_;
   Strictness strictness_;
+  Dim unnamed_ = DimToLeaveUnnamed(*model_->graph);
   bool declares_sizes_ = true;
   ExportedModel exported_;
   NameTable value_names_;

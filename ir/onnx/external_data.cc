@@ -22,7 +22,7 @@ ExternalData::ExternalData(SharedBytes model, std::optional<fs::path> model_path
 absl::StatusOr<SharedBytes> ExternalData::Open(const std::string& location) const {
   if (!model_path_) return Invalid("it is in the file ", Quoted(location), "; load the model by its path");
   const fs::path relative(location);
-  const absl::Status outside = Invalid("its data file ", Quoted(location), " is outside the model's folder");
+  absl::Status outside = Invalid("its data file ", Quoted(location), " is outside the model's folder");
   if (relative.is_absolute() || std::ranges::count(relative, fs::path("..")) > 0) return outside;
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(*model_path_, error).parent_path(), error);

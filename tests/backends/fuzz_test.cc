@@ -36,7 +36,7 @@ TEST_CASE("the backends agree with the interpreter on random models", "[fuzz]") 
   uint64_t num_run = 0;
   for (uint64_t seed = first; seed < end; ++seed) {
     const Model made = fuzz::RandomModel(seed, {.any_dtype = seed % 3 == 0});
- const Model model = ValueOf(ModelFromBytes(ValueOf(ModelToBytes(made)), fuzz::OpsWithMystery()));
+    const Model model = ValueOf(ModelFromBytes(ValueOf(ModelToBytes(made)), fuzz::OpsWithMystery()));
     const auto backend = seed % 7 == 0 ? ReferenceBackend() : OnednnBackend({2});
     num_run += CheckRun(model, backend, seed % 5 != 0, seed);
   }

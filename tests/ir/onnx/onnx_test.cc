@@ -198,6 +198,19 @@ TEST_CASE("inferred types are written unless they make the file grow", "[onnx]")
   }
 }
 
+TEST_CASE("dynamic dims are declared by name, but for the length of a transformer's sequences", "[onnx]") {
+  for (const auto& [last, name] : {std::pair{"Mul", "length"}, std::pair{"LayerNormalization", ""}}) {
+    const Model model = Parse(
+        absl::StrCat("g (float[batch,length,4] x, float[4] s) => (float[batch,length,4] y) { sum = Add(x, x) y = ",
+                     last, "(sum, s) }"),
+        21);
+    const onnx::TensorShapeProto shape = Export(model).graph().value_info(0).type().tensor_type().shape();
+    CHECK(shape.dim(0).dim_param() == "batch");
+    CHECK(shape.dim(1).dim_param() == name);
+    CHECK(shape.dim(2).dim_value() == 4);
+  }
+}
+
 TEST_CASE("true sizes are not declared where ONNX's checker would infer others", "[onnx]") {
   const Model model = Parse(R"(g (float[1,1,2] x) => (float[?,?,?] y) {
     pooled = MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)

@@ -255,7 +255,9 @@ TEST_CASE("names from a model stay text") {
   model.graph->mutable_origin(*model.graph->first()).name = name;
   model.graph->SetOutputs({model.graph->outputs()[0]}, {name + "!"});
   RequireOk(SaveModel(model, shell / "m.onnx"));
+  shell.WriteModel("turned.onnx", "g (float[2] \"a\xe2\x80\xaez\") => (float[2] y) { y = Tanh(\"a\xe2\x80\xaez\") }");
   shell.Check({
+      {"inspect turned.onnx", 0, {R"(a\xe2\x80\xaez)"}},
       {"inspect m.onnx --dot m.dot", 0, {"input \\x1b[2J\"];\\x0a&lt;\\N\\xff\\xc2\\x9b\xc3\xa9 float[2]"}},
       {"m.onnx --verify --print-after simplify", 0, {"!\xff", "!\xc2\x9b"}},
       {"run m.onnx", 0, {"!\xff", "!\xc2\x9b"}},
