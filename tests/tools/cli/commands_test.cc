@@ -124,7 +124,7 @@ TEST_CASE("optimize follows the flags that choose rewrites") {
   CHECK(report["passes"][0]["name"] == "dead-code");
 }
 
-TEST_CASE("--verify exits with 3 and writes nothing when the outputs change") {
+TEST_CASE("verifying exits with 3 and writes nothing when the outputs change") {
   Shell shell;
   // Float16 has no digits left for x beside 4096.
   shell.WriteModel("m.onnx", R"(g (float[64] x) => (float[64] y) <float big = {4096}> {
