@@ -11,6 +11,8 @@ using Kind = Atom::Kind;
 
 // How many atoms one proof may open up.
 constexpr int kProofDepth = 4;
+// The search tries them in every order, so it is not begun on a sum that has more than this many.
+constexpr int kMostToOpen = 3;
 
 int64_t FloorDivide(int64_t a, int64_t b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
 
@@ -46,10 +48,14 @@ bool ProveNonNegative(const Dim& dim, int depth) {
            std::ranges::all_of(term.factors, [&](const auto& atom) { return IsNonNegative(*atom, depth); });
   };
   if (DimAlgebra::Constant(dim) >= 0 && std::ranges::all_of(terms, is_non_negative)) return true;
-  return depth > 0 && std::ranges::any_of(terms, [&](const Term& term) {
-           return term.factors.size() == 1 && !term.factors[0]->arguments.empty() &&
-                  ProveByOpening(dim - DimAlgebra::Sum({term}), term.coefficient, *term.factors[0], depth - 1);
-         });
+  const auto can_open = [](const Term& term) {
+    return term.factors.size() == 1 && !term.factors[0]->arguments.empty();
+  };
+  if (depth == 0 || std::ranges::count_if(terms, can_open) > kMostToOpen) return false;
+  return std::ranges::any_of(terms, [&](const Term& term) {
+    return can_open(term) &&
+           ProveByOpening(dim - DimAlgebra::Sum({term}), term.coefficient, *term.factors[0], depth - 1);
+  });
 }
 
 // `dim` / `divisor`, if each term is a multiple of it.

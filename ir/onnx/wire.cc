@@ -31,7 +31,7 @@ constexpr Edge kEdges[] = {
 };
 
 // Appends `message` to `out` without its large raw data.
-bool Strip(std::string_view message, Message kind, const char* file_start, int depth, std::string& out) {
+bool Strip(std::string_view message, Message kind, std::string_view file, int depth, std::string& out) {
   if (depth > CodedInputStream::GetDefaultRecursionLimit()) return false;
   CodedInputStream in(reinterpret_cast<const uint8_t*>(message.data()), static_cast<int>(message.size()));
   while (!in.ExpectAtEnd()) {
@@ -47,14 +47,14 @@ bool Strip(std::string_view message, Message kind, const char* file_start, int d
     const Edge* edge = std::ranges::find_if(kEdges, [&](const Edge& e) { return e.from == kind && e.field == field; });
     if (length >= kLargeTensorBytes && edge != std::end(kEdges)) {
       std::string inner;
-      if (!Strip(payload, edge->to, file_start, depth + 1, inner)) return false;
+      if (!Strip(payload, edge->to, file, depth + 1, inner)) return false;
       out.append(FieldHeader(field, std::ssize(inner))).append(inner);
     } else if (length >= kLargeTensorBytes && kind == Message::kTensor &&
                field == onnx::TensorProto::kRawDataFieldNumber) {
       // The reference goes last, so that it overrides a data_location field that says "default".
       const std::string_view rest = message.substr(in.CurrentPosition());
       onnx::TensorProto reference;
-      SetExternal(reference, "", payload.data() - file_start, length);
+      SetExternal(reference, "", payload.data() - file.data(), length);
       out.append(rest).append(reference.SerializeAsString());
       return true;
     } else {
@@ -70,7 +70,7 @@ bool Strip(std::string_view message, Message kind, const char* file_start, int d
 bool ParseModelInPlace(std::string_view bytes, onnx::ModelProto& model) {
   std::string stripped;
   return !bytes.empty() && bytes.size() <= std::numeric_limits<int>::max() &&
-         Strip(bytes, Message::kModel, bytes.data(), 0, stripped) && model.ParseFromString(stripped);
+         Strip(bytes, Message::kModel, bytes, 0, stripped) && model.ParseFromString(stripped);
 }
 
 std::string FieldHeader(int number, int64_t length) {

@@ -143,5 +143,14 @@ TEST_CASE("random expressions agree with plain integers", "[dim]") {
   CHECK(proofs > kTrials / 10);
 }
 
+TEST_CASE("a question about a long sum of minima is given up rather than searched", "[dim]") {
+  const Dim n = Dim::Symbol("n");
+  CHECK((Dim::Min(n, 2) - Dim::Min(n, 1)).AtLeast(0) == Answer::kYes);
+  Dim sum = 0;
+  for (int i = 1; i <= 20; ++i) sum = sum + Dim::Min(n, i) * (i % 2 == 0 ? 1 : -1);
+  CHECK_FALSE(sum.is_unknown());
+  CHECK(sum.Equals(3) == Answer::kUnknown);
+}
+
 }  // namespace
 }  // namespace graphopt::testing

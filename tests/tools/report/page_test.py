@@ -28,7 +28,7 @@ HOSTILE_NAMES = {
     b"bad\xff\xc0bytes": "bad\\xff\\xc0bytes",
     "שלום".encode(): "שלום",
     "zero\u200bwidth".encode(): "zero\\u{200b}width",
-    "left\u202eright".encode(): "left\\u{202e}right",
+    "left\u202eright\u200f".encode(): "left\\xe2\\x80\\xaeright\\u{200f}",
     b"__proto__": "__proto__",
 }
 
