@@ -13,7 +13,7 @@ constexpr int kMaxRounds = 64;
 class VerifyingObserver final : public PassObserver {
  public:
   absl::Status AfterPass(const Pass& pass, const Model& model, bool changed) override {
-    const absl::Status status = changed ? Verify(*model.graph) : absl::OkStatus();
+    absl::Status status = changed ? Verify(*model.graph) : absl::OkStatus();
     if (status.ok()) return status;
     return absl::InternalError(absl::StrCat("pass ", pass.name, " broke the graph: ", status.message(),
                                             pass.is_required ? "" : "; leave it out with --skip " + pass.name));
@@ -58,7 +58,7 @@ absl::StatusOr<bool> PassManager::Run(const Pass& pass) {
   if (!pass.is_required && options_.skip.contains(pass.name)) return false;
   for (PassObserver* observer : options_.observers) observer->BeforePass(pass, *model_);
   in_required_pass_ = pass.is_required;
-  const absl::StatusOr<bool> changed = RunOn(*model_->graph, pass);
+  absl::StatusOr<bool> changed = RunOn(*model_->graph, pass);
   in_required_pass_ = false;
   if (absl::IsInternal(changed.status())) return WithContext("pass " + pass.name, changed.status());
   ABSL_RETURN_IF_ERROR(changed.status());

@@ -1,5 +1,6 @@
 // Moves a model to another opset. Export respells what differs within one node; this rebuilds the rest.
 #include <algorithm>
+#include <ranges>
 
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/interpreter.h"
@@ -81,7 +82,7 @@ class Retargeter {
       if (Value* constant = AsNewConstant(node.operand(i), constants)) graph.SetOperand(node, i, constant);
     }
     graph.Reinfer(node).IgnoreError();
-    const absl::Status reason = Check(node);
+    absl::Status reason = Check(node);
     if (reason.ok() || depth > kMaxDepth) return reason;
 
     Builder builder(graph, &node);
@@ -106,8 +107,8 @@ class Retargeter {
 
   absl::Status MoveAll(Graph& graph, std::vector<Node*> nodes, bool bodies_are_moved, int depth) const {
     // A function also computes the optional results that nobody asked for.
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      if (!(*node)->is_used()) graph.Erase(*std::exchange(*node, nullptr));
+    for (Node*& node : std::views::reverse(nodes)) {
+      if (!node->is_used()) graph.Erase(*std::exchange(node, nullptr));
     }
     std::erase(nodes, nullptr);
     for (Node* node : nodes) {

@@ -125,8 +125,8 @@ Model RandomModel(uint64_t seed, const GeneratorOptions& options) {
   }
   outputs.push_back(x);
   while (dice.Percent(25)) outputs.push_back(dice.From(site.values));
-  std::vector<std::string> names;
-  for (size_t i = 0; i < outputs.size(); ++i) names.push_back(absl::StrCat("y", i));
+  std::vector<std::string> names(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) names[i] = absl::StrCat("y", i);
   graph.SetOutputs(std::move(outputs), std::move(names));
   return model;
 }

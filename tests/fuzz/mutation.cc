@@ -29,8 +29,8 @@ class Mutator {
     Values outputs;
     for (const Value* output : source.outputs()) outputs.push_back(copies_.at(output));
     while (dice_.Percent(15)) outputs.push_back(dice_.From(values_.empty() ? outputs : values_));
-    std::vector<std::string> names;
-    for (size_t i = 0; i < outputs.size(); ++i) names.push_back(absl::StrCat("mutant_", i));
+    std::vector<std::string> names(outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) names[i] = absl::StrCat("mutant_", i);
     result_.graph->SetOutputs(std::move(outputs), std::move(names));
     return std::move(result_);
   }

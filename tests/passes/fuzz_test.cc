@@ -1,6 +1,7 @@
 // The default pipeline on random models. tests/fuzz/README.md says how to run it for longer.
 #include <algorithm>
 #include <iostream>
+#include <ranges>
 
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/onnx.h"
@@ -94,7 +95,7 @@ class Campaign final : PassObserver {
       return fails;
     };
     for (auto name = names.begin(); name != names.end() && !cut({}, {*name});) ++name;
-    for (auto name = names.rbegin(); name != names.rend(); ++name) cut({*name}, {});
+    for (const std::string& name : std::views::reverse(names)) cut({name}, {});
     return *std::move(read);
   }
 

@@ -66,7 +66,9 @@ void CheckSameResults(const Model& before, const Model& after) {
     for (size_t i = 0; i < actual.size(); ++i) {
       // Reordered arithmetic in 16 bits cancels to errors of about this size.
       const bool is_narrow = BitWidth(TypeOf(expected[i]).dtype) <= 16;
-      CHECK(Compare(actual[i], expected[i], {1e-4, is_narrow ? 2e-2 : 1e-4}).mismatch == "");
+      const std::string mismatch = Compare(actual[i], expected[i], {1e-4, is_narrow ? 2e-2 : 1e-4}).mismatch;
+      INFO(mismatch);
+      CHECK(mismatch.empty());
     }
   }
 }

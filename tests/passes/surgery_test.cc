@@ -32,7 +32,11 @@ void CheckSameResults(const Model& before, const Model& after, const Tolerance& 
     const std::vector<Datum> expected = ValueOf(Interpret(*before.graph, inputs));
     const std::vector<Datum> actual = ValueOf(Interpret(*read.graph, inputs));
     REQUIRE(actual.size() == expected.size());
-    for (size_t i = 0; i < actual.size(); ++i) CHECK(Compare(actual[i], expected[i], tolerance).mismatch == "");
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const std::string mismatch = Compare(actual[i], expected[i], tolerance).mismatch;
+      INFO(mismatch);
+      CHECK(mismatch.empty());
+    }
   }
 }
 

@@ -30,10 +30,10 @@ absl::StatusOr<std::vector<Baseline>> RecordBaselines(const Model& model, const 
   const Progress progress("Running the original model");
   constexpr int kSets = 3;
   std::vector<Baseline> baselines;
-  ABSL_RETURN_IF_ERROR(WithInputs(model, options, kSets, [&](const Inputs& inputs) {
-    absl::StatusOr<Baseline> baseline = Baseline::Record(model, inputs);
-    if (baseline.ok()) baselines.push_back(*std::move(baseline));
-    return baseline.status();
+  ABSL_RETURN_IF_ERROR(WithInputs(model, options, kSets, [&](const Inputs& inputs) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(Baseline baseline, Baseline::Record(model, inputs));
+    baselines.push_back(std::move(baseline));
+    return absl::OkStatus();
   }));
   return baselines;
 }
