@@ -11,6 +11,9 @@ dependencies:
   - onednn 3.13.* omp*
   - libhwy
   - xbyak
+  - ocl-icd
+  - opencl-headers
+  - pocl-cpu
   - catch2 3.*
   - cli11
   - nlohmann_json

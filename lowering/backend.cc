@@ -4,14 +4,12 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/op_context.h"
-#include "lowering/layouts.h"
+#include "graphopt/lowering/layouts.h"
 
 namespace graphopt {
 
 absl::Status Reorder::Infer(InferContext& c) const { return c.Yield(c.dtype(0), c.dims(0)); }
 absl::Status Reorder::Evaluate(EvalContext& c) const { return c.Yield(c.tensor(0)); }
-
-Sizes Strides(const Value& value) { return StridesOf(value.type().sizes(), value.layout()); }
 
 Kernel InterpreterKernel(const Node& node) {
   const auto run = [&node](const Buffers& buffers) -> absl::Status {

@@ -1,10 +1,11 @@
-#include "lowering/cluster.h"
-
+// Finds the clusters of elementwise nodes.
 #include <algorithm>
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/op_context.h"
+#include "graphopt/lowering/backend_passes.h"
+#include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/edit.h"
 
 namespace graphopt {
@@ -77,8 +78,7 @@ absl::StatusOr<bool> Fuse(Graph& graph, PassManager& manager, const std::vector<
   return edit.Commit(std::move(replacements));
 }
 
-absl::StatusOr<bool> FuseClusters(Graph& graph, PassManager& manager,
-                                  const std::function<bool(const Node&)>& can_join) {
+absl::StatusOr<bool> FuseClusters(Graph& graph, PassManager& manager, const NodePredicate& can_join) {
   if (graph.is_body()) return false;
   Positions positions;
   std::vector<Node*> order;
@@ -122,7 +122,7 @@ absl::Status Cluster::Evaluate(EvalContext& c) const {
   return c.YieldAll(std::move(results));
 }
 
-Pass ClusterPass(std::function<bool(const Node&)> can_join) {
+Pass ClusterPass(NodePredicate can_join) {
   return {std::string(kName), "Makes each connected run of elementwise ops one pass over memory.",
           [can_join = std::move(can_join)](Graph& graph, PassManager& manager) {
             return FuseClusters(graph, manager, can_join);

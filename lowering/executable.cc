@@ -112,7 +112,7 @@ absl::StatusOr<Executable> Executable::Compile(const Model& model, std::shared_p
   return *std::move(executable);
 }
 
-absl::Status Executable::Prepare(absl::Span<const Datum> inputs) const {
+absl::Status Executable::Prepare(absl::Span<const Datum> inputs, std::vector<Datum>* /*outputs*/) const {
   return Guarded([&] {
     std::vector<Datum> storage;
     inputs = state_->Complete(inputs, storage);

@@ -1,7 +1,8 @@
-#include "lowering/layouts.h"
+#include "graphopt/lowering/layouts.h"
 
 #include <algorithm>
 
+#include "graphopt/ir/ops/shape.h"
 #include "ir/ops/axes.h"
 #include "ir/ops/strided.h"
 
@@ -89,6 +90,45 @@ ReshapeLayouts LayoutsOfReshape(const Sizes& from, const Layout& current, const 
   for (const int64_t axis : order) result_order.insert(result_order.end(), becomes[axis].begin(), becomes[axis].end());
   const Layout operand = WithUnitAxes(order, from);
   return {SameMemory(from, operand, current) ? current : operand, WithUnitAxes(result_order, to)};
+}
+
+Sizes Strides(const Value& value) { return StridesOf(value.type().sizes(), value.layout()); }
+
+Sizes WithLastAxisInnermost(const Value* value) {
+  Sizes order = AxisOrder(*value);
+  std::ranges::stable_partition(order, [&](int64_t axis) { return axis != value->type().rank() - 1; });
+  return order;
+}
+
+NodeLayouts LikeFirstOperand(const Node& node) {
+  const Layout& layout = node.operand(0)->layout();
+  return {{layout}, std::vector<Layout>(node.num_results(), layout)};
+}
+
+NodeLayouts ChannelsLastLayouts(const Node& node) {
+  const Layout layout = ChannelsLast(node.operand(0)->type().rank());
+  return {{layout}, {layout}};
+}
+
+Folded FoldAround(const Value* value, const Sizes& axes) {
+  const Sizes sizes = SizesOf(value);
+  Folded folded;
+  bool passed = false;
+  for (const int64_t axis : AxisOrder(*value)) {
+    // Where an axis of size 1 lies says nothing.
+    if (sizes[axis] == 1) continue;
+    passed |= Contains(axes, axis);
+    (Contains(axes, axis) ? folded.middle : (passed ? folded.inner : folded.outer)) *= sizes[axis];
+  }
+  return folded;
+}
+
+NodeLayouts ViewLayouts(const Node& node) {
+  const Value* x = node.operand(0);
+  // The axes keep their places in memory, under their new numbers.
+  if (const auto* op = node.As<ops::Transpose>()) return {{x->layout()}, {Permute(Inverse(op->perm), AxisOrder(*x))}};
+  const auto [operand, result] = LayoutsOfReshape(SizesOf(x), x->layout(), SizesOf(node.result()));
+  return {{operand}, {result}};
 }
 
 }  // namespace graphopt

@@ -6,10 +6,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/lowering/fused_ops.h"
+#include "graphopt/lowering/layouts.h"
 #include "graphopt/passes/edit.h"
 #include "graphopt/passes/pipelines.h"
-#include "lowering/cluster.h"
-#include "lowering/layouts.h"
 
 namespace graphopt {
 namespace {
@@ -97,11 +97,6 @@ class LayoutAssigner {
   absl::flat_hash_map<std::pair<const Value*, Layout>, Value*> reorders_;
   bool changed_ = false;
 };
-
-Pass Required(Pass pass) {
-  pass.is_required = true;
-  return pass;
-}
 
 }  // namespace
 

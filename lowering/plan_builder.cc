@@ -3,7 +3,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/ops/core.h"
-#include "lowering/layouts.h"
+#include "graphopt/lowering/layouts.h"
 #include "lowering/memory_plan.h"
 #include "lowering/plan.h"
 
@@ -134,9 +134,8 @@ class PlanBuilder {
   void ReuseDeadOperands() {
     for (int now = 0; now < std::ssize(steps_); ++now) {
       const Node& node = *steps_[now].node;
-      const std::vector<int>& allowed = steps_[now].kernel.may_overwrite;
-      Storage& result = StorageOf(node.result());
-      for (const int index : allowed) {
+      for (const auto [index, taker] : steps_[now].kernel.may_overwrite) {
+        Storage& result = StorageOf(node.result(taker));
         Storage& operand = StorageOf(node.operand(index));
         bool is_free = operand.place.kind == Kind::kArena && operand.lifetime.last == now &&
                        FillsItsStorage(node.operand(index)) && FillsItsStorage(node.result()) &&

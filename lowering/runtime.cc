@@ -81,17 +81,11 @@ bool IsWhollyPlannable(const Graph& graph) {
   return std::ranges::all_of(graph.inputs(), is_plain) && std::ranges::all_of(graph.nodes(), IsPlannable);
 }
 
-Pass RequiredDeadCodePass() {
-  Pass pass = DeadCodePass();
-  pass.is_required = true;
-  return pass;
-}
-
 void Append(Pipeline& pipeline, const Pipeline& more) { pipeline.insert(pipeline.end(), more.begin(), more.end()); }
 
 Pipeline Decomposition(const Backend& backend) {
   static const Pass kSpecialize = SpecializePass();
-  return {{{RequiredDeadCodePass(), kSpecialize, DecomposePass(backend)}, true}};
+  return {{{Required(DeadCodePass()), kSpecialize, DecomposePass(backend)}, true}};
 }
 
 Pipeline PlanPipeline(const Backend& backend) {
@@ -128,7 +122,7 @@ absl::Status Runtime::RunPasses(Model& model, Pipeline pipeline) {
 }
 
 absl::Status Runtime::Optimize(Model& model) {
-  Pipeline pipeline = {{{RequiredDeadCodePass()}}};
+  Pipeline pipeline = {{{Required(DeadCodePass())}}};
   Append(pipeline, *options_.pipeline);
   Append(pipeline, backend_->Passes(Backend::Stage::kSymbolic));
   return RunPasses(model, std::move(pipeline));

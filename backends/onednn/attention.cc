@@ -9,7 +9,7 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/rows.h"
-#include "lowering/layouts.h"
+#include "graphopt/lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -35,12 +35,6 @@ struct Heads {
   Sizes sizes;
   Sizes strides;
 };
-
-Sizes WithLastAxisInnermost(const Value* value) {
-  Sizes order = AxisOrder(*value);
-  std::ranges::stable_partition(order, [&](int64_t axis) { return axis != value->type().rank() - 1; });
-  return order;
-}
 
 class Attender {
  public:

@@ -20,7 +20,7 @@ NodeLayouts ConvLayouts(const Node& node) {
   NodeLayouts layouts = ChannelsLastLayouts(node);
   layouts.operands.resize(kResidual);
   layouts.operands.push_back(layouts.results[0]);
-  if (node.As<FusedConv>()->algorithm == FusedConv::Algorithm::kNarrow) layouts.operands[kWeights] = layouts.results[0];
+  if (node.As<FusedConv>()->algorithm == kNarrow) layouts.operands[kWeights] = layouts.results[0];
   return layouts;
 }
 
@@ -56,16 +56,11 @@ Kernel CompilePrimitive(const Node& node, const Target& target) {
 }
 
 absl::StatusOr<Kernel> CompileConv(const Node& node, const Target& target) {
-  switch (node.As<FusedConv>()->algorithm) {
-    case FusedConv::Algorithm::kWinograd:
-      return CompileWinograd(node, target);
-    case FusedConv::Algorithm::kPanels:
-      return CompilePanelConv(node, target);
-    case FusedConv::Algorithm::kNarrow:
-      return CompileNarrowConv(node, target);
-    default:
-      return CompilePrimitive(node, target);
-  }
+  const std::string& algorithm = node.As<FusedConv>()->algorithm;
+  if (algorithm == kWinograd) return CompileWinograd(node, target);
+  if (algorithm == kPanels) return CompilePanelConv(node, target);
+  if (algorithm == kNarrow) return CompileNarrowConv(node, target);
+  return CompilePrimitive(node, target);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // The algorithms for FusedConv other than oneDNN's. Each says whether it suits a node, or why not.
 #pragma once
 
-#include "backends/onednn/fused_ops.h"
+#include "backends/onednn/algorithms.h"
 #include "backends/onednn/kernels.h"
 
 namespace graphopt::onednn {

@@ -3,10 +3,10 @@
 
 #include <cstring>
 
-#include "backends/onednn/fused_ops.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
+#include "graphopt/lowering/fused_ops.h"
 #include "ir/numeric.h"
 #include "ir/ops/strided.h"
 

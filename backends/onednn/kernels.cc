@@ -1,10 +1,5 @@
 #include "backends/onednn/kernels.h"
 
-#include <algorithm>
-
-#include "ir/ops/axes.h"
-#include "lowering/layouts.h"
-
 namespace graphopt::onednn {
 
 absl::Status NeedsFloat(const Node& node) {
@@ -20,29 +15,6 @@ absl::Status NeedsOneResult(const Node& node) {
     if (node.result(i)->num_uses() > 0) return Unsupported("its result ", i, " is used");
   }
   return absl::OkStatus();
-}
-
-NodeLayouts LikeFirstOperand(const Node& node) {
-  const Layout& layout = node.operand(0)->layout();
-  return {{layout}, std::vector<Layout>(node.num_results(), layout)};
-}
-
-NodeLayouts ChannelsLastLayouts(const Node& node) {
-  const Layout layout = ChannelsLast(node.operand(0)->type().rank());
-  return {{layout}, {layout}};
-}
-
-Folded FoldAround(const Value* value, const Sizes& axes) {
-  const Sizes sizes = SizesOf(value);
-  Folded folded;
-  bool passed = false;
-  for (const int64_t axis : AxisOrder(*value)) {
-    // Where an axis of size 1 lies says nothing.
-    if (sizes[axis] == 1) continue;
-    passed |= Contains(axes, axis);
-    (Contains(axes, axis) ? folded.middle : (passed ? folded.inner : folded.outer)) *= sizes[axis];
-  }
-  return folded;
 }
 
 }  // namespace graphopt::onednn

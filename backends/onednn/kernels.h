@@ -32,27 +32,11 @@ std::vector<const OpDef*> Ops() {
 
 using Lowerings = std::vector<Lowering>;
 
-inline Sizes SizesOf(const Value* value) { return value->type().sizes(); }
-inline int64_t CountOf(const Value* value) { return Product(value->type().dims()).value(); }
-
 // For Lowering::supports.
 inline absl::Status Always(const Node& /*node*/) { return absl::OkStatus(); }
 // Fails unless operand 0 and result 0 are float32.
 absl::Status NeedsFloat(const Node& node);
 // Fails if a result other than the first is used.
 absl::Status NeedsOneResult(const Node& node);
-
-// For Lowering::layouts: operand 0 stays as it is and all results are like it; other operands are row-major.
-NodeLayouts LikeFirstOperand(const Node& node);
-// The same with channels last.
-NodeLayouts ChannelsLastLayouts(const Node& node);
-
-// A tensor as [outer, middle, inner] in memory, where the middle is made of `axes`, which lie together.
-struct Folded {
-  int64_t outer = 1;
-  int64_t middle = 1;
-  int64_t inner = 1;
-};
-Folded FoldAround(const Value* value, const Sizes& axes);
 
 }  // namespace graphopt::onednn

@@ -1,12 +1,12 @@
 // Matrix products.
 #include <algorithm>
 
-#include "backends/onednn/fused_ops.h"
+#include "backends/onednn/algorithms.h"
 #include "backends/onednn/matrix_product.h"
 #include "backends/onednn/primitives.h"
 #include "graphopt/ir/ops/linear.h"
+#include "graphopt/lowering/layouts.h"
 #include "ir/ops/strided.h"
-#include "lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -42,10 +42,9 @@ absl::Status SupportsMatMul(const Node& node) {
 // The panel kernel packs its right factor anyway, and needs only the rows of its left one to be contiguous. With one
 // matrix of weights, the rows may even come in any order, which the result then has too.
 NodeLayouts MatMulLayouts(const Node& node) {
-  if (node.As<FusedMatMul>()->algorithm == FusedMatMul::Algorithm::kPrimitive) return {};
+  if (node.As<FusedMatMul>()->algorithm.empty()) return {};
   const Value* left = node.operand(kInput);
-  Sizes order = AxisOrder(*left);
-  std::ranges::stable_partition(order, [&](int64_t axis) { return axis != left->type().rank() - 1; });
+  const Sizes order = WithLastAxisInnermost(left);
   const Layout right = node.operand(kWeights)->layout();
   if (!HasOneWeightMatrix(node)) return {{order, right}};
   if (left->type().rank() != node.result()->type().rank()) return {{{}, right}};
@@ -108,7 +107,7 @@ Kernel CompilePrimitive(const Node& node, const Target& target) {
 }
 
 absl::StatusOr<Kernel> CompileMatMul(const Node& node, const Target& target) {
-  const bool on_panels = node.As<FusedMatMul>()->algorithm == FusedMatMul::Algorithm::kPanels;
+  const bool on_panels = node.As<FusedMatMul>()->algorithm == kPanels;
   return on_panels ? CompilePanels(node, target) : CompilePrimitive(node, target);
 }
 

@@ -1,8 +1,8 @@
 #include "backends/onednn/matrix_product.h"
 
-#include "backends/onednn/fused_ops.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/panel.h"
+#include "graphopt/lowering/fused_ops.h"
 #include "lowering/pages.h"
 
 namespace graphopt::onednn {

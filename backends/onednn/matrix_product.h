@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/onednn/kernels.h"
-#include "backends/onednn/simd/activation.h"
+#include "graphopt/lowering/activation.h"
 
 namespace graphopt::onednn {
 

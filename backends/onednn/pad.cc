@@ -7,7 +7,7 @@
 #include "backends/onednn/placement.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "lowering/layouts.h"
+#include "graphopt/lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {

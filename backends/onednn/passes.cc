@@ -1,23 +1,48 @@
 #include "backends/onednn/passes.h"
 
+#include "backends/onednn/convolution.h"
 #include "backends/onednn/elementwise/elementwise.h"
-#include "backends/onednn/quantization.h"
-#include "backends/onednn/selection_rules.h"
-#include "backends/onednn/widen.h"
-#include "lowering/cluster.h"
+#include "graphopt/lowering/backend_passes.h"
 
 namespace graphopt::onednn {
+namespace {
+
+template <typename Fused>
+Rule ChooseAlgorithm(std::string name, std::string description, std::string_view algorithm,
+                     absl::Status (*suits)(const Node&)) {
+  const Pattern fused = Op<Fused>();
+  return {std::move(name), std::move(description), fused, [=](const Match& m, Builder& b) -> Rewrite {
+            Fused op = m.attrs<Fused>(fused);
+            if (!op.algorithm.empty()) return Refuse("its kernel is chosen");
+            if (const absl::Status status = suits(m.root()); !status.ok()) return Refuse(status.message());
+            op.algorithm = algorithm;
+            return b.Add(op, Values(m.root().operands().begin(), m.root().operands().end()));
+          }};
+}
+
+Rules AlgorithmRules() {
+  return {
+      ChooseAlgorithm<FusedConv>("narrow-conv",
+                                 "A convolution with very few result channels is vectorized along its windows.",
+                                 kNarrow, SuitsNarrowConv),
+      ChooseAlgorithm<FusedConv>("winograd", "A 3x3 convolution runs as Winograd's F(4x4, 3x3) where that costs less.",
+                                 kWinograd, SuitsWinograd),
+      ChooseAlgorithm<FusedConv>("panel-conv", "A convolution that is a matrix product runs on the panel kernel.",
+                                 kPanels, SuitsPanels),
+      ChooseAlgorithm<FusedMatMul>("panel-matmul", "A matrix product runs on the panel kernel rather than on oneDNN's.",
+                                   kPanels, Always)};
+}
+
+bool IsSupported(const Node& node) { return HasKernel(node).ok(); }
+
+}  // namespace
 
 Pipeline SymbolicPasses() { return {{{DequantizeWeightsPass(), WidenFloatsPass()}}}; }
 
 Pipeline SelectionPasses() {
-  Pass select =
-      RewritePass("select-kernels", "Turns convolutions and matrix products into fused ops.", SelectionRules());
-  select.is_required = true;
   return {{{
-      select,
-      RewritePass("fuse-epilogues", "Moves what follows a convolution, a product or a lookup into its kernel.",
-                  FusionRules()),
+      SelectKernelsPass(IsSupported),
+      FuseEpiloguesPass(IsSupported),
       RewritePass("choose-algorithms", "Picks the fastest kernel for each convolution and product.", AlgorithmRules()),
       ClusterPass(CanJoinCluster),
   }}};

@@ -1,11 +1,11 @@
 #include "backends/onednn/placement.h"
 
-#include "backends/onednn/fused_ops.h"
+#include "backends/onednn/algorithms.h"
 #include "backends/onednn/passes.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "lowering/layouts.h"
+#include "graphopt/lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -14,8 +14,7 @@ const Node& OnlyUser(const Value* value) { return (*value->uses().begin()).user(
 
 bool CanSpacePixels(const Node& node) {
   if (const auto* conv = node.As<FusedConv>()) {
-    const bool is_ours =
-        conv->algorithm == FusedConv::Algorithm::kWinograd || conv->algorithm == FusedConv::Algorithm::kPanels;
+    const bool is_ours = conv->algorithm == kWinograd || conv->algorithm == kPanels;
     return is_ours && !node.operand(kResidual);
   }
   if (!node.Is<ops::Resize, ops::Pad>() || !HasKernel(node).ok()) return false;

@@ -179,7 +179,7 @@ Kernel PrimitiveKernel::Finish() && {
   const bool starts = !kernel_.may_overwrite.empty();
   const int64_t bytes = CountOf(node_->result()) * ElementSize(node_->result()->type().dtype);
   kernel_.run = Runner(std::make_shared<const Runner::Shared>(
-      std::move(calls_), target_->threads, starts ? kernel_.may_overwrite[0] : 0, starts ? bytes : 0));
+      std::move(calls_), target_->threads, starts ? kernel_.may_overwrite[0].operand : 0, starts ? bytes : 0));
   return std::move(kernel_);
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/onednn/kernels.h"
-#include "backends/onednn/simd/activation.h"
+#include "graphopt/lowering/activation.h"
 #include "oneapi/dnnl/dnnl.hpp"
 
 namespace graphopt::onednn {

@@ -7,7 +7,6 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/codes.h"
 #include "graphopt/ir/ops/quantization.h"
-#include "passes/folding.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -85,17 +84,6 @@ absl::StatusOr<Kernel> CompileDynamic(const Node& node, const Target& target) {
 }
 
 }  // namespace
-
-Pass DequantizeWeightsPass() {
-  const Pattern coded = Op<ops::QuantizeLinear, ops::DequantizeLinear>(Const(), Const(), Const().OrAbsent());
-  const Rule rule{"fold-quantization", "A constant is quantized or dequantized once for all plans.", coded,
-                  [](const Match& m, Builder& b) -> Rewrite {
-                    const absl::StatusOr<std::vector<Tensor>> results = Fold(m.root());
-                    if (!results.ok()) return Refuse(results.status().message());
-                    return b.Constant(results->front());
-                  }};
-  return RewritePass("dequantize-weights", "Turns quantized weights that float ops read into floats.", {rule});
-}
 
 Lowerings QuantizationLowerings() {
   return {{Ops<ops::QuantizeLinear, ops::DequantizeLinear>(), SupportsCoding, LikeFirstOperand, CompileCoding},

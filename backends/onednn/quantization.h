@@ -9,7 +9,4 @@ inline bool HoldsByteCodes(const Value* value) {
   return value->type().dtype == DType::kUint8 || value->type().dtype == DType::kInt8;
 }
 
-// The optimizer leaves quantized weights as they are, since a file is to stay small. This computes them.
-Pass DequantizeWeightsPass();
-
 }  // namespace graphopt::onednn

@@ -8,8 +8,8 @@
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/reduction.h"
+#include "graphopt/lowering/layouts.h"
 #include "ir/ops/axes.h"
-#include "lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {

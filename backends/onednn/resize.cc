@@ -7,8 +7,8 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/placement.h"
 #include "backends/onednn/simd/rows.h"
+#include "graphopt/lowering/layouts.h"
 #include "ir/ops/resize_taps.h"
-#include "lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {

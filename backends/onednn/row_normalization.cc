@@ -5,8 +5,8 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/normalization.h"
+#include "graphopt/lowering/layouts.h"
 #include "ir/ops/axes.h"
-#include "lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "backends/onednn/primitives.h"
 #include "graphopt/ir/ops/convolution.h"
+#include "graphopt/lowering/layouts.h"
 #include "ir/ops/strided.h"
-#include "lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {

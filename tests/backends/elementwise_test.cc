@@ -10,10 +10,11 @@
 #include "absl/strings/substitute.h"
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
+#include "graphopt/lowering/backend_passes.h"
 #include "graphopt/lowering/executable.h"
+#include "graphopt/lowering/fused_ops.h"
 #include "hwy/targets.h"
 #include "ir/compare.h"
-#include "lowering/cluster.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
 

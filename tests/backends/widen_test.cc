@@ -1,8 +1,7 @@
-#include "backends/onednn/widen.h"
-
 #include "absl/strings/substitute.h"
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/lowering/backend_passes.h"
 #include "tests/backends/harness.h"
 #include "tests/testing/seeded_constants.h"
 

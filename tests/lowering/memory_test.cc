@@ -3,7 +3,7 @@
 #include <numeric>
 #include <random>
 
-#include "lowering/layouts.h"
+#include "graphopt/lowering/layouts.h"
 #include "lowering/memory_plan.h"
 #include "tests/testing/testing.h"
 

@@ -9,7 +9,7 @@
 #include "backends/onednn/elementwise/sweep.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/simd/lanes.h"
-#include "lowering/cluster.h"
+#include "graphopt/lowering/fused_ops.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -8,7 +8,7 @@
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
-#include "lowering/cluster.h"
+#include "graphopt/lowering/fused_ops.h"
 
 namespace graphopt::onednn {
 namespace {

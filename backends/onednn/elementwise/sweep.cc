@@ -11,7 +11,7 @@
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/lanes.h"
-#include "lowering/layouts.h"
+#include "graphopt/lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -310,7 +310,7 @@ Kernel SweepKernel(const Node& node, const LaneFormat& format, const std::vector
     if (!is_read[i]) {
       kernel.unread.push_back(i);
     } else if (CountOf(node.operand(i)) == count) {
-      kernel.may_overwrite.push_back(i);
+      kernel.may_overwrite.emplace_back(i);
     }
   }
   return kernel;

@@ -8,8 +8,8 @@
 
 #include <cmath>
 
-#include "backends/onednn/simd/activation.h"
 #include "backends/onednn/simd/math-inl.h"
+#include "graphopt/lowering/activation.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "backends/onednn/simd/activation.h"
 #include "backends/onednn/simd/fetch_queue.h"
+#include "graphopt/lowering/activation.h"
 
 namespace graphopt::onednn {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "backends/onednn/simd/activation.h"
+#include "graphopt/lowering/activation.h"
 
 namespace graphopt::onednn {
 

@@ -10,6 +10,8 @@
 #include <tuple>
 #include <vector>
 
+#include "graphopt/lowering/device.h"
+#include "graphopt/lowering/layouts.h"
 #include "graphopt/passes/pass.h"
 
 namespace graphopt {
@@ -23,14 +25,17 @@ struct Reorder {
   absl::Status Evaluate(EvalContext& c) const;
 };
 
-// For each axis of a static tensor, the distance in elements between neighbours in its layout.
-Sizes Strides(const Value& value);
-
-// Where the values of one node lie while it runs. An absent operand is null.
+// Where the values of one node lie while it runs: addresses, or the handles of buffers if the backend has a Device. An
+// absent operand is null.
 struct Buffers {
   const void* const* operands;
   void* const* results;
   void* scratch;
+  // On a device: whether any buffer may be another than in the last run of this copy of the kernel.
+  bool are_new = true;
+  // On a device, for a kernel with a Kernel::fault: it reports that by raising the int32 in `fault` to `fault_code`.
+  void* fault = nullptr;
+  int32_t fault_code = 0;
 
   template <typename T = float>
   const T* operand(int index) const {
@@ -44,21 +49,29 @@ struct Buffers {
 
 // A compiled node.
 struct Kernel {
+  struct Overwrite {
+    Overwrite(int operand, int result = 0) : operand(operand), result(result) {}
+    int operand;
+    int result;
+  };
+
   // Shown in the profile and the plan.
   std::string implementation;
   // Each concurrent run has its own copy of this function, so it may keep state. Empty for a view: a node whose
   // results lie within the very memory of operand 0.
   std::function<absl::Status(const Buffers&)> run;
   int64_t scratch_bytes = 0;
-  // Operands whose memory result 0 may take over, if it is as large and nothing reads them later.
-  std::vector<int> may_overwrite;
+  // Operands whose memory a result may take over, if it is as large and nothing reads them later.
+  std::vector<Overwrite> may_overwrite;
   // Operands that `run` does not read, such as weights that it has packed. It gets null for them.
   std::vector<int> unread;
-  // For a view: how many bytes into operand 0 each result starts. Missing entries are 0.
+  // For a view: how many bytes into operand 0 each result starts. Missing entries are 0, as all are on a device.
   Sizes view_offsets;
   // Operands that nothing else reads and whose kernels are this backend's, each with an offset into result 0. Their
-  // kernels are given that address to write to.
+  // kernels are given that address to write to. Not on a device.
   std::vector<std::pair<int, int64_t>> written_into_result;
+  // On a device, where `run` returns before the work is done: what may be wrong with the values that it is given.
+  std::string fault;
 };
 
 // Runs `node`, which must outlive it, on the reference interpreter.
@@ -70,16 +83,17 @@ class WeightCache {
  public:
   // `form` must tell apart all that `make` could return for this tensor.
   Tensor Get(const Tensor& weight, const std::string& form, absl::FunctionRef<Tensor()> make);
+  // The same, kept on `device` alone.
+  absl::StatusOr<Device::Buffer> Upload(const Device& device, const Tensor& weight, const std::string& form,
+                                        absl::FunctionRef<Tensor()> make);
 
  private:
   struct Entry;
-  std::map<std::tuple<const void*, Sizes, std::string>, std::weak_ptr<const Entry>> entries_;
-};
+  using Key = std::tuple<const void*, Sizes, std::string>;
 
-struct NodeLayouts {
-  // Missing entries are row-major.
-  std::vector<Layout> operands;
-  std::vector<Layout> results;
+  std::shared_ptr<const Entry> Remember(const Key& key, Entry entry);
+
+  std::map<Key, std::weak_ptr<const Entry>> entries_;
 };
 
 class Backend {
@@ -89,7 +103,7 @@ class Backend {
     kSymbolic,
     // For each plan: on static shapes, after decomposition.
     kSelection,
-    // For each plan: after layout assignment. Nothing changes the graph afterwards.
+    // For each plan: after layouts and transfers are placed. Nothing changes the graph afterwards.
     kFinal,
   };
 
@@ -98,6 +112,8 @@ class Backend {
   virtual std::string name() const = 0;
   // OK, or the reason why not. The node's operands and results are static tensors.
   virtual absl::Status Supports(const Node& node) const = 0;
+  // Null for a backend that computes in the host's memory.
+  virtual const Device* device() const { return nullptr; }
   virtual Pipeline Passes(Stage /*stage*/) const { return {}; }
   // For a supported node whose operands have their layouts: the ones that it needs, and those that it then gives.
   virtual NodeLayouts Layouts(const Node& /*node*/) const { return {}; }

@@ -63,6 +63,30 @@ struct CompileOptions {
   // The plans that are kept. The one that was used longest ago goes first.
   int max_plans = 64;
   std::function<void(const PlanSummary&)> on_plan;
+  // The last this many inputs are variables, and the last this many outputs their next values. They are static tensors
+  // that a `Variables` holds, and are left out of the inputs and outputs of every call.
+  int num_variables = 0;
+  // Whether Compile and Prepare run a new plan's kernels once on zeros, which makes its first run as fast as the next.
+  bool warms_up = true;
+};
+
+// What a model carries from one run to the next, such as the weights in training. It stays where the backend computes,
+// and is updated in place if the kernels can do that. One run at a time may use it.
+class Variables {
+ public:
+  Variables(Variables&&) noexcept;
+  Variables& operator=(Variables&&) noexcept;
+  ~Variables();
+
+  // Copies of the current values.
+  absl::StatusOr<std::vector<Tensor>> Read() const;
+
+ private:
+  friend class Executable;
+  struct State;
+  explicit Variables(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
 };
 
 // Optimizes once, and makes a plan for each new set of input shapes. Several threads may run it at once.
@@ -80,8 +104,15 @@ class Executable {
   // borrows the caller's buffer or is left from the last call, is written to. Any other is replaced.
   absl::Status RunInto(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, Profile* profile = nullptr) const;
 
-  // Plans for inputs of these shapes ahead of their first run, as far as no shape depends on their values.
-  absl::Status Prepare(absl::Span<const Datum> inputs) const;
+  // For a model with variables: copies of their first values, and a run that updates them. If that fails, some may be
+  // updated and others not.
+  absl::StatusOr<Variables> NewVariables(absl::Span<const Tensor> values) const;
+  absl::Status RunInto(Variables& variables, absl::Span<const Datum> inputs, std::vector<Datum>& outputs,
+                       Profile* profile = nullptr) const;
+
+  // Plans for inputs of these shapes ahead of their first run, as far as no shape depends on their values. If none
+  // does, `outputs` gets tensors for RunInto to write to.
+  absl::Status Prepare(absl::Span<const Datum> inputs, std::vector<Datum>* outputs = nullptr) const;
 
  private:
   struct State;

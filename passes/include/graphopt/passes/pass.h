@@ -31,6 +31,11 @@ struct Pass {
 // Applies `rules` until none matches. At each node, they are tried in order.
 Pass RewritePass(std::string name, std::string description, Rules rules);
 
+inline Pass Required(Pass pass) {
+  pass.is_required = true;
+  return pass;
+}
+
 struct Phase {
   std::vector<Pass> passes;
   // Whether the passes go round until none of them changes the graph.

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace graphopt::onednn {
+namespace graphopt {
 
 struct Activation {
   enum class Kind : uint8_t {
@@ -24,4 +24,4 @@ struct Activation {
   float beta = 0;
 };
 
-}  // namespace graphopt::onednn
+}  // namespace graphopt

@@ -1,19 +1,19 @@
-#include "backends/onednn/selection_rules.h"
-
-#include "backends/onednn/convolution.h"
-#include "backends/onednn/passes.h"
+// The rules that make fused convolutions and products.
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
+#include "graphopt/lowering/backend_passes.h"
+#include "graphopt/lowering/fused_ops.h"
+#include "graphopt/lowering/layouts.h"
 
-namespace graphopt::onednn {
+namespace graphopt {
 namespace {
 
-Pattern Supported(const Pattern& pattern) {
-  return pattern.Where([](const Value& value) { return HasKernel(*value.producer()).ok(); }, "have a kernel");
+Pattern Supported(const Pattern& pattern, const NodePredicate& is_supported) {
+  return pattern.Where([=](const Value& value) { return is_supported(*value.producer()); }, "have a kernel");
 }
 
 Value* Reshaped(Value* x, const Sizes& sizes, Builder& b) {
@@ -27,8 +27,8 @@ bool RunsAlong(const Value* addend, const Value* sum, int64_t axis) {
          addend->type().dim(-back) == sum->type().dim(axis) && sum->type().dim(axis) == CountOf(addend);
 }
 
-Rule SelectConv() {
-  const Pattern x = Any(), conv = Supported(Op<ops::Conv>(x));
+Rule SelectConv(const NodePredicate& is_supported) {
+  const Pattern x = Any(), conv = Supported(Op<ops::Conv>(x), is_supported);
   return {"select-conv", "A convolution gets its pads spelled out, and room for what follows it.", conv,
           [=](const Match& m, Builder& b) -> Rewrite {
             FusedConv fused{m.attrs<ops::Conv>(conv)};
@@ -39,8 +39,8 @@ Rule SelectConv() {
           }};
 }
 
-Rule SelectMatMul() {
-  const Pattern x = Any(), y = Any(), product = Supported(Op<ops::MatMul>(x, y));
+Rule SelectMatMul(const NodePredicate& is_supported) {
+  const Pattern x = Any(), y = Any(), product = Supported(Op<ops::MatMul>(x, y), is_supported);
   return {"select-matmul", "A matrix product gets two matrices, and room for what follows it.", product,
           [=](const Match& m, Builder& b) -> Rewrite {
             Value* left = m.type(x).rank() == 1 ? Reshaped(m[x], {1, CountOf(m[x])}, b) : m[x];
@@ -49,8 +49,9 @@ Rule SelectMatMul() {
           }};
 }
 
-Rule SelectGemm() {
-  const Pattern x = Any(), y = Any(), addend = Any().OrAbsent(), gemm = Supported(Op<ops::Gemm>(x, y, addend));
+Rule SelectGemm(const NodePredicate& is_supported) {
+  const Pattern x = Any(), y = Any(), addend = Any().OrAbsent(),
+                gemm = Supported(Op<ops::Gemm>(x, y, addend), is_supported);
   return {"select-gemm", "Gemm is a matrix product with a bias.", gemm, [=](const Match& m, Builder& b) -> Rewrite {
             const ops::Gemm& op = m.attrs<ops::Gemm>(gemm);
             const auto scaled = [&](Value* value, float factor) {
@@ -118,9 +119,9 @@ Rule FuseActivation() {
           }};
 }
 
-Rule FuseEmbeddingBag() {
+Rule FuseEmbeddingBag(const NodePredicate& is_supported) {
   const Pattern table = Any(), indices = Any(), rows = Op<ops::Gather>(table, indices).UsedOnce();
-  const Pattern sum = Supported(Op<ops::ReduceSum>(rows));
+  const Pattern sum = Supported(Op<ops::ReduceSum>(rows), is_supported);
   return {"fuse-embedding-bag", "Rows of a table are summed as they are gathered.", sum,
           [=](const Match& m, Builder& b) -> Rewrite {
             if (m.type(table).rank() != 2 || m.attrs<ops::Gather>(rows).axis != 0)
@@ -131,36 +132,16 @@ Rule FuseEmbeddingBag() {
           }};
 }
 
-template <typename Fused>
-Rule ChooseAlgorithm(std::string name, std::string description, typename Fused::Algorithm algorithm,
-                     absl::Status (*suits)(const Node&)) {
-  const Pattern fused = Op<Fused>();
-  return {std::move(name), std::move(description), fused, [=](const Match& m, Builder& b) -> Rewrite {
-            Fused op = m.attrs<Fused>(fused);
-            if (op.algorithm != Fused::Algorithm::kPrimitive) return Refuse("its kernel is chosen");
-            if (const absl::Status status = suits(m.root()); !status.ok()) return Refuse(status.message());
-            op.algorithm = algorithm;
-            return b.Add(op, OperandsOf(m.root()));
-          }};
-}
-
 }  // namespace
 
-Rules SelectionRules() { return {SelectConv(), SelectMatMul(), SelectGemm()}; }
-
-Rules FusionRules() { return {FuseAddend(), FuseActivation(), FuseEmbeddingBag()}; }
-
-Rules AlgorithmRules() {
-  return {
-      ChooseAlgorithm<FusedConv>("narrow-conv",
-                                 "A convolution with very few result channels is vectorized along its windows.",
-                                 FusedConv::Algorithm::kNarrow, SuitsNarrowConv),
-      ChooseAlgorithm<FusedConv>("winograd", "A 3x3 convolution runs as Winograd's F(4x4, 3x3) where that costs less.",
-                                 FusedConv::Algorithm::kWinograd, SuitsWinograd),
-      ChooseAlgorithm<FusedConv>("panel-conv", "A convolution that is a matrix product runs on the panel kernel.",
-                                 FusedConv::Algorithm::kPanels, SuitsPanels),
-      ChooseAlgorithm<FusedMatMul>("panel-matmul", "A matrix product runs on the panel kernel rather than on oneDNN's.",
-                                   FusedMatMul::Algorithm::kPanels, Always)};
+Pass SelectKernelsPass(const NodePredicate& is_supported) {
+  return Required(RewritePass("select-kernels", "Turns convolutions and matrix products into fused ops.",
+                              {SelectConv(is_supported), SelectMatMul(is_supported), SelectGemm(is_supported)}));
 }
 
-}  // namespace graphopt::onednn
+Pass FuseEpiloguesPass(const NodePredicate& is_supported) {
+  return RewritePass("fuse-epilogues", "Moves what follows a convolution, a product or a lookup into its kernel.",
+                     {FuseAddend(), FuseActivation(), FuseEmbeddingBag(is_supported)});
+}
+
+}  // namespace graphopt

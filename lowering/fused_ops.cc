@@ -1,4 +1,4 @@
-#include "backends/onednn/fused_ops.h"
+#include "graphopt/lowering/fused_ops.h"
 
 #include <cmath>
 
@@ -10,7 +10,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 
-namespace graphopt::onednn {
+namespace graphopt {
 namespace {
 
 using Kind = Activation::Kind;
@@ -64,7 +64,7 @@ std::optional<Activation> AsClip(const Node& node) {
 void FusedConv::Fields(FieldVisitor& f) {
   conv.Fields(f);
   VisitActivation(f, activation);
-  f.Enum("algorithm", algorithm, {"primitive", "winograd", "panels", "narrow"});
+  f("algorithm", algorithm);
 }
 
 absl::StatusOr<Values> FusedConv::Decompose(const Node& node, Builder& b) const {
@@ -75,7 +75,7 @@ absl::StatusOr<Values> FusedConv::Decompose(const Node& node, Builder& b) const 
 void FusedMatMul::Fields(FieldVisitor& f) {
   f("transposes_weights", transposes_weights);
   VisitActivation(f, activation);
-  f.Enum("algorithm", algorithm, {"primitive", "panels"});
+  f("algorithm", algorithm);
 }
 
 absl::Status FusedMatMul::Infer(InferContext& c) const {
@@ -118,4 +118,4 @@ std::optional<Activation> AsActivation(const Node& node) {
   return std::nullopt;
 }
 
-}  // namespace graphopt::onednn
+}  // namespace graphopt

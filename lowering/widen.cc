@@ -1,17 +1,17 @@
 // Each node is rebuilt between Casts to float32 and back. A node that reads the result of such a Cast back takes its
 // operand instead, so that only the Casts at the edges stay in use.
-#include "backends/onednn/widen.h"
-
 #include <algorithm>
+#include <numeric>
 
 #include "absl/container/flat_hash_map.h"
-#include "backends/onednn/simd/lanes.h"
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/shape.h"
+#include "graphopt/lowering/backend_passes.h"
+#include "ir/numeric.h"
 
-namespace graphopt::onednn {
+namespace graphopt {
 namespace {
 
 constexpr std::string_view kName = "widen-floats";
@@ -32,6 +32,15 @@ bool CanWiden(const Node& node) {
 // For each narrow tensor, which is kept so that no other gets its identity, the wide one. Bodies share these.
 using Weights = absl::flat_hash_map<const void*, std::pair<Tensor, Tensor>>;
 
+// Of a 16-bit type, by their bits.
+std::vector<float> AllValuesOf(DType dtype) {
+  std::vector<uint16_t> bits(size_t{1} << 16U);
+  std::iota(bits.begin(), bits.end(), 0);
+  std::vector<double> values(bits.size());
+  LoadElements(dtype, bits.data(), 1, std::ssize(bits), values.data());
+  return {values.begin(), values.end()};
+}
+
 Tensor Widened(const Tensor& narrow, Weights& weights) {
   if (narrow.is_splat()) return Tensor::Splat(Tensor::Scalar(DType::kFloat32, narrow.DoubleAt(0)), narrow.sizes());
   if (narrow.num_elements() == 0) return {DType::kFloat32, narrow.sizes()};
@@ -39,8 +48,10 @@ Tensor Widened(const Tensor& narrow, Weights& weights) {
   Tensor& wide = entry->second.second;
   if (is_new) {
     entry->second = {narrow, Tensor(DType::kFloat32, narrow.sizes())};
-    simd::ReadLanes(narrow.dtype() == DType::kFloat16 ? simd::Element::kFloat16 : simd::Element::kBfloat16,
-                    narrow.data(), narrow.num_elements(), wide.mutable_values<float>().data());
+    static const std::vector<float> kFloat16 = AllValuesOf(DType::kFloat16), kBfloat16 = AllValuesOf(DType::kBfloat16);
+    const std::vector<float>& values = narrow.dtype() == DType::kFloat16 ? kFloat16 : kBfloat16;
+    const auto* bits = static_cast<const uint16_t*>(narrow.data());
+    for (float& element : wide.mutable_values<float>()) element = values[*bits++];
   }
   return wide.Reshaped(narrow.sizes());
 }
@@ -139,4 +150,4 @@ Pass WidenFloatsPass() {
           .is_required = true};
 }
 
-}  // namespace graphopt::onednn
+}  // namespace graphopt

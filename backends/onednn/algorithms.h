@@ -1,0 +1,12 @@
+// The kernels that FusedConv::algorithm and FusedMatMul::algorithm name. Without a name, it is oneDNN's.
+#pragma once
+
+#include "graphopt/lowering/fused_ops.h"
+
+namespace graphopt::onednn {
+
+inline constexpr std::string_view kWinograd = "winograd";
+inline constexpr std::string_view kPanels = "panels";
+inline constexpr std::string_view kNarrow = "narrow";
+
+}  // namespace graphopt::onednn

@@ -1,0 +1,63 @@
+// Several nodes as one, which a backend computes without writing out what lies between them. The passes of
+// backend_passes.h make these.
+#pragma once
+
+#include "graphopt/ir/builder.h"
+#include "graphopt/ir/ops/convolution.h"
+#include "graphopt/lowering/activation.h"
+
+namespace graphopt {
+
+// Connected elementwise nodes. The body takes the operands and gives the results. All its nodes but the constants,
+// which are single numbers, are elementwise and have one shape.
+struct Cluster {
+  static constexpr OpInfo kInfo{"Cluster", 0, kAnyOperands, "graphopt", {"body"}};
+
+  absl::Status Infer(InferContext& c) const;
+  absl::Status Evaluate(EvalContext& c) const;
+};
+
+// FusedConv and FusedMatMul give activation(product + bias + residual). They have these operands, of which the last two
+// may be absent. The bias has one element for each channel or column, and the residual has the result's shape.
+enum FusedOperand : uint8_t { kInput, kWeights, kBias, kResidual };
+
+struct FusedConv {
+  static constexpr OpInfo kInfo{"FusedConv", 2, 0, "graphopt"};
+  // With its pads spelled out.
+  ops::Conv conv;
+  Activation activation;
+  // Where a backend notes which of its kernels it has chosen.
+  std::string algorithm;
+
+  void Fields(FieldVisitor& f);
+  absl::Status Infer(InferContext& c) const { return conv.Infer(c); }
+  absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+};
+
+// Both factors have at least two axes.
+struct FusedMatMul {
+  static constexpr OpInfo kInfo{"FusedMatMul", 2, 0, "graphopt"};
+  // Only for weights that are one matrix.
+  bool transposes_weights = false;
+  Activation activation;
+  // Where a backend notes which of its kernels it has chosen.
+  std::string algorithm;
+
+  void Fields(FieldVisitor& f);
+  absl::Status Infer(InferContext& c) const;
+  absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+};
+
+// The sum of the rows of a table that each bag of indices names: Gather, then ReduceSum over the last axis of the
+// indices. Operands: a matrix, indices.
+struct EmbeddingBag {
+  static constexpr OpInfo kInfo{"EmbeddingBag", 2, 0, "graphopt"};
+
+  absl::Status Infer(InferContext& c) const;
+  absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+};
+
+// What `node` computes from its operand 0, if a fused op can.
+std::optional<Activation> AsActivation(const Node& node);
+
+}  // namespace graphopt
