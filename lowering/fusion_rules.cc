@@ -8,6 +8,7 @@
 #include "graphopt/lowering/backend_passes.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "graphopt/lowering/layouts.h"
+#include "ir/ops/axes.h"
 
 namespace graphopt {
 namespace {
@@ -102,6 +103,24 @@ Rule FuseAddend() {
           }};
 }
 
+// view(product) + r is view(product + unview(r)).
+Rule FuseViewedResidual() {
+  const Pattern product = OpenProduct(), view = Op<ops::Transpose, ops::Reshape>(product).UsedOnce();
+  const Pattern addend = Any(), sum = Op<ops::Add>(view, addend);
+  return {"fuse-viewed-residual", "A residual is added to a product before that is transposed or reshaped.", sum,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            Values operands = OperandsOf(m.node(product));
+            if (operands[kResidual] || m.type(addend).dims() != m.type(view).dims())
+              return Refuse("the addend is no first residual");
+            if (m[addend]->constant()) return Refuse("each plan would have its own copy of the addend");
+            const auto* transpose = m.node(view).As<ops::Transpose>();
+            operands[kResidual] = transpose ? b.Add(ops::Transpose{Inverse(transpose->perm)}, m[addend])
+                                            : Reshaped(m[addend], SizesOf(m[product]), b);
+            Value* fused = b.Add(m.node(product).op(), std::move(operands));
+            return transpose ? b.Add(*transpose, fused) : Reshaped(fused, SizesOf(m[sum]), b);
+          }};
+}
+
 Rule FuseActivation() {
   const Pattern product = OpenProduct();
   return {"fuse-activation", "An activation is applied while the product is in the cache.",
@@ -141,7 +160,7 @@ Pass SelectKernelsPass(const NodePredicate& is_supported) {
 
 Pass FuseEpiloguesPass(const NodePredicate& is_supported) {
   return RewritePass("fuse-epilogues", "Moves what follows a convolution, a product or a lookup into its kernel.",
-                     {FuseAddend(), FuseActivation(), FuseEmbeddingBag(is_supported)});
+                     {FuseAddend(), FuseViewedResidual(), FuseActivation(), FuseEmbeddingBag(is_supported)});
 }
 
 }  // namespace graphopt

@@ -50,7 +50,7 @@ class Onednn final : public Backend {
 
   Pipeline Passes(Stage stage) const override {
     if (stage == Stage::kSymbolic) return SymbolicPasses();
-    return stage == Stage::kSelection ? SelectionPasses() : Pipeline{};
+    return stage == Stage::kSelection ? SelectionPasses(threads_) : Pipeline{};
   }
 
   NodeLayouts Layouts(const Node& node) const override {

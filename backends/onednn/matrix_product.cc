@@ -1,6 +1,7 @@
 #include "backends/onednn/matrix_product.h"
 
 #include "backends/onednn/parallel.h"
+#include "backends/onednn/simd/channels.h"
 #include "backends/onednn/simd/panel.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "lowering/pages.h"
@@ -47,7 +48,10 @@ class Multiplier {
   }
 
   bool is_packed() const { return packed_data_ != nullptr; }
-  int64_t scratch_bytes() const { return is_packed() ? 0 : threads_ * slab_ * panel_columns_ * int64_t{sizeof(float)}; }
+  int64_t scratch_bytes() const {
+    const int64_t packed = is_packed() ? 0 : slab_ * panel_columns_;
+    return threads_ * (p_.scales_operand ? block_ * slab_ : packed) * int64_t{sizeof(float)};
+  }
 
   absl::Status operator()(const Buffers& buffers) const {
     ParallelFor(threads_, tasks_, [&](int64_t begin, int64_t end, int thread) {
@@ -83,6 +87,14 @@ class Multiplier {
                            .left_stride = p_.left_stride,
                            .result = buffers.result() + place,
                            .result_stride = p_.result_stride};
+      if (p_.scales_operand) {
+        float* scaled = static_cast<float*>(buffers.scratch) + thread * block_ * slab_;
+        const float* scales = buffers.operand(*p_.scales_operand) + batch * p_.depth + first;
+        if (task == begin || panel == 0)
+          ScaleChannels(product.left, p_.left_stride, product.rows, depth, scales, scaled);
+        product.left = scaled;
+        product.left_stride = depth;
+      }
       if (first > 0) product.addend = product.result;
       if (first == 0 && has_residual_) product.addend = buffers.operand(kResidual) + place;
       if (first == 0 && has_bias_) product.bias = buffers.operand(kBias) + column;

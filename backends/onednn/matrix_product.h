@@ -25,6 +25,9 @@ struct MatrixProduct {
   // Their results follow each other.
   std::vector<Batch> batches = {{}};
   Activation activation;
+  // An operand with a row of `depth` factors for each batch, which scale the rows of its left factor. Only with
+  // constant weights.
+  std::optional<int> scales_operand;
 };
 
 Kernel CompileMatrixProduct(const Node& node, MatrixProduct product, const Target& target);

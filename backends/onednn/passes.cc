@@ -1,7 +1,10 @@
 #include "backends/onednn/passes.h"
 
+#include "backends/onednn/channel_shuffle.h"
 #include "backends/onednn/convolution.h"
+#include "backends/onednn/depthwise_block.h"
 #include "backends/onednn/elementwise/elementwise.h"
+#include "backends/onednn/scaled_conv.h"
 #include "graphopt/lowering/backend_passes.h"
 
 namespace graphopt::onednn {
@@ -33,17 +36,25 @@ Rules AlgorithmRules() {
                                    kPanels, Always)};
 }
 
+Rules BlockRules(int threads) {
+  Rules rules = DepthwiseBlockRules(threads);
+  rules.push_back(FuseChannelScales());
+  std::ranges::move(ChannelShuffleRules(), std::back_inserter(rules));
+  return rules;
+}
+
 bool IsSupported(const Node& node) { return HasKernel(node).ok(); }
 
 }  // namespace
 
 Pipeline SymbolicPasses() { return {{{DequantizeWeightsPass(), WidenFloatsPass()}}}; }
 
-Pipeline SelectionPasses() {
+Pipeline SelectionPasses(int threads) {
   return {{{
       SelectKernelsPass(IsSupported),
       FuseEpiloguesPass(IsSupported),
       RewritePass("choose-algorithms", "Picks the fastest kernel for each convolution and product.", AlgorithmRules()),
+      RewritePass("fuse-blocks", "Makes single steps of the blocks of mobile networks.", BlockRules(threads)),
       ClusterPass(CanJoinCluster),
   }}};
 }

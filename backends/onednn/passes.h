@@ -9,6 +9,6 @@ namespace graphopt::onednn {
 absl::Status HasKernel(const Node& node);
 
 Pipeline SymbolicPasses();
-Pipeline SelectionPasses();
+Pipeline SelectionPasses(int threads);
 
 }  // namespace graphopt::onednn

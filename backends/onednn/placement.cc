@@ -1,7 +1,9 @@
 #include "backends/onednn/placement.h"
 
 #include "backends/onednn/algorithms.h"
+#include "backends/onednn/depthwise_block.h"
 #include "backends/onednn/passes.h"
+#include "backends/onednn/scaled_conv.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/slicing.h"
@@ -17,6 +19,7 @@ bool CanSpacePixels(const Node& node) {
     const bool is_ours = conv->algorithm == kWinograd || conv->algorithm == kPanels;
     return is_ours && !node.operand(kResidual);
   }
+  if (node.Is<DepthwiseBlock, ScaledConv>()) return node.num_results() == 1 && !node.operand(kResidual);
   if (!node.Is<ops::Resize, ops::Pad>() || !HasKernel(node).ok()) return false;
   // These two make a row at a time, which is one of pixels if the width changes and the channels do not.
   const Type& from = node.operand(0)->type();

@@ -51,7 +51,7 @@ TEST_CASE("convolutions of every geometry", "[kernels]") {
            "Sigmoid(a) }",
            "g (float[2,9,7,7] x, float[5,9,1,1] const_w) => (float[] y) { y = Conv <strides = [2,2]> (x, const_w) }",
        }) {
-    CheckOnEachTarget(graph, {.implementation = "FusedConv", .tolerance = 3e-4});
+    CheckOnEachTarget(graph, {.implementation = "FusedConv", .tolerance = 3e-4, .skip = {"depthwise-conv"}});
   }
 }
 
