@@ -9,32 +9,14 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/rows.h"
+#include "graphopt/lowering/attention.h"
 #include "graphopt/lowering/layouts.h"
 
 namespace graphopt::onednn {
 namespace {
 
-enum AttentionOperand : uint8_t { kQueries, kKeys, kValues, kMask };
-
 // The scores of this many queries are held at a time.
 constexpr int64_t kQueryBlock = 4 * kPanelRows;
-
-// A tensor as [batch, heads, sequence, head size], whether it has four axes or three.
-struct Heads {
-  Heads(const Value* value, std::optional<int64_t> num_heads) : sizes(SizesOf(value)), strides(Strides(*value)) {
-    if (sizes.size() == 4) return;
-    const int64_t size = sizes[2] / *num_heads;
-    sizes = {sizes[0], *num_heads, sizes[1], size};
-    strides = {strides[0], size * strides[2], strides[1], strides[2]};
-  }
-
-  int64_t Offset(int64_t batch, int64_t head, int64_t position = 0) const {
-    return batch * strides[0] + head * strides[1] + position * strides[2];
-  }
-
-  Sizes sizes;
-  Sizes strides;
-};
 
 class Attender {
  public:
@@ -48,9 +30,7 @@ class Attender {
         threads_(ThreadsForProduct(CountOf(node.result()) * length_ * 2, 0, target.threads)) {
     if (const Value* mask = node.operand(kMask)) {
       mask_dtype_ = mask->type().dtype;
-      mask_strides_ = Strides(*mask);
-      for (int axis = 0; axis < mask->type().rank(); ++axis) mask_strides_[axis] *= mask->type().dim(axis) != 1;
-      mask_strides_.insert(mask_strides_.begin(), 4 - mask_strides_.size(), 0);
+      mask_strides_ = MaskStrides(mask);
     }
   }
 
@@ -136,32 +116,10 @@ class Attender {
   Sizes mask_strides_;
 };
 
-absl::Status SupportsAttention(const Node& node) {
-  ABSL_RETURN_IF_ERROR(NeedsFloat(node));
-  if (node.num_operands() > kMask + 1) return Unsupported("it has a cache");
-  if (node.As<ops::Attention>()->softcap != 0) return Unsupported("it caps its scores");
-  if (node.operand(kValues)->type().dtype != DType::kFloat32) return Unsupported("its values are not float");
-  if (const Value* mask = node.operand(kMask)) {
-    const Type& type = mask->type();
-    if (type.dtype != DType::kBool && type.dtype != DType::kFloat32)
-      return Unsupported("its mask is ", Name(type.dtype));
-    const Sizes scores = {SizesOf(node.result())[0],
-                          Heads(node.result(), node.As<ops::Attention>()->q_num_heads).sizes[1],
-                          SizesOf(node.result()).end()[-2], SizesOf(node.operand(kKeys)).end()[-2]};
-    bool fits = type.rank() > 0 && type.rank() <= 4 && type.dim(-1) == scores[3];
-    for (int back = 2; fits && back <= type.rank(); ++back)
-      fits = type.dim(-back) == 1 || type.dim(-back) == scores[4 - back];
-    if (!fits) return Unsupported("its mask has no element for each key");
-  }
-  return NeedsOneResult(node);
-}
-
-// The result has its heads side by side, as the projection after it wants them.
 NodeLayouts AttentionLayouts(const Node& node) {
-  const Layout result = node.result()->type().rank() == 4 ? Layout{0, 2, 1, 3} : Layout{};
   return {
       {WithLastAxisInnermost(node.operand(kQueries)), node.operand(kKeys)->layout(), node.operand(kValues)->layout()},
-      {result}};
+      {HeadsSideBySide(node.result())}};
 }
 
 absl::StatusOr<Kernel> CompileAttention(const Node& node, const Target& target) {
@@ -210,7 +168,7 @@ absl::StatusOr<Kernel> CompileRotary(const Node& node, const Target& target) {
 }  // namespace
 
 Lowerings AttentionLowerings() {
-  return {{Ops<ops::Attention>(), SupportsAttention, AttentionLayouts, CompileAttention},
+  return {{Ops<ops::Attention>(), IsPlainAttention, AttentionLayouts, CompileAttention},
           {Ops<ops::RotaryEmbedding>(), SupportsRotary, RotaryLayouts, CompileRotary}};
 }
 

@@ -1,0 +1,33 @@
+// How a kernel sees the operands of ops::Attention.
+#pragma once
+
+#include <optional>
+
+#include "graphopt/ir/graph.h"
+
+namespace graphopt {
+
+enum AttentionOperand : uint8_t { kQueries, kKeys, kValues, kMask };
+
+// A tensor as [batch, heads, sequence, head size], whether it has four axes or three.
+struct Heads {
+  Heads(const Value* value, std::optional<int64_t> num_heads);
+
+  int64_t Offset(int64_t batch, int64_t head, int64_t position = 0) const {
+    return batch * strides[0] + head * strides[1] + position * strides[2];
+  }
+
+  Sizes sizes;
+  Sizes strides;
+};
+
+// Those of [batch, heads, queries, keys]: 0 where the mask repeats, or if it is null.
+Sizes MaskStrides(const Value* mask);
+
+// The layout in which the projection after an attention wants its result.
+Layout HeadsSideBySide(const Value* result);
+
+// OK if it is in float32, with one result in use, no cache, no cap on its scores, and no mask that is too short.
+absl::Status IsPlainAttention(const Node& node);
+
+}  // namespace graphopt
