@@ -28,14 +28,8 @@ struct Resizing {
 };
 
 absl::StatusOr<Resizing> DescribeResize(const Node& node) {
-  const Tensor* operands[3] = {};
-  for (int i = 1; i < node.num_operands(); ++i) {
-    operands[i - 1] = node.operand(i) ? node.operand(i)->constant() : nullptr;
-    if (node.operand(i) && !operands[i - 1]) return Unsupported("its operand ", i, " is no constant");
-  }
   const Sizes sizes = SizesOf(node.operand(0));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ops::ResizeTaps> tables,
-                        ops::ComputeResizeTaps(*node.As<ops::Resize>(), sizes, operands[0], operands[1], operands[2]));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ops::ResizeTaps> tables, ops::ComputeResizeTaps(node));
   Resizing resizing;
   for (int64_t axis = 0; axis < std::ssize(tables); ++axis) {
     const ops::ResizeTaps& table = tables[axis];

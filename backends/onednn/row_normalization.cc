@@ -1,33 +1,12 @@
 // Softmax, LayerNormalization and RMSNormalization, with the axes that they span innermost in memory.
-#include <algorithm>
-
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/normalization.h"
-#include "graphopt/lowering/layouts.h"
-#include "ir/ops/axes.h"
+#include "graphopt/lowering/op_layouts.h"
 
 namespace graphopt::onednn {
 namespace {
-
-Sizes SpannedAxes(const Node& node) {
-  if (const auto* op = node.As<ops::Softmax>()) return {op->axis};
-  if (const auto* op = node.As<ops::LogSoftmax>()) return {op->axis};
-  const auto* layer = node.As<ops::LayerNormalization>();
-  const Sizes axes = AllAxes(node.operand(0)->type().rank());
-  return {axes.begin() + (layer ? layer->axis : node.As<ops::RMSNormalization>()->axis), axes.end()};
-}
-
-int64_t RowLength(const Node& node) { return FoldAround(node.operand(0), SpannedAxes(node)).middle; }
-
-NodeLayouts RowLayouts(const Node& node) {
-  const Sizes spanned = SpannedAxes(node);
-  Sizes order = AxisOrder(*node.operand(0));
-  std::erase_if(order, [&](int64_t axis) { return Contains(spanned, axis); });
-  order.insert(order.end(), spanned.begin(), spanned.end());
-  return {{order}, {order}};
-}
 
 // Runs rows(buffers, offset, count) on shares of the rows.
 template <typename Rows>
@@ -52,14 +31,7 @@ absl::StatusOr<Kernel> CompileSoftmax(const Node& node, const Target& target) {
 
 absl::Status SupportsNormalization(const Node& node) {
   ABSL_RETURN_IF_ERROR(NeedsFloat(node));
-  const Sizes spanned = SpannedAxes(node);
-  for (const Value* affine : node.operands().subspan(1)) {
-    const Sizes sizes = SizesOf(affine);
-    const Sizes tail(sizes.end() - std::min(std::ssize(sizes), std::ssize(spanned)), sizes.end());
-    if (CountOf(affine) != RowLength(node) || CountElements(tail) != RowLength(node))
-      return Unsupported("its scale or bias broadcasts");
-  }
-  return NeedsOneResult(node);
+  return OperandsFitRow(node) ? NeedsOneResult(node) : Unsupported("its scale or bias broadcasts");
 }
 
 absl::StatusOr<Kernel> CompileNormalization(const Node& node, const Target& target) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "graphopt/ir/graph.h"
 #include "ir/ops/axes.h"
 
 namespace graphopt::ops {
@@ -143,6 +144,16 @@ absl::StatusOr<std::vector<ResizeTaps>> ComputeResizeTaps(const Resize& op, cons
     taps[axes[i]] = TapsOfAxis(op, x_sizes[axes[i]], resized[i], part);
   }
   return taps;
+}
+
+absl::StatusOr<std::vector<ResizeTaps>> ComputeResizeTaps(const Node& resize) {
+  const Tensor* operands[3] = {};
+  for (int i = 1; i < resize.num_operands(); ++i) {
+    operands[i - 1] = resize.operand(i) ? resize.operand(i)->constant() : nullptr;
+    if (resize.operand(i) && !operands[i - 1]) return Unsupported("its operand ", i, " is no constant");
+  }
+  return ComputeResizeTaps(*resize.As<Resize>(), resize.operand(0)->type().sizes(), operands[0], operands[1],
+                           operands[2]);
 }
 
 }  // namespace graphopt::ops

@@ -25,6 +25,9 @@ struct ResizeTaps {
 absl::StatusOr<std::vector<ResizeTaps>> ComputeResizeTaps(const Resize& op, const Sizes& x_sizes, const Tensor* region,
                                                           const Tensor* scales, const Tensor* sizes);
 
+// The same for a node whose operand 0 is static. Fails unless its other operands are constants.
+absl::StatusOr<std::vector<ResizeTaps>> ComputeResizeTaps(const Node& resize);
+
 // How one axis is resized. The scale is the fraction `stretched` / `original`, which keeps ties in coordinates exact.
 struct ResizedAxis {
   int64_t size = 0;

@@ -10,6 +10,7 @@
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/simd/lanes.h"
 #include "graphopt/lowering/fused_ops.h"
+#include "graphopt/lowering/op_layouts.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -67,9 +68,9 @@ Kernel ElementwiseKernel(const Node& node, int threads, InstructionSet set) {
 }
 
 Lowerings ElementwiseLowerings() {
-  return {{Ops<Cluster>(), Supports, SweepLayouts, Compile},
-          {OpsWithFormulas(), Supports, SweepLayouts, Compile},
-          {OpsWithExactKernels(), Supports, SweepLayouts, Compile}};
+  return {{Ops<Cluster>(), Supports, ElementwiseLayouts, Compile},
+          {OpsWithFormulas(), Supports, ElementwiseLayouts, Compile},
+          {OpsWithExactKernels(), Supports, ElementwiseLayouts, Compile}};
 }
 
 }  // namespace graphopt::onednn

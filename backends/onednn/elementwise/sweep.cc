@@ -6,12 +6,11 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
-#include <tuple>
 
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/lanes.h"
-#include "graphopt/lowering/layouts.h"
+#include "graphopt/lowering/op_layouts.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -23,41 +22,6 @@ constexpr int64_t kCacheLine = 64;
 constexpr int64_t kBufferBytes = kBlockBytes + 2 * kCacheLine;
 // Blocks of a multiple of this many elements are whole vectors.
 constexpr int64_t kGrain = 16;
-
-struct Axis {
-  int64_t size = 1;
-  // For each operand, in elements.
-  Sizes strides;
-};
-
-// The axes of the result from innermost to outermost, without those of size 1, and merged where all operands allow.
-std::vector<Axis> MergedAxes(const Node& node, const std::vector<bool>& is_read) {
-  const Sizes sizes = SizesOf(node.result());
-  Sizes order = AxisOrder(*node.result());
-  std::ranges::reverse(order);
-  std::vector<Axis> axes;
-  // Each operand is dense, and in the order of the result.
-  Sizes passed(node.num_operands(), 1);
-  for (const int64_t at : order) {
-    if (sizes[at] == 1) continue;
-    Axis axis{sizes[at], Sizes(passed.size())};
-    bool continues = !axes.empty();
-    for (int i = 0; i < node.num_operands(); ++i) {
-      const int64_t from_end = at - std::ssize(sizes);
-      if (is_read[i] && node.operand(i)->type().rank() >= -from_end &&
-          node.operand(i)->type().dim(from_end).value() > 1)
-        axis.strides[i] = std::exchange(passed[i], passed[i] * axis.size);
-      continues = continues && axis.strides[i] == axes.back().strides[i] * axes.back().size;
-    }
-    if (continues) {
-      axes.back().size *= axis.size;
-    } else {
-      axes.push_back(std::move(axis));
-    }
-  }
-  if (axes.empty()) axes.push_back({1, Sizes(passed.size(), 1)});
-  return axes;
-}
 
 // How an operand lies within a plane.
 enum class Access : uint8_t {
@@ -86,9 +50,10 @@ class Sweep {
  public:
   Sweep(const Node& node, const LaneFormat& format, const std::vector<bool>& is_read, int threads)
       : format_(format), num_operands_(node.num_operands()), outer_(MergedAxes(node, is_read)) {
-    const Axis row = TakeInnermostAxis();
+    const MergedAxis row = TakeInnermostAxis();
     const int64_t capacity = kBlockBytes / format.bytes;
-    const Axis rows = !outer_.empty() && 2 * row.size <= capacity ? TakeInnermostAxis() : Axis{1, row.strides};
+    const MergedAxis rows =
+        !outer_.empty() && 2 * row.size <= capacity ? TakeInnermostAxis() : MergedAxis{1, row.strides};
     row_length_ = row.size;
     plane_size_ = row.size * rows.size;
     scratch_bytes_ = RoundUp((3 * num_operands_ + node.num_results()) * int64_t{sizeof(void*)}, kCacheLine);
@@ -127,8 +92,8 @@ class Sweep {
   }
 
  private:
-  Axis TakeInnermostAxis() {
-    Axis axis = std::move(outer_.front());
+  MergedAxis TakeInnermostAxis() {
+    MergedAxis axis = std::move(outer_.front());
     outer_.erase(outer_.begin());
     return axis;
   }
@@ -179,7 +144,7 @@ class Sweep {
 
   void FindPlane(const Buffers& buffers, int64_t plane, const char** starts) const {
     for (const Stream& input : inputs_) starts[input.index] = buffers.operand<char>(input.index);
-    for (const Axis& axis : outer_) {
+    for (const MergedAxis& axis : outer_) {
       const int64_t position = plane % axis.size;
       plane /= axis.size;
       for (const Stream& input : inputs_)
@@ -240,7 +205,7 @@ class Sweep {
   LaneFormat format_;
   int64_t num_operands_;
   // The axes that number the planes, innermost first.
-  std::vector<Axis> outer_;
+  std::vector<MergedAxis> outer_;
   std::vector<Stream> inputs_;
   std::vector<Stream> outputs_;
   Computation computation_;
@@ -259,32 +224,6 @@ class Sweep {
 };
 
 }  // namespace
-
-NodeLayouts SweepLayouts(const Node& node) {
-  const int64_t rank = node.result()->type().rank();
-  const auto claim = [](const Value* value) {
-    if (!value || value->constant() || CountOf(value) == 1) return std::tuple(int64_t{0}, false, false);
-    return std::tuple(CountOf(value), !SameMemory(SizesOf(value), value->layout(), {}), !value->layout().empty());
-  };
-  Sizes order = AxisOrder({}, rank);
-  if (const auto leader = std::ranges::max_element(node.operands(), {}, claim);
-      leader != node.operands().end() && std::get<0>(claim(*leader)) > 0) {
-    const int64_t missing = rank - (*leader)->type().rank();
-    std::ranges::transform(AxisOrder(**leader), order.begin() + missing, [&](int64_t axis) { return axis + missing; });
-  }
-  NodeLayouts layouts{{}, std::vector<Layout>(node.num_results(), LayoutOf(order))};
-  for (const Value* operand : node.operands()) {
-    Layout& layout = layouts.operands.emplace_back(operand ? operand->layout() : Layout{});
-    if (!operand || CountOf(operand) == 1) continue;
-    const int64_t missing = rank - operand->type().rank();
-    Sizes wanted;
-    for (const int64_t axis : order) {
-      if (axis >= missing) wanted.push_back(axis - missing);
-    }
-    if (!SameMemory(SizesOf(operand), layout, wanted)) layout = LayoutOf(wanted);
-  }
-  return layouts;
-}
 
 Kernel SweepKernel(const Node& node, const LaneFormat& format, const std::vector<bool>& is_read, int threads,
                    absl::FunctionRef<Computation(const std::vector<bool>& is_uniform)> compile) {

@@ -11,9 +11,6 @@
 
 namespace graphopt::onednn {
 
-// The results lie like the largest operand, and all operands have their axes in that order.
-NodeLayouts SweepLayouts(const Node& node);
-
 // Computes `count` lanes of each output. Output 0 may be the memory of an input.
 struct Computation {
   std::string name;
@@ -33,7 +30,7 @@ struct LaneFormat {
   bool takes_uniform;
 };
 
-// `compile` is told which inputs come as one lane. The node has the layouts of SweepLayouts.
+// `compile` is told which inputs come as one lane. The node has the layouts of ElementwiseLayouts.
 Kernel SweepKernel(const Node& node, const LaneFormat& format, const std::vector<bool>& is_read, int threads,
                    absl::FunctionRef<Computation(const std::vector<bool>& is_uniform)> compile);
 

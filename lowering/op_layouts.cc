@@ -1,0 +1,97 @@
+#include "graphopt/lowering/op_layouts.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "graphopt/ir/ops/normalization.h"
+#include "ir/ops/axes.h"
+
+namespace graphopt {
+namespace {
+
+Sizes SpannedAxes(const Node& node) {
+  if (const auto* op = node.As<ops::Softmax>()) return {op->axis};
+  if (const auto* op = node.As<ops::LogSoftmax>()) return {op->axis};
+  const auto* layer = node.As<ops::LayerNormalization>();
+  const Sizes axes = AllAxes(node.operand(0)->type().rank());
+  return {axes.begin() + (layer ? layer->axis : node.As<ops::RMSNormalization>()->axis), axes.end()};
+}
+
+}  // namespace
+
+NodeLayouts ElementwiseLayouts(const Node& node) {
+  const int64_t rank = node.result()->type().rank();
+  const auto claim = [](const Value* value) {
+    if (!value || value->constant() || CountOf(value) == 1) return std::tuple(int64_t{0}, false, false);
+    return std::tuple(CountOf(value), !SameMemory(SizesOf(value), value->layout(), {}), !value->layout().empty());
+  };
+  Sizes order = AxisOrder({}, rank);
+  if (const auto leader = std::ranges::max_element(node.operands(), {}, claim);
+      leader != node.operands().end() && std::get<0>(claim(*leader)) > 0) {
+    const int64_t missing = rank - (*leader)->type().rank();
+    std::ranges::transform(AxisOrder(**leader), order.begin() + missing, [&](int64_t axis) { return axis + missing; });
+  }
+  NodeLayouts layouts{{}, std::vector<Layout>(node.num_results(), LayoutOf(order))};
+  for (const Value* operand : node.operands()) {
+    Layout& layout = layouts.operands.emplace_back(operand ? operand->layout() : Layout{});
+    if (!operand || CountOf(operand) == 1) continue;
+    const int64_t missing = rank - operand->type().rank();
+    Sizes wanted;
+    for (const int64_t axis : order) {
+      if (axis >= missing) wanted.push_back(axis - missing);
+    }
+    if (!SameMemory(SizesOf(operand), layout, wanted)) layout = LayoutOf(wanted);
+  }
+  return layouts;
+}
+
+std::vector<MergedAxis> MergedAxes(const Node& node, const std::vector<bool>& is_read) {
+  const Sizes sizes = SizesOf(node.result());
+  Sizes order = AxisOrder(*node.result());
+  std::ranges::reverse(order);
+  std::vector<MergedAxis> axes;
+  // Each operand is dense, and in the order of the result.
+  Sizes passed(node.num_operands(), 1);
+  for (const int64_t at : order) {
+    if (sizes[at] == 1) continue;
+    MergedAxis axis{sizes[at], Sizes(passed.size())};
+    bool continues = !axes.empty();
+    for (int i = 0; i < node.num_operands(); ++i) {
+      const int64_t from_end = at - std::ssize(sizes);
+      if (is_read[i] && node.operand(i)->type().rank() >= -from_end &&
+          node.operand(i)->type().dim(from_end).value() > 1)
+        axis.strides[i] = std::exchange(passed[i], passed[i] * axis.size);
+      continues = continues && axis.strides[i] == axes.back().strides[i] * axes.back().size;
+    }
+    if (continues) {
+      axes.back().size *= axis.size;
+    } else {
+      axes.push_back(std::move(axis));
+    }
+  }
+  if (axes.empty()) axes.push_back({1, Sizes(passed.size(), 1)});
+  return axes;
+}
+
+int64_t RowLength(const Node& node) { return FoldAround(node.operand(0), SpannedAxes(node)).middle; }
+
+NodeLayouts RowLayouts(const Node& node) {
+  const Sizes spanned = SpannedAxes(node);
+  Sizes order = AxisOrder(*node.operand(0));
+  std::erase_if(order, [&](int64_t axis) { return Contains(spanned, axis); });
+  order.insert(order.end(), spanned.begin(), spanned.end());
+  return {{order}, std::vector<Layout>(node.num_results(), order)};
+}
+
+bool OperandsFitRow(const Node& node) {
+  const int64_t rank = std::ssize(SpannedAxes(node));
+  return std::ranges::all_of(node.operands().subspan(1), [&](const Value* operand) {
+    if (!operand) return true;
+    const Sizes sizes = SizesOf(operand);
+    const Sizes tail(sizes.end() - std::min(std::ssize(sizes), rank), sizes.end());
+    return CountOf(operand) == RowLength(node) && CountElements(tail) == RowLength(node);
+  });
+}
+
+}  // namespace graphopt
