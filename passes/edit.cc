@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/optimizers.h"
 #include "ir/numeric.h"
 #include "passes/folding.h"
 #include "passes/savings.h"
@@ -81,6 +82,7 @@ bool NeedsIdentity(const std::pair<Value*, Value*>& replacement) {
 
 absl::Status CheckPortable(const Node& node, int opset) {
   if (node.op().name() == "Swish" && opset > 24) return Unsupported("ONNX Runtime runs it only in opset 24");
+  if (ops::NumOptimizerStates(node.op())) return Unsupported("only graph-opt runs it");
   return CheckExportable(node, opset);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/builtin.h"
+#include "passes/merge_updates.h"
 #include "passes/part_scales.h"
 
 namespace graphopt {
@@ -49,6 +50,7 @@ Pipeline DefaultPipeline() {
                                          RotaryRules(),
                                          AttentionRules(),
                                          HeadsRules(),
+                                         OptimizerRules(),
                                      }));
   const Pass fold_weights = RewritePass("fold-weights", "Moves what is beside a layer into its weights and attributes.",
                                         Join({
@@ -60,8 +62,8 @@ Pipeline DefaultPipeline() {
       DeadCodePass(), simplify,  CsePass(),    FoldSubgraphsPass(),  ShareShapesPass(),
       reshape,        recognize, fold_weights, FoldPartScalesPass(),
   };
-  // These two would change the forms that recognition looks for, so they wait until it has settled.
-  std::vector<Pass> all = {MoveTransposesPass(), FormSplitsPass()};
+  // These would change the forms that recognition looks for, so they wait until it has settled.
+  std::vector<Pass> all = {MoveTransposesPass(), FormSplitsPass(), MergeUpdatesPass()};
   all.insert(all.end(), local.begin(), local.end());
   return {{.passes = local, .repeats = true}, {.passes = all, .repeats = true}};
 }
