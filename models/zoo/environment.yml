@@ -9,3 +9,4 @@ dependencies:
   - onnx 1.21.*
   - onnxscript 0.5.*
   - onnxruntime * *cpu*
+  - scikit-learn 1.*
