@@ -8,5 +8,6 @@ namespace graphopt::onednn {
 inline constexpr std::string_view kWinograd = "winograd";
 inline constexpr std::string_view kPanels = "panels";
 inline constexpr std::string_view kNarrow = "narrow";
+inline constexpr std::string_view kPatches = "patches";
 
 }  // namespace graphopt::onednn

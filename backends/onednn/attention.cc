@@ -1,14 +1,17 @@
 // Attention and rotary embedding. Both read their heads through strides, so that splitting and transposing them is
 // free.
-#include "graphopt/ir/ops/attention.h"
+#include "backends/onednn/attention.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "backends/onednn/matrix_product.h"
 #include "backends/onednn/parallel.h"
+#include "backends/onednn/passes.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/rows.h"
+#include "graphopt/ir/op_context.h"
+#include "graphopt/ir/ops/slicing.h"
 #include "graphopt/lowering/attention.h"
 #include "graphopt/lowering/layouts.h"
 
@@ -18,13 +21,38 @@ namespace {
 // The scores of this many queries are held at a time.
 constexpr int64_t kQueryBlock = 4 * kPanelRows;
 
+const ops::Attention& AttentionOf(const Node& node) {
+  return node.Is<SlicedAttention>() ? node.As<SlicedAttention>()->attention : *node.As<ops::Attention>();
+}
+
+// The heads of an operand, which may be only some of its columns.
+struct OperandHeads : Heads {
+  OperandHeads(const Node& node, AttentionOperand operand)
+      : Heads(node.operand(operand),
+              operand == kQueries ? AttentionOf(node).q_num_heads : AttentionOf(node).kv_num_heads),
+        index(operand) {
+    const auto* sliced = node.As<SlicedAttention>();
+    if (!sliced) return;
+    sizes[3] = sliced->widths[operand] / sizes[1];
+    strides[1] = sizes[3] * strides[3];
+    start = sliced->starts[operand] * strides[3];
+  }
+
+  const float* At(const Buffers& buffers, int64_t batch, int64_t head, int64_t position = 0) const {
+    return buffers.operand(index) + start + Offset(batch, head, position);
+  }
+
+  int index;
+  int64_t start = 0;
+};
+
 class Attender {
  public:
   Attender(const Node& node, const Target& target)
-      : op_(*node.As<ops::Attention>()),
-        queries_(node.operand(kQueries), op_.q_num_heads),
-        keys_(node.operand(kKeys), op_.kv_num_heads),
-        values_(node.operand(kValues), op_.kv_num_heads),
+      : op_(AttentionOf(node)),
+        queries_(node, kQueries),
+        keys_(node, kKeys),
+        values_(node, kValues),
         result_(node.result(), op_.q_num_heads),
         scale_(op_.scale.value_or(1 / std::sqrt(static_cast<float>(depth_)))),
         threads_(ThreadsForProduct(CountOf(node.result()) * length_ * 2, 0, target.threads)) {
@@ -57,12 +85,12 @@ class Attender {
  private:
   void Pack(const Buffers& buffers, int64_t batch, int64_t head, float* keys, float* values) const {
     for (int64_t first = 0; first < length_; first += width_) {
-      PackPanel(buffers.operand(kKeys) + keys_.Offset(batch, head, first), keys_.strides[3], keys_.strides[2], depth_,
+      PackPanel(keys_.At(buffers, batch, head, first), keys_.strides[3], keys_.strides[2], depth_,
                 std::min(width_, length_ - first), scale_, keys + first * depth_);
     }
     for (int64_t first = 0; first < value_size_; first += width_) {
-      PackPanel(buffers.operand(kValues) + values_.Offset(batch, head) + first * values_.strides[3], values_.strides[2],
-                values_.strides[3], length_, std::min(width_, value_size_ - first), 1, values + first * length_);
+      PackPanel(values_.At(buffers, batch, head) + first * values_.strides[3], values_.strides[2], values_.strides[3],
+                length_, std::min(width_, value_size_ - first), 1, values + first * length_);
     }
   }
 
@@ -83,7 +111,7 @@ class Attender {
     const int64_t rows = std::min(kQueryBlock, queries_.sizes[2] - query);
     // Causal queries see no later keys, so whole panels of those are left out.
     const int64_t length = op_.is_causal ? std::min(length_, RoundUp(query + rows, width_)) : length_;
-    const float* queries = buffers.operand(kQueries) + queries_.Offset(batch, head, query);
+    const float* queries = queries_.At(buffers, batch, head, query);
     for (int64_t first = 0; first < length; first += width_) {
       MultiplyPanel({rows, std::min(width_, length - first), depth_, queries, queries_.strides[2],
                      keys + first * depth_, scores + first, length});
@@ -98,9 +126,9 @@ class Attender {
   }
 
   ops::Attention op_;
-  Heads queries_;
-  Heads keys_;
-  Heads values_;
+  OperandHeads queries_;
+  OperandHeads keys_;
+  OperandHeads values_;
   Heads result_;
   int64_t depth_ = keys_.sizes[3];
   int64_t length_ = keys_.sizes[2];
@@ -167,8 +195,42 @@ absl::StatusOr<Kernel> CompileRotary(const Node& node, const Target& target) {
 
 }  // namespace
 
+absl::Status SlicedAttention::Infer(InferContext& c) const {
+  const int64_t width = widths[kValues] / *attention.kv_num_heads * *attention.q_num_heads;
+  return c.Yield(c.dtype(kQueries), {c.dims(kQueries)[0], c.dims(kQueries)[1], width});
+}
+
+absl::StatusOr<Values> SlicedAttention::Decompose(const Node& node, Builder& b) const {
+  Values operands(node.operands().begin(), node.operands().end());
+  for (const int i : {kQueries, kKeys, kValues})
+    operands[i] = b.Add(ops::Slice{}, operands[i], b.Ints({starts[i]}), b.Ints({starts[i] + widths[i]}), b.Ints({2}));
+  return Values{b.Add(attention, std::move(operands))};
+}
+
+Rule FuseSplitIntoAttention() {
+  const Pattern attention = Op<ops::Attention>();
+  return {"attend-in-place", "Attention reads queries, keys and values where one product has left them side by side.",
+          attention, [=](const Match& m, Builder& b) -> Rewrite {
+            if (const absl::Status status = HasKernel(m.root()); !status.ok()) return Refuse(status.message());
+            if (m.type(attention).rank() != 3) return Refuse("its operands have an axis of heads");
+            SlicedAttention op{m.attrs<ops::Attention>(attention), Sizes(3), Sizes(3)};
+            Values operands(m.root().operands().begin(), m.root().operands().end());
+            for (const int i : {kQueries, kKeys, kValues}) {
+              const Value* part = operands[i];
+              op.widths[i] = SizesOf(part)[2];
+              if (const auto* split = part->ProducedBy<ops::Split>(); !split || split->axis != 2) continue;
+              operands[i] = part->producer()->operand(0);
+              for (int before = 0; before < part->index(); ++before)
+                op.starts[i] += SizesOf(part->producer()->result(before))[2];
+            }
+            if (std::ranges::equal(operands, m.root().operands())) return Refuse("it reads no part of a Split");
+            return b.Add(op, std::move(operands));
+          }};
+}
+
 Lowerings AttentionLowerings() {
-  return {{Ops<ops::Attention>(), IsPlainAttention, AttentionLayouts, CompileAttention},
+  return {{Ops<SlicedAttention>(), Always, AttentionLayouts, CompileAttention},
+          {Ops<ops::Attention>(), IsPlainAttention, AttentionLayouts, CompileAttention},
           {Ops<ops::RotaryEmbedding>(), SupportsRotary, RotaryLayouts, CompileRotary}};
 }
 

@@ -60,6 +60,7 @@ absl::StatusOr<Kernel> CompileConv(const Node& node, const Target& target) {
   if (algorithm == kWinograd) return CompileWinograd(node, target);
   if (algorithm == kPanels) return CompilePanelConv(node, target);
   if (algorithm == kNarrow) return CompileNarrowConv(node, target);
+  if (algorithm == kPatches) return CompilePatchConv(node, target);
   return CompilePrimitive(node, target);
 }
 

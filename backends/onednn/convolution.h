@@ -16,4 +16,7 @@ Kernel CompileNarrowConv(const Node& node, const Target& target);
 absl::Status SuitsPanels(const Node& node);
 Kernel CompilePanelConv(const Node& node, const Target& target);
 
+absl::Status SuitsPatches(const Node& node);
+Kernel CompilePatchConv(const Node& node, const Target& target);
+
 }  // namespace graphopt::onednn

@@ -5,6 +5,7 @@
 #include "backends/onednn/matrix_product.h"
 #include "backends/onednn/primitives.h"
 #include "graphopt/ir/ops/linear.h"
+#include "graphopt/ir/ops/shape.h"
 #include "graphopt/lowering/layouts.h"
 #include "ir/ops/strided.h"
 
@@ -39,6 +40,15 @@ absl::Status SupportsMatMul(const Node& node) {
   return NeedsFloat(node);
 }
 
+// Whether a product in this order of axes would be reordered for a Reshape, and is larger than its left factor.
+bool IsBetterReorderedFirst(const Node& node, const Sizes& order) {
+  const Value* result = node.result();
+  if (result->num_uses() != 1 || CountOf(result) <= CountOf(node.operand(kInput))) return false;
+  const Node& user = (*result->uses().begin()).user();
+  if (!user.Is<ops::Reshape>()) return false;
+  return !SameMemory(SizesOf(result), order, LayoutsOfReshape(SizesOf(result), order, SizesOf(user.result())).operand);
+}
+
 // The panel kernel packs its right factor anyway, and needs only the rows of its left one to be contiguous. With one
 // matrix of weights, the rows may even come in any order, which the result then has too.
 NodeLayouts MatMulLayouts(const Node& node) {
@@ -47,7 +57,7 @@ NodeLayouts MatMulLayouts(const Node& node) {
   const Sizes order = WithLastAxisInnermost(left);
   const Layout right = node.operand(kWeights)->layout();
   if (!HasOneWeightMatrix(node)) return {{order, right}};
-  if (left->type().rank() != node.result()->type().rank()) return {{{}, right}};
+  if (left->type().rank() != node.result()->type().rank() || IsBetterReorderedFirst(node, order)) return {{{}, right}};
   return {{order, right, {}, order}, {order}};
 }
 

@@ -1,7 +1,6 @@
 #include "backends/onednn/matrix_product.h"
 
 #include "backends/onednn/parallel.h"
-#include "backends/onednn/simd/channels.h"
 #include "backends/onednn/simd/panel.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "lowering/pages.h"
@@ -33,7 +32,8 @@ class Multiplier {
                                    target.threads)),
         slab_(EvenPart(p_.depth, kMaxDepth, 1)) {
     if (const Tensor* weights = node.operand(kWeights)->constant(); weights && p_.batches.back().right == 0) {
-      packed_ = PackMatrix(*weights, p_.right_row_stride, p_.right_column_stride, p_.depth, p_.columns, target);
+      packed_ =
+          PackMatrix(*weights, p_.right_row_stride, p_.right_column_stride, p_.depth, p_.columns, target, p_.taps);
       packed_data_ = packed_.values<float>().data();
     }
     const bool weights_stay = packed_data_ && p_.depth * p_.columns <= kCachedWeights;
@@ -50,7 +50,7 @@ class Multiplier {
   bool is_packed() const { return packed_data_ != nullptr; }
   int64_t scratch_bytes() const {
     const int64_t packed = is_packed() ? 0 : slab_ * panel_columns_;
-    return threads_ * (p_.scales_operand ? block_ * slab_ : packed) * int64_t{sizeof(float)};
+    return threads_ * (p_.make_left ? RoundUp(block_ * slab_, lanes_) : packed) * int64_t{sizeof(float)};
   }
 
   absl::Status operator()(const Buffers& buffers) const {
@@ -87,12 +87,10 @@ class Multiplier {
                            .left_stride = p_.left_stride,
                            .result = buffers.result() + place,
                            .result_stride = p_.result_stride};
-      if (p_.scales_operand) {
-        float* scaled = static_cast<float*>(buffers.scratch) + thread * block_ * slab_;
-        const float* scales = buffers.operand(*p_.scales_operand) + batch * p_.depth + first;
-        if (task == begin || panel == 0)
-          ScaleChannels(product.left, p_.left_stride, product.rows, depth, scales, scaled);
-        product.left = scaled;
+      if (p_.make_left) {
+        float* made = static_cast<float*>(buffers.scratch) + thread * RoundUp(block_ * slab_, lanes_);
+        if (task == begin || panel == 0) p_.make_left(buffers, {batch, row, product.rows, first, depth}, made);
+        product.left = made;
         product.left_stride = depth;
       }
       if (first > 0) product.addend = product.result;
@@ -140,22 +138,27 @@ int ThreadsForProduct(int64_t multiplications, int64_t weights, int threads) {
 }
 
 Tensor PackMatrix(const Tensor& matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
-                  const Target& target) {
+                  const Target& target, int64_t taps) {
   const int64_t width = PanelColumns();
-  return target.weights.Get(
-      matrix, absl::StrCat("panels", ToString(Sizes{row_stride, column_stride, depth, width})), [&] {
-        Tensor packed = AllocateAligned(DType::kFloat32, {RoundUp(columns, VectorLanes()), depth});
-        const char* source = matrix.bytes().data();
-        float* panels = packed.mutable_values<float>().data();
-        ParallelFor(ThreadsFor(matrix.num_bytes(), target.threads), CeilDiv(columns, width),
-                    [&](int64_t begin, int64_t end, int) {
-                      for (int64_t column = begin * width; column < end * width; column += width) {
-                        PackPanel(source + column * column_stride * sizeof(float), row_stride, column_stride, depth,
-                                  std::min(width, columns - column), 1, panels + column * depth);
-                      }
-                    });
-        return packed;
-      });
+  const std::string form = absl::StrCat("panels", ToString(Sizes{row_stride, column_stride, depth, width, taps}));
+  return target.weights.Get(matrix, form, [&] {
+    Tensor packed = AllocateAligned(DType::kFloat32, {RoundUp(columns, VectorLanes()), depth});
+    const char* source = matrix.bytes().data();
+    float* panels = packed.mutable_values<float>().data();
+    const auto pack = [&](int64_t column) {
+      const int64_t count = std::min(width, columns - column);
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        PackPanel(source + (column * column_stride + tap * row_stride) * sizeof(float), taps * row_stride,
+                  column_stride, depth / taps, count, 1,
+                  panels + column * depth + tap * (depth / taps) * RoundUp(count, VectorLanes()));
+      }
+    };
+    ParallelFor(ThreadsFor(matrix.num_bytes(), target.threads), CeilDiv(columns, width),
+                [&](int64_t begin, int64_t end, int) {
+                  for (int64_t panel = begin; panel < end; ++panel) pack(panel * width);
+                });
+    return packed;
+  });
 }
 
 Kernel CompileMatrixProduct(const Node& node, MatrixProduct product, const Target& target) {

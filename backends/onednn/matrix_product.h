@@ -14,6 +14,15 @@ struct MatrixProduct {
     int64_t right = 0;
   };
 
+  // Some rows of a left factor, and of each `depth` elements from `first` on.
+  struct Block {
+    int64_t batch;
+    int64_t row;
+    int64_t rows;
+    int64_t first;
+    int64_t depth;
+  };
+
   int64_t rows;
   int64_t columns;
   int64_t depth;
@@ -25,16 +34,18 @@ struct MatrixProduct {
   // Their results follow each other.
   std::vector<Batch> batches = {{}};
   Activation activation;
-  // An operand with a row of `depth` factors for each batch, which scale the rows of its left factor. Only with
-  // constant weights.
-  std::optional<int> scales_operand;
+  // If given, the left factor is in no memory, and this writes a block of it, row-major. Only with constant weights.
+  std::function<void(const Buffers&, const Block&, float*)> make_left;
+  // As for PackMatrix. Only with constant weights.
+  int64_t taps = 1;
 };
 
 Kernel CompileMatrixProduct(const Node& node, MatrixProduct product, const Target& target);
 
-// A constant matrix as panels, each of which starts `depth` * PanelColumns() floats after the one before.
+// A constant matrix as panels, each of which starts `depth` * PanelColumns() floats after the one before. Its
+// rows, seen as [depth / taps, taps], are transposed: that gives a convolution's weights channels last.
 Tensor PackMatrix(const Tensor& matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
-                  const Target& target);
+                  const Target& target, int64_t taps = 1);
 
 // Of at most `threads`, as many as pay for their start on this many multiplications, or on reading these weights.
 int ThreadsForProduct(int64_t multiplications, int64_t weights, int threads);

@@ -1,5 +1,6 @@
 #include "backends/onednn/passes.h"
 
+#include "backends/onednn/attention.h"
 #include "backends/onednn/channel_shuffle.h"
 #include "backends/onednn/convolution.h"
 #include "backends/onednn/depthwise_block.h"
@@ -32,6 +33,9 @@ Rules AlgorithmRules() {
                                  kWinograd, SuitsWinograd),
       ChooseAlgorithm<FusedConv>("panel-conv", "A convolution that is a matrix product runs on the panel kernel.",
                                  kPanels, SuitsPanels),
+      ChooseAlgorithm<FusedConv>("patch-conv",
+                                 "A wide convolution gathers its windows for the panel kernel where that costs less.",
+                                 kPatches, SuitsPatches),
       ChooseAlgorithm<FusedMatMul>("panel-matmul", "A matrix product runs on the panel kernel rather than on oneDNN's.",
                                    kPanels, Always)};
 }
@@ -39,6 +43,7 @@ Rules AlgorithmRules() {
 Rules BlockRules(int threads) {
   Rules rules = DepthwiseBlockRules(threads);
   rules.push_back(FuseChannelScales());
+  rules.push_back(FuseSplitIntoAttention());
   std::ranges::move(ChannelShuffleRules(), std::back_inserter(rules));
   return rules;
 }
@@ -54,7 +59,8 @@ Pipeline SelectionPasses(int threads) {
       SelectKernelsPass(IsSupported),
       FuseEpiloguesPass(IsSupported),
       RewritePass("choose-algorithms", "Picks the fastest kernel for each convolution and product.", AlgorithmRules()),
-      RewritePass("fuse-blocks", "Makes single steps of the blocks of mobile networks.", BlockRules(threads)),
+      RewritePass("fuse-blocks", "Merges the steps of a network's blocks, to save passes over memory.",
+                  BlockRules(threads)),
       ClusterPass(CanJoinCluster),
   }}};
 }

@@ -16,7 +16,7 @@ const Node& OnlyUser(const Value* value) { return (*value->uses().begin()).user(
 
 bool CanSpacePixels(const Node& node) {
   if (const auto* conv = node.As<FusedConv>()) {
-    const bool is_ours = conv->algorithm == kWinograd || conv->algorithm == kPanels;
+    const bool is_ours = conv->algorithm == kWinograd || conv->algorithm == kPanels || conv->algorithm == kPatches;
     return is_ours && !node.operand(kResidual);
   }
   if (node.Is<DepthwiseBlock, ScaledConv>()) return node.num_results() == 1 && !node.operand(kResidual);

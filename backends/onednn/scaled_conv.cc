@@ -3,6 +3,7 @@
 #include "backends/onednn/algorithms.h"
 #include "backends/onednn/matrix_product.h"
 #include "backends/onednn/placement.h"
+#include "backends/onednn/simd/channels.h"
 #include "graphopt/ir/ops/elementwise.h"
 
 namespace graphopt::onednn {
@@ -15,17 +16,23 @@ NodeLayouts ScaledConvLayouts(const Node& node) {
 
 absl::StatusOr<Kernel> CompileScaledConv(const Node& node, const Target& target) {
   const Sizes image = SizesOf(node.operand(kInput));
-  MatrixProduct product{.rows = CountOf(node.operand(kInput)) / image[0] / image[1],
-                        .columns = SizesOf(node.result())[1],
-                        .depth = image[1],
-                        .left_stride = image[1],
-                        .right_row_stride = 1,
-                        .right_column_stride = image[1],
-                        .result_stride = PixelStride(node.result()),
-                        .activation = node.As<ScaledConv>()->conv.activation,
-                        .scales_operand = ScaledConv::kScales};
-  for (int64_t i = 1; i < image[0]; ++i) product.batches.push_back({.left = i * product.rows * product.depth});
-  return CompileMatrixProduct(node, std::move(product), target);
+  const int64_t channels = image[1], pixels = CountOf(node.operand(kInput)) / image[0] / channels;
+  const auto scale = [=](const Buffers& buffers, const MatrixProduct::Block& block, float* to) {
+    ScaleChannels(buffers.operand(kInput) + (block.batch * pixels + block.row) * channels + block.first, channels,
+                  block.rows, block.depth, buffers.operand(ScaledConv::kScales) + block.batch * channels + block.first,
+                  to);
+  };
+  return CompileMatrixProduct(node,
+                              {.rows = pixels,
+                               .columns = SizesOf(node.result())[1],
+                               .depth = channels,
+                               .right_row_stride = 1,
+                               .right_column_stride = channels,
+                               .result_stride = PixelStride(node.result()),
+                               .batches = std::vector<MatrixProduct::Batch>(image[0]),
+                               .activation = node.As<ScaledConv>()->conv.activation,
+                               .make_left = scale},
+                              target);
 }
 
 }  // namespace

@@ -23,6 +23,8 @@ REWRITES = (
     ("fold-weights", "resnet50"),
     ("fuse-epilogues", "efficientnet_b0"),
     ("panel-conv", "mobilenet_v2"),
+    ("fuse-blocks", "mobilenet_v2"),
+    ("patch-conv", "resnet50"),
     ("panel-matmul", "bert"),
     ("recognize", "llama"),
     ("fuse-elementwise", "llama"),
