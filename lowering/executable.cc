@@ -32,12 +32,12 @@ absl::Status CheckAllOpsRun(const Model& model) {
 }
 
 // The optimizer has relied on all that the input types say, equal names for equal sizes included.
-absl::Status CheckInputs(const Graph& graph, absl::Span<const Datum> inputs) {
-  if (inputs.size() != graph.inputs().size()) {
-    return Invalid("the model has ", graph.inputs().size(), " inputs, but was given ", inputs.size());
+absl::Status CheckInputs(absl::Span<Value* const> declarations, absl::Span<const Datum> inputs) {
+  if (inputs.size() != declarations.size()) {
+    return Invalid("the model has ", declarations.size(), " inputs, but was given ", inputs.size());
   }
   std::map<std::string, int64_t> symbols;
-  for (const Value* input : graph.inputs()) {
+  for (const Value* input : declarations) {
     Type declared = input->type();
     const Type given = TypeOf(inputs[input->index()]);
     const bool is_optional =
@@ -61,6 +61,17 @@ absl::Status CheckInputs(const Graph& graph, absl::Span<const Datum> inputs) {
   return absl::OkStatus();
 }
 
+absl::Status CheckVariables(const Graph& graph, int count) {
+  if (count < 0 || count > std::ssize(graph.inputs()) || count > std::ssize(graph.outputs())) {
+    return Invalid("the model has too few inputs or outputs for ", count, " variables");
+  }
+  for (const Value* variable : graph.inputs().last(count)) {
+    if (variable->type().is_static() && variable->type().dtype != DType::kString) continue;
+    return Invalid("variable ", Quoted(variable->name()), " is no static tensor of numbers");
+  }
+  return absl::OkStatus();
+}
+
 // Kernel libraries and allocation report by exception.
 absl::Status Guarded(absl::FunctionRef<absl::Status()> action) try { return action(); } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("there is not enough memory to run the model at this size");
@@ -70,9 +81,43 @@ absl::Status Guarded(absl::FunctionRef<absl::Status()> action) try { return acti
 
 }  // namespace
 
+struct Variables::State {
+  // The state of the executable that made it, which keeps the device alive.
+  std::shared_ptr<const void> maker;
+  VariableStore store;
+};
+
+Variables::Variables(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Variables::Variables(Variables&&) noexcept = default;
+Variables& Variables::operator=(Variables&&) noexcept = default;
+Variables::~Variables() = default;
+
+absl::StatusOr<std::vector<Tensor>> Variables::Read() const {
+  absl::StatusOr<std::vector<Tensor>> values;
+  ABSL_RETURN_IF_ERROR(Guarded([&] { return (values = state_->store.Read()).status(); }));
+  return values;
+}
+
 struct Executable::State {
   State(std::shared_ptr<const Backend> backend, CompileOptions options, int opset)
-      : runtime(std::move(backend), std::move(options), opset) {}
+      : device(backend->device()),
+        num_variables(options.num_variables),
+        runtime(std::move(backend), std::move(options), opset) {}
+
+  // Those that are no variables.
+  absl::Span<Value* const> inputs() const { return program->inputs().first(program->inputs().size() - num_variables); }
+
+  absl::Status Run(absl::Span<const Datum> given, std::vector<Datum>& outputs, VariableStore* variables,
+                   Profile* profile) {
+    return Guarded([&] {
+      std::vector<Datum> storage;
+      // The inputs may be entries of `outputs`, which the run replaces.
+      const auto is_first_input = [&](const Datum& output) { return &output == given.data(); };
+      if (std::ranges::any_of(outputs, is_first_input)) storage.assign(given.begin(), given.end());
+      given = Complete(given, storage);
+      return runtime.Run(program, given, [&] { return CheckInputs(inputs(), given); }, outputs, variables, profile);
+    });
+  }
 
   // `inputs` with the defaults filled in, kept in `storage` if there are any to fill in.
   absl::Span<const Datum> Complete(absl::Span<const Datum> inputs, std::vector<Datum>& storage) const {
@@ -84,6 +129,8 @@ struct Executable::State {
     return storage.empty() ? inputs : storage;
   }
 
+  const Device* device;
+  int num_variables;
   Runtime runtime;
   Runtime::Program program;
   std::map<size_t, Tensor> defaults;
@@ -93,6 +140,7 @@ absl::StatusOr<Executable> Executable::Compile(const Model& model, std::shared_p
                                                CompileOptions options) {
   std::optional<Executable> executable;
   ABSL_RETURN_IF_ERROR(Guarded([&]() -> absl::Status {
+    ABSL_RETURN_IF_ERROR(CheckVariables(*model.graph, options.num_variables));
     const auto state = std::make_shared<State>(std::move(backend), std::move(options), model.opset);
     Model optimized = model.Clone();
     ABSL_RETURN_IF_ERROR(state->runtime.Optimize(optimized));
@@ -101,35 +149,50 @@ absl::StatusOr<Executable> Executable::Compile(const Model& model, std::shared_p
     executable = Executable(state);
 
     std::vector<Datum> shapes;
-    for (const Value* input : state->program->inputs()) {
+    for (const Value* input : state->inputs()) {
       const Type& type = input->type();
       if (type.is_static() && CountElements(type.sizes()))
         shapes.emplace_back(Tensor::Borrow(type.dtype, type.sizes(), nullptr));
       if (model.defaults.contains(input->name())) state->defaults[input->index()] = model.defaults.at(input->name());
     }
-    return shapes.size() == state->program->inputs().size() ? executable->Prepare(shapes) : absl::OkStatus();
+    return shapes.size() == state->inputs().size() ? executable->Prepare(shapes) : absl::OkStatus();
   }));
   return *std::move(executable);
 }
 
-absl::Status Executable::Prepare(absl::Span<const Datum> inputs, std::vector<Datum>* /*outputs*/) const {
+absl::Status Executable::Prepare(absl::Span<const Datum> inputs, std::vector<Datum>* outputs) const {
   return Guarded([&] {
     std::vector<Datum> storage;
     inputs = state_->Complete(inputs, storage);
-    return state_->runtime.Prepare(state_->program, inputs, [&] { return CheckInputs(*state_->program, inputs); });
+    const auto check = [&] { return CheckInputs(state_->inputs(), inputs); };
+    return state_->runtime.Prepare(state_->program, inputs, check, outputs);
   });
 }
 
 absl::Status Executable::RunInto(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, Profile* profile) const {
-  return Guarded([&] {
-    std::vector<Datum> storage;
-    // The inputs may be entries of `outputs`, which the run replaces.
-    const auto is_first_input = [&](const Datum& output) { return &output == inputs.data(); };
-    if (std::ranges::any_of(outputs, is_first_input)) storage.assign(inputs.begin(), inputs.end());
-    inputs = state_->Complete(inputs, storage);
-    return state_->runtime.Run(
-        state_->program, inputs, [&] { return CheckInputs(*state_->program, inputs); }, outputs, profile);
-  });
+  if (state_->num_variables > 0) return Invalid("the model has variables; run it on those that NewVariables gives");
+  return state_->Run(inputs, outputs, nullptr, profile);
+}
+
+absl::StatusOr<Variables> Executable::NewVariables(absl::Span<const Tensor> values) const {
+  if (std::ssize(values) != state_->num_variables) {
+    return Invalid("the model has ", state_->num_variables, " variables, but was given ", values.size());
+  }
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Value* variable = state_->program->inputs().last(values.size())[i];
+    if (values[i].dtype() == variable->type().dtype && values[i].sizes() == SizesOf(variable)) continue;
+    return Invalid("variable ", Quoted(variable->name()), " must be ", variable->type().ToString(), ", not ",
+                   values[i].type().ToString());
+  }
+  absl::StatusOr<VariableStore> store;
+  ABSL_RETURN_IF_ERROR(Guarded([&] { return (store = VariableStore::Of(values, state_->device)).status(); }));
+  return Variables(std::make_unique<Variables::State>(state_, *std::move(store)));
+}
+
+absl::Status Executable::RunInto(Variables& variables, absl::Span<const Datum> inputs, std::vector<Datum>& outputs,
+                                 Profile* profile) const {
+  if (!variables.state_ || variables.state_->maker != state_) return Invalid("the variables are not this model's");
+  return state_->Run(inputs, outputs, &variables.state_->store, profile);
 }
 
 absl::StatusOr<std::vector<Datum>> Executable::Run(absl::Span<const Datum> inputs, Profile* profile) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 
 namespace graphopt {
 namespace {
@@ -61,23 +62,33 @@ MemoryPlan PlaceInOrder(const std::vector<Lifetime>& buffers, const std::vector<
   return plan;
 }
 
+// At each step, and after the last.
+std::vector<int64_t> LiveBytes(const std::vector<Lifetime>& buffers) {
+  std::vector<int64_t> live(std::ranges::max(buffers, {}, &Lifetime::last).last + 2);
+  for (const Lifetime& buffer : buffers) {
+    live[buffer.first] += Aligned(buffer.bytes);
+    live[buffer.last + 1] -= Aligned(buffer.bytes);
+  }
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  return live;
+}
+
+std::vector<size_t> LargestFirst(const std::vector<Lifetime>& buffers) {
+  std::vector<size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t buffer) { return buffers[buffer].bytes; });
+  return order;
+}
+
 }  // namespace
 
 // No one order is always good, so the better of two is taken: the largest buffers first, and those of the most crowded
 // steps first.
 MemoryPlan PlanMemory(const std::vector<Lifetime>& buffers) {
   if (buffers.empty()) return {};
-  const int num_steps = std::ranges::max(buffers, {}, &Lifetime::last).last + 1;
-  std::vector<int64_t> live(num_steps + 1);
-  for (const Lifetime& buffer : buffers) {
-    live[buffer.first] += Aligned(buffer.bytes);
-    live[buffer.last + 1] -= Aligned(buffer.bytes);
-  }
-  std::partial_sum(live.begin(), live.end(), live.begin());
-
-  std::vector<size_t> order(buffers.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t buffer) { return buffers[buffer].bytes; });
+  const std::vector<int64_t> live = LiveBytes(buffers);
+  const int num_steps = static_cast<int>(live.size()) - 1;
+  std::vector<size_t> order = LargestFirst(buffers);
   MemoryPlan by_size = PlaceInOrder(buffers, order, num_steps);
   std::ranges::stable_sort(order, std::greater(), [&](size_t buffer) {
     return std::max(live[buffers[buffer].first], live[buffers[buffer].last]);
@@ -86,6 +97,27 @@ MemoryPlan PlanMemory(const std::vector<Lifetime>& buffers) {
   MemoryPlan& best = by_size.arena_bytes <= by_crowding.arena_bytes ? by_size : by_crowding;
   best.peak_live_bytes = std::ranges::max(live);
   return std::move(best);
+}
+
+// The largest buffers first, each in the smallest block that is free throughout its lifetime.
+BlockPlan PlanBlocks(const std::vector<Lifetime>& buffers) {
+  if (buffers.empty()) return {};
+  const std::vector<int64_t> live = LiveBytes(buffers);
+  BlockPlan plan{.blocks = std::vector<int64_t>(buffers.size()), .peak_live_bytes = std::ranges::max(live)};
+  PlacedBuffers placed(static_cast<int>(live.size()) - 1);
+  for (const size_t buffer : LargestFirst(buffers)) {
+    std::set<int64_t> taken;
+    for (const size_t other : placed.Meeting(buffers[buffer])) taken.insert(plan.blocks[other]);
+    int64_t block = std::ssize(plan.block_bytes) - 1;
+    while (taken.contains(block)) --block;
+    if (block < 0) {
+      block = std::ssize(plan.block_bytes);
+      plan.block_bytes.push_back(Aligned(buffers[buffer].bytes));
+    }
+    plan.blocks[buffer] = block;
+    placed.Add(buffer, buffers[buffer]);
+  }
+  return plan;
 }
 
 }  // namespace graphopt

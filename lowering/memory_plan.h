@@ -1,4 +1,4 @@
-// Places buffers in one arena.
+// Places buffers in one arena, or in the blocks of a device.
 #pragma once
 
 #include <cstdint>
@@ -24,5 +24,16 @@ struct MemoryPlan {
 
 // Buffers whose lifetimes meet do not overlap.
 MemoryPlan PlanMemory(const std::vector<Lifetime>& buffers);
+
+struct BlockPlan {
+  // For each buffer, a position in `block_bytes`.
+  std::vector<int64_t> blocks;
+  // In descending order, so that plans can share blocks.
+  std::vector<int64_t> block_bytes;
+  int64_t peak_live_bytes = 0;
+};
+
+// For memory that has no offsets: buffers whose lifetimes meet get different blocks.
+BlockPlan PlanBlocks(const std::vector<Lifetime>& buffers);
 
 }  // namespace graphopt

@@ -33,4 +33,10 @@ Tensor AllocateAligned(DType dtype, Sizes sizes) {
   return Tensor::Borrow(dtype, std::move(sizes), start, {mapping, [length](void* at) { munmap(at, length); }});
 }
 
+void TouchPages(const Tensor& tensor) {
+  constexpr int64_t kSmallestPage = 4096;
+  const auto* bytes = static_cast<const volatile char*>(tensor.data());
+  for (int64_t i = 0; i < tensor.num_bytes(); i += kSmallestPage) static_cast<void>(bytes[i]);
+}
+
 }  // namespace graphopt

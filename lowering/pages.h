@@ -8,4 +8,7 @@ namespace graphopt {
 // Zeros, aligned for any vector, and in huge pages if there are many. Throws std::bad_alloc.
 Tensor AllocateAligned(DType dtype, Sizes sizes);
 
+// Reads a byte of each page, so that no later read has to wait for one.
+void TouchPages(const Tensor& tensor);
+
 }  // namespace graphopt

@@ -15,6 +15,21 @@ void* AddressIn(const Tensor& tensor, int64_t offset) {
   return static_cast<char*>(const_cast<void*>(tensor.data())) + offset;
 }
 
+// A device's step is timed by the device.
+absl::Status RunTimed(absl::FunctionRef<absl::Status()> run, const std::shared_ptr<const StepInfo>& info,
+                      const Device* device, Profile& profile) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  if (device) {
+    ABSL_ASSIGN_OR_RETURN(const std::chrono::nanoseconds duration, device->Time(run));
+    profile.push_back({info, start, duration});
+  } else {
+    ABSL_RETURN_IF_ERROR(run());
+    profile.push_back({info, start, Clock::now() - start});
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Tensor& PrepareOutput(DType dtype, const Sizes& sizes, absl::Span<const Datum> inputs, Datum& output) {
@@ -30,60 +45,119 @@ Tensor& PrepareOutput(DType dtype, const Sizes& sizes, absl::Span<const Datum> i
   return std::get<Tensor>(output);
 }
 
-char* Arena::Reserve(int64_t bytes) {
-  if (!memory_.identity() || memory_.num_bytes() < bytes) {
-    memory_ = {};
-    memory_ = AllocateAligned(DType::kUint8, {bytes});
-    // Touching the pages now keeps their faults out of the run.
-    std::memset(memory_.mutable_data(), 0, bytes);
-  }
-  return static_cast<char*>(memory_.mutable_data());
-}
-
-Pool<Plan::Context>::Lease Plan::TakeContext(Arena& arena) const {
-  char* base = arena.Reserve(summary_.arena_bytes);
+absl::StatusOr<Pool<Plan::Context>::Lease> Plan::TakeContext(Arena& arena, const VariableStore* variables) const {
+  using Kind = Place::Kind;
+  ABSL_RETURN_IF_ERROR(arena.Reserve(host_bytes_, device_, block_bytes_));
+  if (!faults_.empty()) ABSL_RETURN_IF_ERROR(arena.ReserveFault(*device_));
   Pool<Context>::Lease context = contexts_.Take();
-  if (context->arena == base) return context;
-  if (!context->arena) context->steps = steps_;
+  const std::pair generations(arena.generation(), variables ? variables->generation() : 0);
+  if (context->generations == generations) return context;
+  if (context->steps.empty()) context->steps = steps_;
   context->pointers.resize(places_.size());
   for (size_t i = 0; i < places_.size(); ++i) {
     const auto [kind, index, offset] = places_[i];
-    if (kind == Place::Kind::kArena) context->pointers[i] = base + index + offset;
-    if (kind == Place::Kind::kConstant) context->pointers[i] = AddressIn(constants_[index], offset);
+    void*& pointer = context->pointers[i];
+    if (kind == Kind::kArena) pointer = arena.host() + index + offset;
+    if (kind == Kind::kConstant) pointer = AddressIn(constants_[index], offset);
+    if (kind == Kind::kVariable && variables) pointer = static_cast<char*>(variables->memory(index)) + offset;
+    if (kind == Kind::kBlock) pointer = arena.block(index);
+    if (kind == Kind::kUpload) pointer = uploads_[index].get();
   }
-  context->arena = base;
+  context->generations = generations;
+  context->is_bound = false;
   return context;
 }
 
-void Plan::WarmUp(Arena& arena) const { TakeContext(arena); }
+absl::Status Plan::Reserve(Arena& arena) const { return TakeContext(arena, nullptr).status(); }
 
-absl::Status Plan::Run(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, Arena& arena,
-                       Profile* profile) const {
-  using Clock = std::chrono::steady_clock;
-  const Pool<Context>::Lease context = TakeContext(arena);
+void Plan::PrepareOutputs(absl::Span<const Datum> inputs, std::vector<Datum>& outputs) const {
   outputs.resize(outputs_.size());
   for (size_t i = 0; i < outputs.size(); ++i) PrepareOutput(outputs_[i].dtype, outputs_[i].sizes, inputs, outputs[i]);
-  void** pointers = context->pointers.data();
+}
+
+void Plan::PointAt(absl::Span<const Datum> inputs, const std::vector<Datum>& outputs, Context& context) const {
   for (const size_t i : external_) {
     const auto [kind, index, offset] = places_[i];
-    pointers[i] = AddressIn(std::get<Tensor>(kind == Place::Kind::kInput ? inputs[index] : outputs[index]), offset);
+    const Datum& datum = kind == Place::Kind::kInput ? inputs[index] : outputs[index];
+    context.pointers[i] = AddressIn(std::get<Tensor>(datum), offset);
   }
+}
+
+absl::Status Plan::WarmUp(Arena& arena) const {
+  std::vector<Tensor> zeros;
+  for (const Value* input : graph_->inputs()) zeros.push_back(AllocateAligned(input->type().dtype, SizesOf(input)));
+  ABSL_ASSIGN_OR_RETURN(const VariableStore variables,
+                        VariableStore::Of(absl::MakeSpan(zeros).last(num_variables_), device_));
+  ABSL_ASSIGN_OR_RETURN(const Pool<Context>::Lease context,
+                        TakeContext(arena, num_variables_ > 0 ? &variables : nullptr));
+  const std::vector<Datum> inputs(zeros.begin(), zeros.end() - num_variables_);
+  std::vector<Datum> outputs;
+  PrepareOutputs(inputs, outputs);
+  PointAt(inputs, outputs, *context);
+  // A Gather on zeros reads one row of its table, which may be a mapped file.
+  for (const Place& place : places_) {
+    if (place.kind == Place::Kind::kConstant) TouchPages(constants_[place.index]);
+  }
+  bool all_ran = true;
+  void** pointers = context->pointers.data();
   for (Step& step : context->steps) {
-    const Clock::time_point start = profile ? Clock::now() : Clock::time_point();
-    absl::Status status = step.run({pointers + step.operands, pointers + step.results, pointers[step.scratch]});
-    if (!status.ok()) return status;
-    if (profile) profile->push_back({step.info, start, Clock::now() - start});
+    if (step.is_interpreted) continue;
+    // Zeros may be no valid input.
+    all_ran &= step.run({pointers + step.operands, pointers + step.results, pointers[step.scratch], true, arena.fault(),
+                         step.fault_code})
+                   .ok();
   }
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    auto& output = std::get<Tensor>(outputs[i]);
-    if (outputs_[i].source) std::memcpy(output.mutable_data(), pointers[*outputs_[i].source], output.num_bytes());
+  context->is_bound = all_ran;
+  if (!faults_.empty()) ABSL_RETURN_IF_ERROR(arena.ClearFault(*device_));
+  return device_ ? device_->Wait() : absl::OkStatus();
+}
+
+absl::Status Plan::RunSteps(Context& context, Arena& arena, Profile* profile) const {
+  void** pointers = context.pointers.data();
+  for (Step& step : context.steps) {
+    const auto run = [&] {
+      return step.run({pointers + step.operands, pointers + step.results, pointers[step.scratch], !context.is_bound,
+                       arena.fault(), step.fault_code});
+    };
+    ABSL_RETURN_IF_ERROR(profile ? RunTimed(run, step.info, step.is_interpreted ? nullptr : device_, *profile) : run());
+  }
+  context.is_bound = true;
+  for (const auto [from, to, bytes, is_on_device] : copies_) {
+    if (is_on_device) {
+      ABSL_RETURN_IF_ERROR(device_->Copy(pointers[from], pointers[to], bytes));
+    } else {
+      std::memcpy(pointers[to], pointers[from], bytes);
+    }
   }
   return absl::OkStatus();
 }
 
+absl::Status Plan::AwaitDevice(Arena& arena) const {
+  if (faults_.empty()) return leaves_device_busy_ ? device_->Wait() : absl::OkStatus();
+  int32_t code = 0;
+  ABSL_RETURN_IF_ERROR(device_->Download(arena.fault(), &code, sizeof code));
+  if (code == 0) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(arena.ClearFault(*device_));
+  return Invalid(faults_.at(code - 1));
+}
+
+absl::Status Plan::Run(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, VariableStore* variables,
+                       Arena& arena, Profile* profile) const {
+  ABSL_ASSIGN_OR_RETURN(const Pool<Context>::Lease context, TakeContext(arena, variables));
+  PrepareOutputs(inputs, outputs);
+  PointAt(inputs, outputs, *context);
+  absl::Status status = RunSteps(*context, arena, profile);
+  if (!device_) return status;
+  // An upload may still be reading the caller's memory.
+  if (!status.ok()) device_->Wait().IgnoreError();
+  // A fault on the device explains what went wrong after it.
+  absl::Status fault = AwaitDevice(arena);
+  return fault.ok() ? status : fault;
+}
+
 std::string PlanSummary::ToString() const {
   std::string text = absl::StrCat("# arena: ", arena_bytes, " bytes; most live at once: ", peak_live_bytes, " bytes\n");
-  std::vector<std::string> born(steps.size());
+  std::vector<std::string> born(steps.size() + 1);
   for (const Buffer& buffer : buffers) {
     absl::StrAppendFormat(&born[buffer.first_step], "       %s: %d bytes at %d, until step %d\n", Quoted(buffer.name),
                           buffer.bytes, buffer.offset, buffer.last_step);

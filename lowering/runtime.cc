@@ -1,6 +1,7 @@
 #include "lowering/runtime.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/interpreter.h"
@@ -10,6 +11,7 @@
 #include "ir/inference.h"
 #include "ir/ops/strided.h"
 #include "lowering/passes.h"
+#include "lowering/transfers.h"
 #include "passes/builtin.h"
 
 namespace graphopt {
@@ -29,7 +31,7 @@ struct CompiledBody {
   absl::Status Evaluate(EvalContext& c) const {
     std::vector<Datum> inputs(c.num_operands());
     for (int i = 0; i < c.num_operands(); ++i) inputs[i] = c.datum(i);
-    return runtime->Run(program, inputs, absl::OkStatus, c.results(), nullptr);
+    return runtime->Run(program, inputs, absl::OkStatus, c.results());
   }
 };
 
@@ -88,9 +90,10 @@ Pipeline Decomposition(const Backend& backend) {
   return {{{Required(DeadCodePass()), kSpecialize, DecomposePass(backend)}, true}};
 }
 
-Pipeline PlanPipeline(const Backend& backend) {
+Pipeline PlanPipeline(const Backend& backend, int num_variables = 0, bool allow_fallback = true) {
   Pipeline pipeline = backend.Passes(Backend::Stage::kSelection);
   pipeline.push_back({{AssignLayoutsPass(backend)}});
+  if (backend.device()) pipeline.push_back({{PlaceTransfersPass(backend, num_variables, allow_fallback)}});
   Append(pipeline, backend.Passes(Backend::Stage::kFinal));
   return pipeline;
 }
@@ -122,18 +125,20 @@ absl::Status Runtime::RunPasses(Model& model, Pipeline pipeline) {
 }
 
 absl::Status Runtime::Optimize(Model& model) {
+  // A device that is missing says so before any time is spent.
+  if (backend_->device()) ABSL_RETURN_IF_ERROR(backend_->device()->Wait());
   Pipeline pipeline = {{{Required(DeadCodePass())}}};
   Append(pipeline, *options_.pipeline);
   Append(pipeline, backend_->Passes(Backend::Stage::kSymbolic));
   return RunPasses(model, std::move(pipeline));
 }
 
-absl::StatusOr<std::unique_ptr<Plan>> Runtime::MakePlan(std::unique_ptr<Graph> graph) {
+absl::StatusOr<std::unique_ptr<Plan>> Runtime::MakePlan(std::unique_ptr<Graph> graph, int num_variables) {
   Model model{std::move(graph), opset_};
-  ABSL_RETURN_IF_ERROR(RunPasses(model, PlanPipeline(*backend_)));
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Plan> plan,
-                        Plan::Build(std::move(model.graph), *backend_, weights_, options_.allow_fallback));
-  plan->WarmUp(*arenas_.Take());
+  ABSL_RETURN_IF_ERROR(RunPasses(model, PlanPipeline(*backend_, num_variables, options_.allow_fallback)));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Plan> plan, Plan::Build(std::move(model.graph), *backend_, weights_,
+                                                                num_variables, options_.allow_fallback));
+  ABSL_RETURN_IF_ERROR(plan->Reserve(*arenas_.Take()));
   if (options_.on_plan) options_.on_plan(plan->summary());
   return plan;
 }
@@ -171,7 +176,8 @@ absl::StatusOr<Runtime::Shared> Runtime::Specialize(const Program& program, absl
   Append(pipeline, Decomposition(*backend_));
   ABSL_RETURN_IF_ERROR(RunPasses(model, std::move(pipeline)));
   if (IsWhollyPlannable(*model.graph)) {
-    ABSL_ASSIGN_OR_RETURN(result->plan, MakePlan(std::move(model.graph)));
+    const auto num_variables = static_cast<int>(program->inputs().size() - inputs.size());
+    ABSL_ASSIGN_OR_RETURN(result->plan, MakePlan(std::move(model.graph), num_variables));
     return result;
   }
   ABSL_ASSIGN_OR_RETURN(result->segments, SplitIntoSegments(*model.graph));
@@ -211,8 +217,20 @@ absl::StatusOr<Runtime::Shared> Runtime::Find(const Program& program, absl::Span
   return made;
 }
 
-absl::Status Runtime::Prepare(const Program& program, absl::Span<const Datum> inputs, InputCheck check) {
-  return Find(program, inputs, check).status();
+absl::Status Runtime::Prepare(const Program& program, absl::Span<const Datum> inputs, InputCheck check,
+                              std::vector<Datum>* outputs) {
+  ABSL_ASSIGN_OR_RETURN(const Shared found, Find(program, inputs, check));
+  if (outputs && !found->segments) {
+    const size_t given = outputs->size();
+    found->plan->PrepareOutputs(inputs, *outputs);
+    // Writing to new pages now keeps their faults out of the run.
+    for (size_t i = given; i < outputs->size(); ++i) {
+      auto& output = std::get<Tensor>((*outputs)[i]);
+      std::memset(output.mutable_data(), 0, output.num_bytes());
+    }
+  }
+  if (!options_.warms_up || !found->plan || found->is_warm.test_and_set()) return absl::OkStatus();
+  return found->plan->WarmUp(*arenas_.Take());
 }
 
 // Leaves in `values` the inputs of the rest, or the outputs if there is none.
@@ -221,7 +239,7 @@ absl::Status Runtime::RunSegments(const Specialization& specialization, std::vec
   if (specialization.plan) {
     std::vector<Datum> results;
     ABSL_RETURN_IF_ERROR(
-        specialization.plan->Run(Pick(values, segments.planned.inputs), results, *arenas_.Take(), profile));
+        specialization.plan->Run(Pick(values, segments.planned.inputs), results, nullptr, *arenas_.Take(), profile));
     values.insert(values.end(), results.begin(), results.end());
   }
   if (segments.dynamic.graph) {
@@ -235,10 +253,9 @@ absl::Status Runtime::RunSegments(const Specialization& specialization, std::vec
   return absl::OkStatus();
 }
 
-absl::Status Runtime::Run(const Program& program, absl::Span<const Datum> inputs, InputCheck check,
-                          std::vector<Datum>& outputs, Profile* profile) {
-  ABSL_ASSIGN_OR_RETURN(Shared current, Find(program, inputs, check));
-  if (!current->segments) return current->plan->Run(inputs, outputs, *arenas_.Take(), profile);
+absl::Status Runtime::RunAllSegments(Shared first, absl::Span<const Datum> inputs, std::vector<Datum>& outputs,
+                                     Profile* profile) {
+  Shared current = std::move(first);
   std::vector<Datum> values(inputs.begin(), inputs.end());
   while (current->segments) {
     ABSL_RETURN_IF_ERROR(RunSegments(*current, values, profile));
@@ -248,7 +265,25 @@ absl::Status Runtime::Run(const Program& program, absl::Span<const Datum> inputs
     }
     ABSL_ASSIGN_OR_RETURN(current, Find(Program(current->rest), values, absl::OkStatus));
   }
-  return current->plan->Run(values, outputs, *arenas_.Take(), profile);
+  return current->plan->Run(values, outputs, nullptr, *arenas_.Take(), profile);
+}
+
+absl::Status Runtime::Run(const Program& program, absl::Span<const Datum> inputs, InputCheck check,
+                          std::vector<Datum>& outputs, VariableStore* variables, Profile* profile) {
+  ABSL_ASSIGN_OR_RETURN(const Shared found, Find(program, inputs, check));
+  if (!found->segments) return found->plan->Run(inputs, outputs, variables, *arenas_.Take(), profile);
+  if (!variables) return RunAllSegments(found, inputs, outputs, profile);
+
+  // Segments pass their values through the host, so there the variables are inputs and outputs like the others.
+  ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> values, variables->Read());
+  std::vector<Datum> all_inputs(inputs.begin(), inputs.end());
+  all_inputs.insert(all_inputs.end(), values.begin(), values.end());
+  ABSL_RETURN_IF_ERROR(RunAllSegments(found, all_inputs, outputs, profile));
+  for (size_t i = values.size(); i-- > 0; outputs.pop_back()) {
+    ABSL_RETURN_IF_ERROR(CheckNextValue(*program->inputs()[inputs.size() + i], TypeOf(outputs.back())));
+    values[i] = std::get<Tensor>(outputs.back());
+  }
+  return variables->Write(values);
 }
 
 }  // namespace graphopt

@@ -1,6 +1,7 @@
 // Runs graphs of any shapes, by specializing them for the ones that come.
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -22,9 +23,11 @@ class Runtime {
 
   // What is done once for a model.
   absl::Status Optimize(Model& model);
-  absl::Status Prepare(const Program& program, absl::Span<const Datum> inputs, InputCheck check);
+  // The inputs of `program` beyond `inputs` are its variables.
+  absl::Status Prepare(const Program& program, absl::Span<const Datum> inputs, InputCheck check,
+                       std::vector<Datum>* outputs);
   absl::Status Run(const Program& program, absl::Span<const Datum> inputs, InputCheck check,
-                   std::vector<Datum>& outputs, Profile* profile);
+                   std::vector<Datum>& outputs, VariableStore* variables = nullptr, Profile* profile = nullptr);
 
  private:
   // A program for one set of input shapes.
@@ -37,6 +40,7 @@ class Runtime {
     std::optional<Segments> segments;
     std::shared_ptr<const StepInfo> dynamic_info;
     Program rest;
+    mutable std::atomic_flag is_warm;
   };
   using Shared = std::shared_ptr<const Specialization>;
 
@@ -44,9 +48,11 @@ class Runtime {
   Shared FindCached(const Program& program, absl::Span<const Datum> inputs);
   absl::StatusOr<Shared> Specialize(const Program& program, absl::Span<const Datum> inputs);
   absl::Status RunPasses(Model& model, Pipeline pipeline);
-  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(std::unique_ptr<Graph> graph);
+  absl::StatusOr<std::unique_ptr<Plan>> MakePlan(std::unique_ptr<Graph> graph, int num_variables = 0);
   absl::StatusOr<std::shared_ptr<const StepInfo>> PrepareDynamic(Graph& graph);
   absl::Status RunSegments(const Specialization& specialization, std::vector<Datum>& values, Profile* profile);
+  absl::Status RunAllSegments(Shared first, absl::Span<const Datum> inputs, std::vector<Datum>& outputs,
+                              Profile* profile);
 
   std::shared_ptr<const Backend> backend_;
   CompileOptions options_;

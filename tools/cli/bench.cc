@@ -47,12 +47,14 @@ absl::StatusOr<Measurement> Measure(const Model& model, const Inputs& inputs, co
                                     Workspace& workspace) {
   Measurement result{DescribeInputs(model, inputs)};
   const Clock::time_point compile_start = Clock::now();
+  workspace.backend_options.warms_up = true;
   ABSL_ASSIGN_OR_RETURN(const Executable executable, workspace.Compile(model, inputs));
+  // The caller's buffers, to which every run writes.
+  std::vector<Datum> outputs;
+  ABSL_RETURN_IF_ERROR(executable.Prepare(inputs, &outputs));
   result.compile = Milliseconds(Clock::now() - compile_start);
 
   const Progress progress("Timing");
-  // The first run allocates them, and the others write to them.
-  std::vector<Datum> outputs;
   const auto time_run = [&]() -> absl::StatusOr<double> {
     const Clock::time_point start = Clock::now();
     ABSL_RETURN_IF_ERROR(executable.RunInto(inputs, outputs));
