@@ -4,6 +4,7 @@ project(GraphOpt VERSION 0.1.0 LANGUAGES CXX)
 include(CMakeDependentOption)
 option(GRAPHOPT_BUILD_TOOLS "Build the graph-opt command" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(GRAPHOPT_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL} GRAPHOPT_BUILD_TOOLS OFF)
+option(GRAPHOPT_OPENCL "Build the OpenCL backend" ON)
 option(GRAPHOPT_INSTALL "Add GraphOpt to what is installed" ${PROJECT_IS_TOP_LEVEL})
 option(GRAPHOPT_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 

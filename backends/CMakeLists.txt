@@ -10,3 +10,11 @@ target_link_libraries(graphopt_backends PUBLIC GraphOpt::lowering PRIVATE DNNL::
 file(GLOB simd_sources CONFIGURE_DEPENDS onednn/simd/*.cc)
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_DEFINITIONS
   "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_AVX3|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
+
+if(GRAPHOPT_OPENCL)
+  add_subdirectory(opencl)
+else()
+  file(GLOB_RECURSE opencl_sources opencl/*.cc)
+  set_source_files_properties(${opencl_sources} PROPERTIES HEADER_FILE_ONLY ON)
+  set_source_files_properties(without_opencl.cc PROPERTIES COMPILE_DEFINITIONS GRAPHOPT_WITHOUT_OPENCL)
+endif()

@@ -9,22 +9,25 @@
 
 namespace graphopt::testing {
 
-PlanSummary CheckOnednn(const std::string& text, const KernelCheck& check) {
+PlanSummary CheckBackends(const std::string& text, const KernelCheck& check,
+                          const std::vector<std::shared_ptr<const Backend>>& backends) {
   INFO(text);
   const Model model = ParseWithConstants(text, check.opset);
   const std::vector<Datum> inputs = ValueOf(SampleInputs(model, {1, 2, 7}));
   const std::vector<Datum> expected = ValueOf(Interpret(*model.graph, inputs));
   PlanSummary last;
-  for (const int threads : {1, 2, 3}) {
+  for (size_t turn = 0; turn < backends.size(); ++turn) {
     std::string plans;
     const auto record = [&](const PlanSummary& plan) { plans += (last = plan).ToString(); };
-    const Executable executable = ValueOf(Executable::Compile(
-        model, OnednnBackend({threads}),
-        {.passes = {.skip = check.skip}, .allow_fallback = check.allow_fallback, .on_plan = record}));
+    const Executable executable = ValueOf(Executable::Compile(model, backends[turn],
+                                                              {.passes = {.skip = check.skip},
+                                                               .allow_fallback = check.allow_fallback,
+                                                               .on_plan = record,
+                                                               .warms_up = false}));
     // The second run finds in the arena whatever the first left there.
     std::vector<Datum> actual = ValueOf(executable.Run(inputs));
     RequireOk(executable.RunInto(inputs, actual));
-    INFO(threads << " threads\n" << plans);
+    INFO("backend " << turn + 1 << " of " << backends.size() << "\n" << plans);
     CHECK(plans.find(check.implementation) != std::string::npos);
     for (size_t i = 0; i < expected.size(); ++i) {
       const std::string mismatch = Compare(actual.at(i), expected[i], {check.tolerance, check.tolerance}).mismatch;
@@ -33,6 +36,10 @@ PlanSummary CheckOnednn(const std::string& text, const KernelCheck& check) {
     }
   }
   return last;
+}
+
+PlanSummary CheckOnednn(const std::string& text, const KernelCheck& check) {
+  return CheckBackends(text, check, {OnednnBackend({1}), OnednnBackend({2}), OnednnBackend({3})});
 }
 
 void CheckOnEachTarget(const std::string& text, const KernelCheck& check) {

@@ -17,8 +17,12 @@ struct KernelCheck {
   std::set<std::string, std::less<>> skip;
 };
 
-// Runs a graph in ONNX's text syntax on the oneDNN backend, on seeded inputs and with 1, 2 and 3 threads. Inputs named
-// const_* and positive_* become seeded constants. Returns the last plan.
+// Runs a graph in ONNX's text syntax on each backend, on seeded inputs. Inputs named const_* and positive_* become
+// seeded constants. Returns the last plan.
+PlanSummary CheckBackends(const std::string& text, const KernelCheck& check,
+                          const std::vector<std::shared_ptr<const Backend>>& backends);
+
+// On the oneDNN backend, with 1, 2 and 3 threads.
 PlanSummary CheckOnednn(const std::string& text, const KernelCheck& check = {});
 
 // The same with vectors of each width that this CPU has.

@@ -1,6 +1,7 @@
 // graph-opt list: what this build has.
 #include <set>
 
+#include "graphopt/backends/opencl.h"
 #include "tools/cli/commands.h"
 
 namespace graphopt::cli {
@@ -43,6 +44,20 @@ Rows ListBackends(const Workspace& workspace) {
   return rows;
 }
 
+Rows ListDevices(const std::vector<OpenClDevice>& devices) {
+  Rows rows = {{"device", "kind", "name", "platform", "memory"}};
+  for (const auto& [name, platform, kind, memory_bytes] : devices) {
+    rows.push_back({absl::StrCat(rows.size() - 1), kind, name, platform, FormatBytes(memory_bytes)});
+  }
+  return rows;
+}
+
+void PrintTable(const Rows& rows) {
+  Table table(rows[0]);
+  for (size_t row = 1; row < rows.size(); ++row) table.Add(rows[row]);
+  table.Print();
+}
+
 Json ToJson(const Rows& rows) {
   Json::Array items;
   for (size_t row = 1; row < rows.size(); ++row) {
@@ -68,13 +83,19 @@ absl::Status ListCommand(const CommandLine& line, Workspace& workspace) {
   if (what == "ops") rows = ListOps(workspace);
   if (what == "backends") rows = ListBackends(workspace);
   if (rows.empty()) return WrongUsage("there is no list of ", Quoted(what), "; choose ", choices);
+  const absl::StatusOr<std::vector<OpenClDevice>> devices =
+      what == "backends" ? OpenClDevices() : std::vector<OpenClDevice>();
+  const Rows device_rows = ListDevices(devices.value_or(std::vector<OpenClDevice>()));
   if (workspace.json) {
-    Print(Json(Json::Object{{what, ToJson(rows)}}).ToString());
+    Json::Object report = {{what, ToJson(rows)}};
+    if (what == "backends") report.emplace_back("opencl_devices", ToJson(device_rows));
+    Print(Json(report).ToString());
     return absl::OkStatus();
   }
-  Table table(rows[0]);
-  for (size_t row = 1; row < rows.size(); ++row) table.Add(rows[row]);
-  table.Print();
+  PrintTable(rows);
+  if (what != "backends") return absl::OkStatus();
+  Print(devices.ok() ? "\nDevices of opencl, for --device:" : absl::StrCat("\nopencl: ", devices.status().message()));
+  if (devices.ok()) PrintTable(device_rows);
   return absl::OkStatus();
 }
 

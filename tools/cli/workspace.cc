@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graphopt/backends/onednn.h"
+#include "graphopt/backends/opencl.h"
 #include "graphopt/backends/reference.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/pipelines.h"
@@ -66,6 +67,8 @@ FlagGroup Workspace::BackendFlags() {
   return {"Backend",
           {
               {"--backend", &options.name, "NAME", "One of graph-opt list backends. The default is onednn."},
+              {"--device", &options.device, "DEVICE",
+               "For opencl: a number from graph-opt list backends, or part of a name. The default is the first GPU."},
               {"--threads", &options.threads, "N", "The default is one for each core.", 1, 1024},
               {"--no-fallback", &options.no_fallback, "", "Refuses a node that would run on the interpreter."},
           }};
@@ -128,6 +131,8 @@ absl::Status Workspace::AssembleBackends() {
   backends_ = {
       {"onednn", "Fast kernels for the CPU, from oneDNN and our own.",
        [](int threads) { return OnednnBackend({threads}); }},
+      {"opencl", "Kernels for GPUs and other OpenCL 1.2 devices.",
+       [this](int) { return OpenClBackend({backend_options.device}); }},
       {"reference", "The reference interpreter: slow, and the oracle for the others.",
        [](int) { return ReferenceBackend(); }},
   };
@@ -142,6 +147,8 @@ absl::Status Workspace::AssembleBackends() {
   if (found == backends_.end())
     return WrongUsage("there is no backend ", Quoted(name), "; see graph-opt list backends");
   backend_ = &*found;
+  if (!backend_options.device.empty() && backend_->name != "opencl")
+    return WrongUsage("--device needs --backend opencl");
   return absl::OkStatus();
 }
 
@@ -233,7 +240,8 @@ absl::StatusOr<Executable> Workspace::Compile(const Model& model, absl::Span<con
   CompileOptions options{.passes = pass_options_,
                          .pipeline = pipeline_,
                          .optimize = !pipeline_.empty(),
-                         .allow_fallback = !backend_options.no_fallback};
+                         .allow_fallback = !backend_options.no_fallback,
+                         .warms_up = backend_options.warms_up};
   if (!is_observed) options.passes.observers.clear();
   if (is_observed && !debug_options.dot_file.empty()) {
     options.passes.observers.push_back(other_observers_.emplace_back(std::make_unique<DrawingObserver>(*this)).get());

@@ -37,7 +37,10 @@ struct BackendOptions {
   // Empty for the default.
   std::string name;
   std::optional<int64_t> threads;
+  std::string device;
   bool no_fallback = false;
+  // As CompileOptions::warms_up; no flag sets it.
+  bool warms_up = false;
 };
 
 struct DebugOptions {

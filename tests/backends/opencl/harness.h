@@ -1,0 +1,17 @@
+// Holds the OpenCL backend against the reference interpreter.
+#pragma once
+
+#include "backends/opencl/limits.h"
+#include "tests/backends/harness.h"
+
+namespace graphopt::testing {
+
+// The first device, taken to have the limits of a CPU, or of a GPU with work-groups of 256 or of only 32 items.
+enum class Shaped : uint8_t { kLikeCpu, kLikeGpu, kLikeSmallGpu };
+std::shared_ptr<const Backend> OpenClShaped(Shaped shape);
+
+// As CheckOnednn. Each shape costs the driver further builds, so name only those for which the kernel differs.
+PlanSummary CheckOpenCl(const std::string& text, const KernelCheck& check = {},
+                        const std::vector<Shaped>& shapes = {Shaped::kLikeGpu});
+
+}  // namespace graphopt::testing
