@@ -5,3 +5,17 @@ graphopt_configure(opencl_tests)
 find_package(OpenCL REQUIRED)
 target_link_libraries(opencl_tests PRIVATE graphopt_testing graphopt_fuzz GraphOpt::backends OpenCL::OpenCL hwy::hwy)
 catch_discover_tests(opencl_tests TEST_PREFIX "opencl: " DISCOVERY_MODE PRE_TEST)
+
+add_test(NAME "opencl: Oclgrind finds no race and no invalid access"
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/oclgrind.sh $<TARGET_FILE:opencl_tests>)
+set_tests_properties("opencl: Oclgrind finds no race and no invalid access" PROPERTIES SKIP_RETURN_CODE 77)
+
+function(add_test_without_driver name expected)
+  add_test(NAME "opencl: without a driver, ${name}" COMMAND graph-opt ${ARGN})
+  set_tests_properties("opencl: without a driver, ${name}" PROPERTIES
+    ENVIRONMENT OCL_ICD_VENDORS=${CMAKE_CURRENT_SOURCE_DIR} PASS_REGULAR_EXPRESSION ${expected})
+endfunction()
+set(model ${PROJECT_SOURCE_DIR}/models/matting_small.onnx)
+add_test_without_driver("the backend says so" "there is no OpenCL driver" run ${model} --backend opencl)
+add_test_without_driver("the list says so" "reference.*there is no OpenCL driver" list backends)
+add_test_without_driver("the CPU still works" "Ran on onednn" run ${model})

@@ -1,0 +1,63 @@
+// The backend's last pass, and the nodes that it makes.
+#include "backends/opencl/slice_sizes.h"
+
+#include "graphopt/ir/onnx.h"
+#include "graphopt/ir/verifier.h"
+#include "tests/backends/opencl/harness.h"
+
+namespace graphopt::testing {
+namespace {
+
+constexpr const char* kSum =
+    "g (float[3,4,5] x) => (y) { a = Constant <value_ints = [1]> () y = ReduceSum <keepdims = 0> (x, a) }";
+
+Model Folded(std::string_view text) {
+  Model model = Parse(text);
+  RequireOk(PassManager(model, {.portable = false}).Run(opencl::FoldSliceSizesPass()).status());
+  return model;
+}
+
+TEST_CASE("the slice sizes of a sum become constant operands", "[slice-sizes]") {
+  const Model model = Folded(kSum);
+  REQUIRE(OpNames(*model.graph) == "OclBatchedReduceAdd");
+  const Node& node = *model.graph->last();
+  CHECK(node.operand(2)->constant()->ToInts() == Sizes{20, 1});
+  CHECK(node.operand(3)->constant()->ToInts() == Sizes{5, 1});
+  CHECK(node.operand(4)->constant()->ToInts() == Sizes{5});
+  const std::string dump = ValueOf(ModelToText(model));
+  CHECK(dump.find("graphopt.OclBatchedReduceAdd") != std::string::npos);
+  CHECK(OpNames(*Parse(dump).graph) == "OclBatchedReduceAdd");
+}
+
+TEST_CASE("a pass that changes a shape afterwards is caught", "[slice-sizes]") {
+  const auto reshape = [](Model model, const Sizes& sizes) {
+    const Pass stretch{"stretch", "Changes the input.", [&](Graph& graph, PassManager&) {
+                         graph.SetInputType(0, Tensor(DType::kFloat32, sizes).type());
+                         return graph.ReinferAll().ok();
+                       }};
+    return PassManager(model, {.portable = false}).Run(stretch).status();
+  };
+  const absl::Status status = reshape(Folded(kSum), {3, 6, 5});
+  CHECK(status.code() == absl::StatusCode::kInternal);
+  CheckFails(status, "stretch");
+  CheckFails(status, "OclBatchedReduceAdd");
+  CheckFails(status, "its input slice sizes are stale: it holds [20,1], but its shapes give [30,1]");
+  CheckFails(
+      reshape(Folded("g (float[2,3] x) => (y) { p = Constant <value_ints = [0,1,0,1]> () y = Pad(x, p) }"), {2, 4}),
+      "it holds [2,5], but its shapes give [2,6]");
+}
+
+TEST_CASE("so is a change of layout, also if no pass is verified", "[slice-sizes]") {
+  const Model model = Folded(kSum);
+  model.graph->SetLayout(model.graph->inputs()[0], {0, 2, 1});
+  CheckFails(Verify(*model.graph), "stale");
+  WeightCache weights;
+  CheckFails(OpenClShaped(Shaped::kLikeGpu)->Compile(*model.graph->last(), weights).status(), "stale");
+}
+
+TEST_CASE("without the pass, the results are the same", "[slice-sizes]") {
+  CheckOpenCl(kSum, {.implementation = "ReduceSum", .skip = {"fold-slice-sizes"}});
+}
+
+}  // namespace
+}  // namespace graphopt::testing
