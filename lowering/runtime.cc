@@ -12,6 +12,7 @@
 #include "ir/ops/strided.h"
 #include "lowering/passes.h"
 #include "lowering/transfers.h"
+#include "passes/autodiff/passes.h"
 #include "passes/builtin.h"
 
 namespace graphopt {
@@ -127,7 +128,7 @@ absl::Status Runtime::RunPasses(Model& model, Pipeline pipeline) {
 absl::Status Runtime::Optimize(Model& model) {
   // A device that is missing says so before any time is spent.
   if (backend_->device()) ABSL_RETURN_IF_ERROR(backend_->device()->Wait());
-  Pipeline pipeline = {{{Required(DeadCodePass())}}};
+  Pipeline pipeline = {{{ExpandGradientOpsPass(), Required(DeadCodePass())}}};
   Append(pipeline, *options_.pipeline);
   Append(pipeline, backend_->Passes(Backend::Stage::kSymbolic));
   return RunPasses(model, std::move(pipeline));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/autodiff/passes.h"
 #include "passes/builtin.h"
 #include "passes/merge_updates.h"
 #include "passes/part_scales.h"
@@ -35,6 +36,7 @@ Pipeline DefaultPipeline() {
                                         SequenceRules(),
                                         SlicingRules(),
                                         BroadcastRules(),
+                                        GradientRules(),
                                     }));
   // After simplify, whose pad fusion wants its reshapes as the exporter wrote them.
   const Pass reshape = RewritePass("reshape", "Brings transposes and reshapes into their shortest form.",
@@ -65,7 +67,9 @@ Pipeline DefaultPipeline() {
   // These would change the forms that recognition looks for, so they wait until it has settled.
   std::vector<Pass> all = {MoveTransposesPass(), FormSplitsPass(), MergeUpdatesPass()};
   all.insert(all.end(), local.begin(), local.end());
-  return {{.passes = local, .repeats = true}, {.passes = all, .repeats = true}};
+  // These look for what the file has, before anything changes it.
+  const Phase training = {{ExpandGradientOpsPass(), RecognizeGradientsPass(), SplitBatchNormPass()}};
+  return {training, {.passes = local, .repeats = true}, {.passes = all, .repeats = true}};
 }
 
 absl::Status Optimize(Model& model, PassOptions options) {

@@ -1,7 +1,6 @@
 #include "graphopt/ir/ops/einsum.h"
 
 #include <algorithm>
-#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
@@ -12,6 +11,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "ir/ops/axes.h"
+#include "ir/ops/einsum_equation.h"
 #include "ir/ops/reals.h"
 #include "ir/ops/strided.h"
 #include "ir/ops/wide.h"
@@ -19,16 +19,7 @@
 namespace graphopt::ops {
 namespace {
 
-// One for each axis: a letter's code, or ..., -2, -1 for the axes of an ellipsis.
-using Labels = Sizes;
-
 constexpr std::string_view kEllipsis = "...";
-
-struct Equation {
-  std::vector<Labels> operands;
-  Labels result;
-  std::map<int64_t, Dim> dims;
-};
 
 absl::StatusOr<Labels> ParseTerm(std::string_view term, int64_t ellipsis_rank) {
   Labels labels;
@@ -56,29 +47,6 @@ absl::Status AddOperand(Equation& equation, std::string_view term, const Dims& d
   }
   equation.operands.push_back(std::move(labels));
   return absl::OkStatus();
-}
-
-absl::StatusOr<Equation> ParseEquation(std::string text, const std::vector<Dims>& shapes) {
-  std::erase(text, ' ');
-  const std::vector<std::string_view> sides = absl::StrSplit(text, absl::MaxSplits("->", 1));
-  const std::vector<std::string_view> terms = absl::StrSplit(sides[0], ',');
-  if (terms.size() != shapes.size()) return Invalid(Quoted(text), " is not for ", shapes.size(), " operands");
-  Equation equation;
-  for (size_t i = 0; i < terms.size(); ++i) ABSL_RETURN_IF_ERROR(AddOperand(equation, terms[i], shapes[i]));
-  if (sides.size() == 1) {
-    for (const auto& [label, dim] : equation.dims) {
-      if (label < 0 || std::ranges::count(text, label) == 1) equation.result.push_back(label);
-    }
-    return equation;
-  }
-  const int64_t ellipsis_rank = equation.dims.empty() ? 0 : -equation.dims.begin()->first;
-  ABSL_ASSIGN_OR_RETURN(equation.result, ParseTerm(sides[1], ellipsis_rank));
-  for (const int64_t label : equation.result) {
-    if (!equation.dims.contains(label) || std::ranges::count(equation.result, label) > 1) {
-      return Invalid("the result of ", Quoted(text), " has a label twice, or one that no operand has");
-    }
-  }
-  return equation;
 }
 
 int64_t PositionOf(const Labels& labels, int64_t label) { return std::ranges::find(labels, label) - labels.begin(); }
@@ -181,6 +149,29 @@ Term Contract(Builder& b, const Term& left, const Term& right, const Labels& nee
 }
 
 }  // namespace
+
+absl::StatusOr<Equation> ParseEquation(std::string text, const std::vector<Dims>& shapes) {
+  std::erase(text, ' ');
+  const std::vector<std::string_view> sides = absl::StrSplit(text, absl::MaxSplits("->", 1));
+  const std::vector<std::string_view> terms = absl::StrSplit(sides[0], ',');
+  if (terms.size() != shapes.size()) return Invalid(Quoted(text), " is not for ", shapes.size(), " operands");
+  Equation equation;
+  for (size_t i = 0; i < terms.size(); ++i) ABSL_RETURN_IF_ERROR(AddOperand(equation, terms[i], shapes[i]));
+  if (sides.size() == 1) {
+    for (const auto& [label, dim] : equation.dims) {
+      if (label < 0 || std::ranges::count(text, label) == 1) equation.result.push_back(label);
+    }
+    return equation;
+  }
+  const int64_t ellipsis_rank = equation.dims.empty() ? 0 : -equation.dims.begin()->first;
+  ABSL_ASSIGN_OR_RETURN(equation.result, ParseTerm(sides[1], ellipsis_rank));
+  for (const int64_t label : equation.result) {
+    if (!equation.dims.contains(label) || std::ranges::count(equation.result, label) > 1) {
+      return Invalid("the result of ", Quoted(text), " has a label twice, or one that no operand has");
+    }
+  }
+  return equation;
+}
 
 absl::Status Einsum::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(c.CheckSameDType(0, c.num_operands() - 1));

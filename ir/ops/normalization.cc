@@ -7,10 +7,9 @@
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
-#include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/pooling.h"
-#include "graphopt/ir/ops/shape.h"
+#include "ir/ops/expr.h"
 #include "ir/ops/operand_checks.h"
 #include "ir/ops/reals.h"
 #include "ir/ops/strided.h"
@@ -118,21 +117,10 @@ Line BroadcastParameter(const EvalContext& c, int operand, int64_t axis) {
       .ToDoubles();
 }
 
-// Narrow floats overflow in a variance, so decompositions compute in float32 at least.
-DType WorkingType(const Value* x) { return x->type().dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32; }
-
-Value* CastTo(Builder& b, Value* x, DType dtype) { return x->type().dtype == dtype ? x : b.Add(Cast{dtype}, x); }
-
-// A vector shaped so that it broadcasts along the channels of `x`.
-Value* AlongChannels(Builder& b, Value* vector, const Value* x) {
-  if (x->type().rank() <= 2) return vector;
-  Sizes axes(x->type().rank() - 2);
-  std::iota(axes.begin(), axes.end(), 1);
-  return b.Add(Unsqueeze{}, vector, b.Ints(axes));
-}
-
-Value* Deviation(Builder& b, Value* variance, float epsilon) {
-  return b.Add(Sqrt{}, b.Add(Add{}, variance, b.ScalarLike(variance, epsilon)));
+std::vector<Expr> WideOperands(const Node& node, Builder& b) {
+  std::vector<Expr> wide = {Expr(b, node.operand(0)).Widened()};
+  for (Value* operand : node.operands().subspan(1)) wide.push_back(Expr(b, operand).CastTo(wide[0].dtype()));
+  return wide;
 }
 
 void SubtractMaximum(Line& line) {
@@ -179,12 +167,12 @@ absl::Status BatchNormalization::Evaluate(EvalContext& c) const {
 absl::StatusOr<Values> BatchNormalization::Decompose(const Node& node, Builder& b) const {
   Value* x = node.operand(0);
   if (!x->type().is_ranked()) return Unsupported("the rank of its input is unknown");
-  Values wide;
-  for (Value* operand : node.operands()) wide.push_back(CastTo(b, operand, WorkingType(x)));
-  Value* factor = b.Add(Div{}, wide[1], Deviation(b, wide[4], epsilon));
-  Value* shift = b.Add(Sub{}, wide[2], b.Add(Mul{}, wide[3], factor));
-  Value* scaled = b.Add(Mul{}, wide[0], AlongChannels(b, factor, x));
-  return Values{CastTo(b, b.Add(Add{}, scaled, AlongChannels(b, shift, x)), x->type().dtype)};
+  const std::vector<Expr> wide = WideOperands(node, b);
+  const int rank = x->type().rank();
+  const Expr factor = wide[1] / (wide[4] + epsilon).Apply(Sqrt{});
+  const Expr shift = wide[2] - wide[3] * factor;
+  const Expr scaled = wide[0] * factor.Along(1, rank);
+  return Values{(scaled + shift.Along(1, rank)).CastTo(x->type().dtype).value()};
 }
 
 absl::Status TrainingBatchNormalization::Infer(InferContext& c) const {
@@ -287,12 +275,12 @@ absl::Status InstanceNormalization::Evaluate(EvalContext& c) const { return Norm
 absl::StatusOr<Values> InstanceNormalization::Decompose(const Node& node, Builder& b) const {
   Value* x = node.operand(0);
   if (!x->type().is_ranked()) return Unsupported("the rank of its input is unknown");
-  Values wide;
-  for (Value* operand : node.operands()) wide.push_back(CastTo(b, operand, WorkingType(x)));
-  Value* centered = b.Add(Sub{}, wide[0], b.Add(GlobalAveragePool{}, wide[0]));
-  Value* deviation = Deviation(b, b.Add(GlobalAveragePool{}, b.Add(Mul{}, centered, centered)), epsilon);
-  Value* scaled = b.Add(Mul{}, centered, b.Add(Div{}, AlongChannels(b, wide[1], x), deviation));
-  return Values{CastTo(b, b.Add(Add{}, scaled, AlongChannels(b, wide[2], x)), x->type().dtype)};
+  const std::vector<Expr> wide = WideOperands(node, b);
+  const int rank = x->type().rank();
+  const Expr centered = wide[0] - wide[0].Apply(GlobalAveragePool{});
+  const Expr deviation = ((centered * centered).Apply(GlobalAveragePool{}) + epsilon).Apply(Sqrt{});
+  const Expr scaled = centered * (wide[1].Along(1, rank) / deviation);
+  return Values{(scaled + wide[2].Along(1, rank)).CastTo(x->type().dtype).value()};
 }
 
 void Softmax::Normalize(const InferContext& c) { c.NormalizeAxis(axis); }

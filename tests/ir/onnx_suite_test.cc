@@ -22,16 +22,20 @@ absl::StatusOr<std::vector<Datum>> RunAndCheckTypes(const Model& model, const st
   return outputs;
 }
 
-TEST_CASE("the interpreter passes ONNX's backend tests", "[suite]") { CheckOnnxSuite(RunAndCheckTypes); }
+TEST_CASE("the interpreter passes ONNX's backend tests", "[suite]") {
+  CheckOnnxSuite(RunAndCheckTypes, /*compiles=*/false);
+}
 
 TEST_CASE("ONNX's backend tests survive export as bytes and as text", "[round-trip]") {
-  CheckOnnxSuite([](const Model& model, const std::vector<Datum>& inputs) -> absl::StatusOr<std::vector<Datum>> {
-    ABSL_ASSIGN_OR_RETURN(std::string bytes, ModelToBytes(model));
-    ABSL_ASSIGN_OR_RETURN(const Model from_bytes, ModelFromBytes(std::move(bytes)));
-    ABSL_ASSIGN_OR_RETURN(const std::string text, ModelToText(from_bytes));
-    ABSL_ASSIGN_OR_RETURN(const Model from_text, ModelFromText(text));
-    return Interpret(*from_text.graph, inputs);
-  });
+  CheckOnnxSuite(
+      [](const Model& model, const std::vector<Datum>& inputs) -> absl::StatusOr<std::vector<Datum>> {
+        ABSL_ASSIGN_OR_RETURN(std::string bytes, ModelToBytes(model));
+        ABSL_ASSIGN_OR_RETURN(const Model from_bytes, ModelFromBytes(std::move(bytes)));
+        ABSL_ASSIGN_OR_RETURN(const std::string text, ModelToText(from_bytes));
+        ABSL_ASSIGN_OR_RETURN(const Model from_text, ModelFromText(text));
+        return Interpret(*from_text.graph, inputs);
+      },
+      /*compiles=*/false);
 }
 
 }  // namespace

@@ -50,8 +50,9 @@ absl::Status RunCase(const fs::path& folder, const Engine& engine, bool is_rando
 
 }  // namespace
 
-void CheckOnnxSuite(const Engine& engine) {
-  const std::map<std::string, std::string> exceptions = ReadExceptions();
+void CheckOnnxSuite(const Engine& engine, bool compiles) {
+  std::map<std::string, std::string> exceptions = ReadExceptions();
+  std::erase_if(exceptions, [&](const auto& entry) { return compiles && entry.second.starts_with("compiled:"); });
   std::string surprises;
   int count = 0;
   for (const char* suite : {"node", "simple", "pytorch-converted", "pytorch-operator"}) {

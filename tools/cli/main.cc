@@ -37,6 +37,9 @@ constexpr Command kCommands[] = {
     {"bisect", BisectCommand, "Names the rewrite that changes the outputs, or the node that a backend gets wrong.",
      "  graph-opt bisect model.onnx -o reproducer\n"
      "  graph-opt bisect model.onnx --backend onednn\n"},
+    {"grad", GradCommand, "Writes a model that gives the loss and its gradients, in standard ONNX ops.",
+     "  graph-opt grad model.onnx -o gradients.onnx\n"
+     "  graph-opt grad model.onnx -o saliency.onnx --loss score --wrt image\n"},
     {"list", ListCommand, "Lists what this build has.", "  graph-opt list rules\n"},
 };
 

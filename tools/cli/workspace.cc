@@ -6,6 +6,7 @@
 #include "graphopt/backends/opencl.h"
 #include "graphopt/backends/reference.h"
 #include "graphopt/ir/onnx.h"
+#include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/pipelines.h"
 #include "graphopt/passes/rule_file.h"
 #include "graphopt/passes/surgery.h"
@@ -155,6 +156,7 @@ absl::Status Workspace::AssembleBackends() {
 std::vector<Pass> Workspace::KnownPasses() const {
   Pipeline all = {{portable_passes_}};
   all.insert(all.end(), pipeline_.begin(), pipeline_.end());
+  all.push_back({{AutodiffPass("", {}), SpellOutGradientsPass()}});
   for (const BackendEntry& backend : backends_) all.push_back({LoweringPasses(*backend.make(1))});
   return PassesOf(all);
 }

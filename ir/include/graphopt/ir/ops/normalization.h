@@ -32,6 +32,7 @@ struct TrainingBatchNormalization {
   }
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 
 // Over the axes from `axis` on. Operands: x, scale, [bias], which broadcast to x. Results: y, [mean], [inverse standard

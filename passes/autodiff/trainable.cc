@@ -1,0 +1,134 @@
+// What is differentiated, and by what.
+#include <algorithm>
+#include <cmath>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
+#include "graphopt/ir/ops/core.h"
+#include "graphopt/passes/autodiff.h"
+#include "passes/autodiff/gradient.h"
+#include "passes/autodiff/passes.h"
+
+namespace graphopt {
+namespace {
+
+// Whether the operand configures the node, so that nobody means to train it. The ops are named, since their old
+// versions have no struct.
+bool IsSetting(const Node& node, int index) {
+  const std::string_view op = node.op().name();
+  if (op == "BatchNormalization") return index > 2;
+  if (op == "Upsample" || op == "Resize") return index > 0;
+  // A whole exponent may have a negative base, where there is no derivative by it.
+  const Tensor* exponent = op == "Pow" && index == 1 ? node.operand(1)->constant() : nullptr;
+  return exponent && exponent->rank() == 0 && exponent->DoubleAt(0) == std::round(exponent->DoubleAt(0));
+}
+
+bool Trains(const Value& result, int index) {
+  return autodiff::HandsOnGradient(result, index) && !IsSetting(*result.producer(), index);
+}
+
+// The values that `loss` reaches through the operands for which `follows` holds.
+absl::flat_hash_set<const Value*> Reach(const Value* loss, absl::FunctionRef<bool(const Value&, int)> follows) {
+  absl::flat_hash_set<const Value*> reached = {loss};
+  for (const Node* node = loss->producer(); node; node = node->previous()) {
+    for (const Value* result : node->results()) {
+      for (int index = 0; reached.contains(result) && index < std::ssize(node->operands_and_captures()); ++index) {
+        if (follows(*result, index)) reached.insert(node->operands_and_captures()[index]);
+      }
+    }
+  }
+  return reached;
+}
+
+// A Constant node has a source, and a constant that import made from an attribute has no name.
+bool IsInitializer(const Node& node) {
+  return node.Is<ops::Constant>() && node.origin().sources.empty() && !node.result()->name().empty();
+}
+
+absl::StatusOr<Values> FindTrainable(const Model& model, const Value* loss) {
+  const auto reached = Reach(loss, Trains);
+  Values found;
+  for (Value* input : model.graph->inputs()) {
+    if (reached.contains(input) && model.defaults.contains(input->name())) found.push_back(input);
+  }
+  for (const Node& node : model.graph->nodes()) {
+    if (IsInitializer(node) && reached.contains(node.result())) found.push_back(node.result());
+  }
+  if (found.empty()) return Invalid("the loss depends on no float initializer; name the tensors with --wrt");
+  return found;
+}
+
+absl::StatusOr<Values> FindNamed(const Graph& graph, const Value* loss, const std::vector<std::string>& names) {
+  const auto reached = Reach(loss, [](const Value&, int) { return true; });
+  Values found;
+  for (const std::string& name : names) {
+    Value* value = autodiff::FindValue(graph, name);
+    if (!value || (value->producer() && !value->constant()) || !reached.contains(value)) {
+      return Invalid("the loss depends on no initializer or input ", Quoted(name), "; check the names after --wrt");
+    }
+    if (!value->type().is_ranked() || !IsFloat(value->type().dtype)) {
+      return Invalid(Quoted(name), " is ", value->type().ToString(), ", but only floats of known rank have gradients");
+    }
+    if (std::ranges::count(found, value) > 0) return Invalid(Quoted(name), " is named twice; give it once");
+    found.push_back(value);
+  }
+  return found;
+}
+
+}  // namespace
+
+Value* autodiff::FindValue(const Graph& graph, std::string_view name) {
+  if (name.empty()) return nullptr;
+  const auto output = std::ranges::find(graph.output_names(), name);
+  if (output != graph.output_names().end()) return graph.outputs()[output - graph.output_names().begin()];
+  const auto* input = std::ranges::find(graph.inputs(), name, &Value::name);
+  if (input != graph.inputs().end()) return *input;
+  for (const Node& node : graph.nodes()) {
+    for (int i = 0; i < node.num_results(); ++i) {
+      if (node.result(i)->name() == name) return node.result(i);
+    }
+  }
+  return nullptr;
+}
+
+absl::StatusOr<std::string> ChooseLoss(Model& model, const std::string& name) {
+  Graph& graph = *model.graph;
+  std::vector<std::string> names = graph.output_names();
+  const std::string listed =
+      absl::StrJoin(names, ", ", [](std::string* out, const std::string& one) { out->append(Quoted(one)); });
+  if (name.empty() && names.size() != 1) return Invalid("the outputs are ", listed, "; name the loss with --loss");
+  const std::string chosen = name.empty() ? names.front() : name;
+  Value* loss = autodiff::FindValue(graph, chosen);
+  if (!loss) return Invalid("there is no value ", Quoted(chosen), " to be the loss; the outputs are ", listed);
+  const Type& type = loss->type();
+  if (!type.is_ranked() || !IsFloat(type.dtype) || Product(type.dims()) != 1) {
+    return Invalid("the loss ", Quoted(chosen), " is ", type.ToString(),
+                   ", but must be one float; export the model with its loss function, or name another with --loss");
+  }
+  if (std::ranges::count(names, chosen) > 0) return chosen;
+  Values outputs(graph.outputs().begin(), graph.outputs().end());
+  outputs.push_back(loss);
+  names.push_back(chosen);
+  graph.SetOutputs(std::move(outputs), std::move(names));
+  return chosen;
+}
+
+absl::StatusOr<std::vector<std::string>> LiftTrainable(Model& model, const std::string& loss,
+                                                       const std::vector<std::string>& names) {
+  Graph& graph = *model.graph;
+  const Value* output = autodiff::FindValue(graph, loss);
+  if (!output) return Invalid("there is no output ", Quoted(loss));
+  ABSL_ASSIGN_OR_RETURN(const Values values,
+                        names.empty() ? FindTrainable(model, output) : FindNamed(graph, output, names));
+  std::vector<std::string> lifted;
+  for (Value* value : values) {
+    lifted.push_back(value->name());
+    if (!value->producer()) continue;
+    model.defaults[value->name()] = *value->constant();
+    graph.ReplaceAllUses(value, graph.AddInput(value->name(), value->type()));
+    graph.Erase(*value->producer());
+  }
+  return lifted;
+}
+
+}  // namespace graphopt
