@@ -1,0 +1,78 @@
+// Attention, which never holds more scores than those of one block of keys. Heads are read through strides, so that
+// splitting and transposing them is free.
+#include "graphopt/ir/ops/attention.h"
+
+#include <cmath>
+
+#include "backends/opencl/kernels.h"
+#include "backends/opencl/tiling.h"
+#include "graphopt/lowering/attention.h"
+
+namespace graphopt::opencl {
+namespace {
+
+// A work-item on a CPU holds its queries and their results.
+constexpr int64_t kMaxHeadSize = 256;
+// Two rather than a product's four, since the left tile is as deep as the right one is wide.
+constexpr int64_t kItemRows = 2;
+
+absl::Status SupportsAttention(const Node& node) {
+  ABSL_RETURN_IF_ERROR(IsPlainAttention(node));
+  const std::optional<int64_t> heads = node.As<ops::Attention>()->kv_num_heads;
+  for (const int operand : {kKeys, kValues}) {
+    if (Heads(node.operand(operand), heads).sizes[3] > kMaxHeadSize) return Unsupported("its heads are too large");
+  }
+  return absl::OkStatus();
+}
+
+NodeLayouts AttentionLayouts(const Node& node) {
+  NodeLayouts layouts{.results = {HeadsSideBySide(node.result())}};
+  for (const Value* operand : node.operands()) layouts.operands.push_back(operand ? operand->layout() : Layout{});
+  return layouts;
+}
+
+void CompileAttention(const Node& node, KernelBuilder& builder) {
+  const ops::Attention& op = *node.As<ops::Attention>();
+  const Heads queries(node.operand(kQueries), op.q_num_heads);
+  const Heads keys(node.operand(kKeys), op.kv_num_heads);
+  const Heads values(node.operand(kValues), op.kv_num_heads);
+  const Value* mask = node.operand(kMask);
+
+  // The Shape of cl/attention.cl.
+  Sizes fields;
+  for (const Sizes& some :
+       {queries.strides, keys.strides, values.strides, MaskStrides(mask), Heads(node.result(), op.q_num_heads).strides,
+        Sizes{queries.sizes[1], queries.sizes[1] / keys.sizes[1], queries.sizes[2], keys.sizes[2], keys.sizes[3],
+              values.sizes[3], op.is_causal, mask && mask->type().dtype == DType::kBool}}) {
+    fields.insert(fields.end(), some.begin(), some.end());
+  }
+  const float scale = op.scale.value_or(1 / std::sqrt(static_cast<float>(keys.sizes[3])));
+  const std::vector<Argument> arguments = {builder.Constant(StructOf(std::move(fields), {scale})),
+                                           Operand{kQueries},
+                                           Operand{kKeys},
+                                           Operand{kValues},
+                                           Operand{kMask},
+                                           Result{}};
+
+  const int64_t width = LaneCount(builder.limits());
+  const int64_t heads = queries.sizes[0] * queries.sizes[1];
+  if (builder.limits().is_cpu) {
+    builder.Launch(Program("attention_lanes.cl").Define("WIDTH", width).Define("MAX_HEAD_SIZE", kMaxHeadSize),
+                   "attention_lanes", {{CeilDiv(queries.sizes[2], width), 1, heads}}, arguments);
+    return;
+  }
+  const int64_t side = TileSide(builder.limits(), kItemRows, width);
+  builder.Launch(
+      Program("attention_tiles.cl").Define("WIDTH", width).Define("SIDE", side).Define("ROWS", kItemRows),
+      "attention_tiles",
+      GridOfTiles(side, CeilDiv(queries.sizes[2], side * kItemRows), CeilDiv(values.sizes[3], side * width), heads),
+      arguments);
+}
+
+}  // namespace
+
+Lowerings AttentionLowerings() {
+  return {{Ops<ops::Attention>(), SupportsAttention, AttentionLayouts, CompileAttention}};
+}
+
+}  // namespace graphopt::opencl

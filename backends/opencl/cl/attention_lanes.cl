@@ -1,0 +1,72 @@
+// Attention on a CPU. A work-item has one query in each lane, so that softmax never looks across lanes, and keys and
+// values are read as single numbers at any strides. No head is larger than MAX_HEAD_SIZE.
+#include "attention.cl"
+
+// Enough independent sums to hide the latency of an addition.
+#define BLOCK 8
+
+kernel void attention_lanes(ATTENTION_PARAMETERS) {
+  const int query = get_global_id(0) * WIDTH;
+  const int count = s->queries - query;
+  queries += head_offset(s, s->query_strides, 1) + query * s->query_strides.z;
+  keys += head_offset(s, s->key_strides, s->heads_per_key);
+  values += head_offset(s, s->value_strides, s->heads_per_key);
+  result += head_offset(s, s->result_strides, 1) + query * s->result_strides.z;
+  const int mask_start = head_offset(s, s->mask_strides, 1) + query * s->mask_strides.z;
+
+  Lanes scaled[MAX_HEAD_SIZE];
+  Lanes sums[MAX_HEAD_SIZE];
+  for (int d = 0; d < s->depth; ++d) {
+    scaled[d] = s->scale * load_lanes(queries + d * s->query_strides.w, s->query_strides.z, count);
+  }
+  for (int e = 0; e < s->value_size; ++e) sums[e] = 0;
+  Lanes largest = -INFINITY;
+  Lanes total = 0;
+
+  const int visible = visible_keys(s, query + WIDTH);
+  for (int first = 0; first < visible; first += BLOCK) {
+    // Beyond the last key, that one is read again and given no weight.
+    global const float* rows[BLOCK];
+    Lanes scores[BLOCK];
+#pragma unroll
+    for (int j = 0; j < BLOCK; ++j) rows[j] = keys + min(first + j, visible - 1) * s->key_strides.z, scores[j] = 0;
+    for (long d = 0, at = 0; d < s->depth; ++d, at += s->key_strides.w) {
+#pragma unroll
+      for (int j = 0; j < BLOCK; ++j) scores[j] += rows[j][at] * scaled[d];
+    }
+
+    Lanes weights[BLOCK];
+#pragma unroll
+    for (int j = 0; j < BLOCK; ++j) weights[j] = scores[j];
+    const Lanes before = largest;
+#pragma nounroll
+    for (int j = 0; j < BLOCK; ++j) {
+      const int key = first + j;
+      Lanes score = key < visible ? weights[j] : -INFINITY;
+      if (mask && key < visible) score += load_mask(s, mask, mask_start + key * s->mask_strides.w, s->mask_strides.z, count);
+      if (s->is_causal) score = LOAD_WHOLE(lane_numbers) < (float)(key - query) ? -INFINITY : score;
+      largest = score > largest ? score : largest;
+      weights[j] = score;
+    }
+    const Lanes baseline = BASELINE(largest);
+    const Lanes decay = exp(before - baseline);
+    total *= decay;
+#pragma nounroll
+    for (int j = 0; j < BLOCK; ++j) total += weights[j] = exp(weights[j] - baseline);
+
+#pragma unroll
+    for (int j = 0; j < BLOCK; ++j) {
+      rows[j] = values + min(first + j, visible - 1) * s->value_strides.z;
+      scores[j] = weights[j];
+    }
+    for (long e = 0, at = 0; e < s->value_size; ++e, at += s->value_strides.w) {
+      Lanes sum = sums[e] * decay;
+#pragma unroll
+      for (int j = 0; j < BLOCK; ++j) sum += rows[j][at] * scores[j];
+      sums[e] = sum;
+    }
+  }
+  for (int e = 0; e < s->value_size; ++e) {
+    store_lanes(sums[e] / total, result + e * s->result_strides.w, s->result_strides.z, count);
+  }
+}

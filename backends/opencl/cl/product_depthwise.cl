@@ -1,0 +1,45 @@
+// A product in which each column has a left factor of its own, or shares it with a few neighbours. Nothing is reused
+// across columns, so there are no tiles: a work-item sums VECTORS vectors of one row.
+#include "product.cl"
+
+Lanes load_left(constant Geometry* g, global const float* left, int column) {
+  const int count = g->columns - column;
+  if (g->columns_per_left == 1) return load_lanes(left + column, 1, count);
+  if (g->columns_per_left == g->columns) return *left;
+  float lanes[WIDTH] = {0};
+  for (int i = 0; i < min(count, WIDTH); ++i) lanes[i] = left[(column + i) / g->columns_per_left];
+  return LOAD_WHOLE(lanes);
+}
+
+kernel void product_depthwise(PRODUCT_PARAMETERS) {
+  int part = get_global_id(0);
+  const int first_column = take_digit(&part, (g->columns + VECTORS * WIDTH - 1) / (VECTORS * WIDTH)) * VECTORS * WIDTH;
+  const int row = take_digit(&part, g->rows);
+  if (part >= g->parts) return;
+  const Batch batch = batches[0];
+  const int begin = part * g->part_depth;
+  const int end = min(begin + g->part_depth, g->depth);
+  const int4 place = place_of(g, row);
+  const int4 corner = corner_of(g, place);
+
+  Lanes sums[VECTORS];
+#pragma unroll
+  for (int v = 0; v < VECTORS; ++v) sums[v] = 0;
+  int4 step = advanced(0, g->steps, begin);
+  for (int k = begin; k < end; ++k, step = advanced(step, g->steps, 1)) {
+    const int4 at = corner + reach_of(g, step);
+    if (!is_inside(g, at)) continue;
+    global const float* weights = right + batch.right + k * g->right_depth_stride;
+#pragma unroll
+    for (int v = 0; v < VECTORS; ++v) {
+      const int column = first_column + v * WIDTH;
+      if (column >= g->columns) break;
+      sums[v] += load_left(g, left + batch.left + at.w, column) * load_lanes(weights + column, 1, g->columns - column);
+    }
+  }
+#pragma unroll
+  for (int v = 0; v < VECTORS; ++v) {
+    const int column = first_column + v * WIDTH;
+    if (column < g->columns) deliver(g, TARGETS, batch, part, row, place, column, sums[v]);
+  }
+}

@@ -1,0 +1,77 @@
+// Convolutions and their gradients against the interpreter.
+#include "absl/strings/substitute.h"
+#include "tests/backends/opencl/harness.h"
+
+namespace graphopt::testing {
+namespace {
+
+struct Case {
+  std::string image;
+  std::string other;
+  std::string attributes;
+  std::string implementation = "product_";
+};
+
+void CheckProduct(const std::string& text, const std::string& implementation) {
+  CheckOpenCl(text, {.implementation = implementation, .tolerance = 3e-4}, {Shaped::kLikeCpu, Shaped::kLikeGpu});
+}
+
+// With weights that are constant, and that are not.
+void CheckWithWeights(const std::string& op, const Case& c) {
+  for (const char* name : {"w", "const_w"}) {
+    CheckProduct(absl::Substitute("g (float[$0] x, float[$1] $2) => (float[] y) { y = $3 <$4> (x, $2) }", c.image,
+                                  c.other, name, op, c.attributes),
+                 c.implementation);
+  }
+}
+
+TEST_CASE("convolutions of each geometry on OpenCL", "[opencl][convolution]") {
+  for (const Case& c : std::vector<Case>{
+           {"2,5,7,6", "7,5,3,2", "strides = [2,1], pads = [1,0,2,1]"},
+           {"1,3,9,8", "35,3,5,5", "strides = [2,2], pads = [2,2,2,2]"},
+           {"1,6,6,5", "4,3,3,3", "group = 2, dilations = [2,1], auto_pad = \"SAME_LOWER\""},
+           {"2,4,11", "3,4,5", "pads = [9,2], dilations = [2]"},
+           {"1,2,4,3,5", "3,2,2,3,2", "pads = [1,0,1,0,1,1], strides = [2,1,2]"},
+           {"2,19,3,5", "5,19,1,1", "group = 1"},
+           {"2,3,5,4", "5,3,1,1", "strides = [2,2]"},
+           {"2,3,2,2", "5,3,1,1", "pads = [0,0,1,1]"},
+           {"1,59,3,3", "3,59,3,3", "pads = [1,0,0,1]", "in parts"},
+           {"2,69,4,3", "69,1,3,3", "group = 69, pads = [1,1,1,1]", "product_depthwise"},
+           {"1,7,7,5", "21,1,3,2", "group = 7, strides = [2,1], dilations = [1,2]", "product_depthwise"},
+           {"2,5,3,2", "5,1,1,1", "group = 5, strides = [2,1]", "product_depthwise"},
+       }) {
+    CheckWithWeights("Conv", c);
+  }
+}
+
+TEST_CASE("a convolution takes a bias, a residual and an activation", "[opencl][convolution]") {
+  for (const int group : {1, 3, 6}) {
+    const std::string text = absl::Substitute(
+        R"(g (float[2,6,4,3] x, float[6,$1,3,3] const_w, float[6] b, float[2,6,4,3] r) => (float[] y) {
+          c = Conv <group = $0, pads = [1,1,1,1]> (x, const_w, b) a = Add(c, r) y = Relu(a) })",
+        group, 6 / group);
+    CheckOpenCl(text, {"FusedConv"}, {Shaped::kLikeCpu, Shaped::kLikeGpu, Shaped::kLikeSmallGpu});
+  }
+}
+
+TEST_CASE("transposed convolutions on OpenCL", "[opencl][convolution]") {
+  for (const Case& c : std::vector<Case>{
+           {"2,3,4,3", "3,5,3,3", "pads = [1,1,1,1]"},
+           {"1,3,3,4", "3,2,4,3", "strides = [2,3], pads = [1,0,2,1], output_padding = [1,2]"},
+           {"2,3,3,2", "3,2,1,1", "strides = [2,2], output_padding = [1,1]"},
+           {"1,2,5", "2,3,4", "strides = [4], dilations = [6], pads = [3,1]"},
+           {"1,2,1", "2,3,2", "strides = [5]"},
+           {"1,4,3,3", "4,3,2,3", "group = 2, strides = [2,1], dilations = [3,2], auto_pad = \"SAME_UPPER\""},
+           {"1,2,2,3,2", "2,2,2,2,3", "strides = [1,2,2], output_shape = [3,6,6]"},
+           {"1,5,3,3", "5,1,4,4", "group = 5, strides = [2,2], pads = [1,1,1,1]", "product_depthwise"},
+           {"1,3,4", "3,2,3", "group = 3, strides = [2]", "product_depthwise"},
+       }) {
+    CheckWithWeights("ConvTranspose", c);
+  }
+  CheckProduct(R"(g (float[1,4,3] x, float[4,3,1] w, float[6] b) => (float[] y) {
+    y = ConvTranspose <group = 2, strides = [2]> (x, w, b) })",
+               "product_");
+}
+
+}  // namespace
+}  // namespace graphopt::testing
