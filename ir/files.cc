@@ -80,7 +80,9 @@ absl::Status OutputFile::Flush() {
 
 absl::Status OutputFile::Commit() {
   ABSL_RETURN_IF_ERROR(Flush());
-  if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) Fail();
+  // A power cut must not leave the old file replaced by one whose bytes never reached the disk.
+  if (!temporary_.empty() && access(target_.c_str(), F_OK) == 0 && fsync(fileno(file_)) != 0 && errno != EINVAL) Fail();
+  if (status_.ok() && !temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) Fail();
   if (status_.ok()) temporary_.clear();
   return status_;
 }

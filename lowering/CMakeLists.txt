@@ -1,2 +1,2 @@
 graphopt_add_layer(lowering)
-target_link_libraries(graphopt_lowering PUBLIC GraphOpt::passes PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(graphopt_lowering PUBLIC GraphOpt::passes PRIVATE absl::crc32c ${CMAKE_DL_LIBS})

@@ -64,7 +64,7 @@ void CheckAgainstInterpreter(const Operator& op, const std::vector<Datum>& opera
 TEST_CASE("the optimizers' kernel agrees with the interpreter, in place or not", "[optimizers]") {
   const Sizes counts = {1, 9001, 7, 16, 67, 4099, 3};
   const ops::Adam unusual{.weight_decay = 0.1F, .beta1 = 0.7F, .beta2 = 0.9F, .epsilon = 0.01F};
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (const Operator& op :
        std::vector<Operator>{ops::Sgd{}, ops::Sgd{0.1F}, ops::Momentum{}, ops::Momentum{0.1F, 0.5F}, ops::Adam{},
                              unusual, ops::AdamW{}, ops::AdamW{unusual}}) {

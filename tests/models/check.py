@@ -77,7 +77,7 @@ class Check:
         return summary
 
     def onednn(self) -> str:
-        return compare(self.case, engines.onednn(self.model, self.folder), self.expected)
+        return compare(self.case, engines.backend("onednn", self.model, self.folder), self.expected)
 
 
 def main() -> int:

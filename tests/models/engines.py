@@ -15,11 +15,13 @@ from tests.models.case import CheckError, Engine, Feed, Outputs
 TIMEOUT_SECONDS = 600
 
 
-def graph_opt(*arguments: str | Path) -> None:
+def graph_opt(*arguments: str | Path) -> str:
+    """Returns its standard output."""
     command = [os.environ["GRAPH_OPT"], *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
     if result.returncode != 0:
         raise CheckError(f"exit status {result.returncode} from {shlex.join(command)}\n{result.stderr.strip()}")
+    return result.stdout
 
 
 def onnxruntime(model: Path) -> Engine:
@@ -34,18 +36,18 @@ def onnxruntime(model: Path) -> Engine:
     return lambda feed: session.run(None, feed)
 
 
-def onednn(model: Path, folder: Path) -> Engine:
+def backend(name: str, model: Path, folder: Path) -> Engine:
     """Leaves the last run's inputs in `folder`, so that the command of a failed one can be repeated."""
 
     def run(feed: Feed) -> Outputs:
         outputs = folder / "outputs"
         shutil.rmtree(outputs, ignore_errors=True)
         inputs = []
-        for index, (name, value) in enumerate(feed.items()):
+        for index, (input_name, value) in enumerate(feed.items()):
             path = folder / f"input_{index}.npy"
             np.save(path, value.copy(order="C"))
-            inputs += ["--input", f"{name}={path}"]
-        graph_opt("run", model, "--backend", "onednn", *inputs, "--output-dir", outputs)
+            inputs += ["--input", f"{input_name}={path}"]
+        graph_opt("run", model, "--backend", name, *inputs, "--output-dir", outputs)
         paths = [outputs / f"output_{index}.pb" for index, _ in enumerate(outputs.glob("output_*.pb"))]
         return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 

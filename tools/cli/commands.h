@@ -16,6 +16,7 @@ absl::Status InspectCommand(const CommandLine& line, Workspace& workspace);
 absl::Status DiffCommand(const CommandLine& line, Workspace& workspace);
 absl::Status BisectCommand(const CommandLine& line, Workspace& workspace);
 absl::Status GradCommand(const CommandLine& line, Workspace& workspace);
+absl::Status TrainCommand(const CommandLine& line, Workspace& workspace);
 absl::Status ListCommand(const CommandLine& line, Workspace& workspace);
 
 }  // namespace graphopt::cli

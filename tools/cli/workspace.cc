@@ -237,8 +237,11 @@ absl::Status Workspace::Optimize(Model& model) {
   return PassManager(model, pass_options_).Run(pipeline_);
 }
 
-absl::StatusOr<Executable> Workspace::Compile(const Model& model, absl::Span<const Datum> inputs, bool is_observed) {
-  const Progress progress("Compiling");
+std::shared_ptr<const Backend> Workspace::MakeBackend() const {
+  return backend_->make(static_cast<int>(backend_options.threads.value_or(0)));
+}
+
+CompileOptions Workspace::MakeCompileOptions(bool is_observed) {
   CompileOptions options{.passes = pass_options_,
                          .pipeline = pipeline_,
                          .optimize = !pipeline_.empty(),
@@ -256,8 +259,13 @@ absl::StatusOr<Executable> Workspace::Compile(const Model& model, absl::Span<con
       if (!status.ok()) Print(absl::StrCat("graph-opt: warning: ", status.message()), stderr);
     };
   }
-  const auto backend = backend_->make(static_cast<int>(backend_options.threads.value_or(0)));
-  ABSL_ASSIGN_OR_RETURN(Executable executable, Executable::Compile(model, backend, std::move(options)));
+  return options;
+}
+
+absl::StatusOr<Executable> Workspace::Compile(const Model& model, absl::Span<const Datum> inputs, bool is_observed) {
+  const Progress progress("Compiling");
+  ABSL_ASSIGN_OR_RETURN(Executable executable,
+                        Executable::Compile(model, MakeBackend(), MakeCompileOptions(is_observed)));
   ABSL_RETURN_IF_ERROR(executable.Prepare(inputs));
   return executable;
 }

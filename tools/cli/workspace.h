@@ -101,7 +101,10 @@ class Workspace {
 
   absl::Status Retarget(Model& model);
   absl::Status Optimize(Model& model);
-  // Plans for the shapes of `inputs` too. The observers see it only if `is_observed`.
+  std::shared_ptr<const Backend> MakeBackend() const;
+  // The observers see the compilation only if `is_observed`.
+  CompileOptions MakeCompileOptions(bool is_observed = true);
+  // With those two. Plans for the shapes of `inputs` too.
   absl::StatusOr<Executable> Compile(const Model& model, absl::Span<const Datum> inputs, bool is_observed = true);
 
   // These do nothing without their flag. Dump is for a step that is no pass.
