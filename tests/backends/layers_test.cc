@@ -153,7 +153,7 @@ TEST_CASE("integer products are exact", "[layers][integer]") {
               exact);
   CheckOnednn(graph("uint8", "int8", "const_w", "float[1,4,9,9] x, float[4,1,3,3] const_w",
                     "y = ConvInteger <group = 4, pads = [1,1,1,1]> (a, b, za, zb)"),
-              {.implementation = "FusedConv", .tolerance = 0});
+              {.implementation = "[depthwise]", .tolerance = 0});
 }
 
 TEST_CASE("the largest codes neither saturate nor round", "[layers][integer]") {

@@ -2,6 +2,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "tests/backends/harness.h"
+#include "tests/fuzz/dice.h"
 
 namespace graphopt::testing {
 namespace {
@@ -65,6 +66,27 @@ TEST_CASE("expansion, depthwise convolution and projection are one step", "[mobi
   CheckOnednn(plain, {.implementation = "partly in place", .tolerance = kTolerance});
   CheckOnednn(plain, {.implementation = "[depthwise+project]", .tolerance = kTolerance, .skip = {"fuse-expansion"}});
   CheckOnednn(plain, {.implementation = "[expand+depthwise]", .tolerance = kTolerance, .skip = {"fuse-projection"}});
+}
+
+TEST_CASE("blocks of random geometry", "[mobile]") {
+  fuzz::Dice dice(6);
+  for (int round = 0; round < 40; ++round) {
+    const Sizes kernel = {dice.Between(1, 7), 2 * dice.Between(1, 3) + 1};
+    const Sizes dilations = {dice.Between(1, 2), dice.Between(1, 3)};
+    const Sizes strides = {dice.Between(1, 3), dilations[1] == 1 ? dice.Between(1, 2) : 1};
+    const int64_t tall = (kernel[0] - 1) * dilations[0], wide = (kernel[1] - 1) * dilations[1];
+    const Sizes pads = {dice.Between(0, tall), dice.Between(0, wide / 2), dice.Between(0, tall),
+                        dice.Between(0, wide / 2)};
+    const Sizes image = {dice.Between(1, 2), dice.Between(5, 9),
+                         std::max<int64_t>(tall - pads[0] - pads[2], 0) + dice.Between(1, 25),
+                         wide - pads[1] - pads[3] + dice.Between(1, 20)};
+    const std::string attributes =
+        absl::Substitute("strides = [$0], dilations = [$1], pads = [$2]", absl::StrJoin(strides, ","),
+                         absl::StrJoin(dilations, ","), absl::StrJoin(pads, ","));
+    const std::string body = round % 2 == 0 ? "y = Conv(d, const_p)" : "m = GlobalAveragePool(d) y = Mul(d, m)";
+    CheckOnednn(Block(image, static_cast<int>(dice.Between(5, 140)), absl::StrJoin(kernel, ","), attributes, body),
+                {.implementation = "[expand+depthwise", .tolerance = kTolerance});
+  }
 }
 
 TEST_CASE("a block keeps what others read, and threads share the panels of a small one", "[mobile]") {

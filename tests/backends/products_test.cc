@@ -1,6 +1,11 @@
 // What is read in place by the panel kernel and by attention, against the interpreter.
 #include "absl/strings/substitute.h"
+#include "graphopt/backends/onednn.h"
+#include "graphopt/ir/interpreter.h"
+#include "ir/compare.h"
+#include "ir/sample_inputs.h"
 #include "tests/backends/harness.h"
+#include "tests/testing/seeded_constants.h"
 
 namespace graphopt::testing {
 namespace {
@@ -56,6 +61,38 @@ TEST_CASE("a widening product has its left factor reordered rather than its resu
     t = Transpose <perm = [1,0,2]> (x) m = MatMul(t, const_w) r = Reshape(m, s) y = Softmax(r) })");
   CHECK(plan.steps.front().op == "Reorder");
   CHECK(std::ranges::count(plan.steps, "Reorder", &StepInfo::op) == 1);
+}
+
+TEST_CASE("the interpreter takes the ops of fuse-blocks apart into what they were", "[products]") {
+  struct Interpreting : PassObserver {
+    absl::Status AfterPass(const Pass& pass, const Model& model, bool /*changed*/) override {
+      if (pass.name != "fuse-blocks") return absl::OkStatus();
+      for (const Node& node : model.graph->nodes()) ops.emplace(node.op().name());
+      ABSL_ASSIGN_OR_RETURN(outputs, Interpret(*model.graph, inputs));
+      return absl::OkStatus();
+    }
+    std::vector<Datum> inputs;
+    std::vector<Datum> outputs;
+    std::set<std::string> ops;
+  } observer;
+  const Model model = ParseWithConstants(R"(g (float[1,6,5,4] x, float[10,6,1,1] const_e, float[10] const_b,
+      float[10,1,3,3] const_d, float[6,10,1,1] const_p, float[6,1,3,3] const_f, float[6,6,1,1] const_g, float[2,3,12] qkv)
+      => (float[] y, float[] z, float[] a)
+      <int64[5] grouped = {1,2,6,5,4}, int64[4] whole = {1,12,5,4}, int64[2] parts = {4,8}> {
+    c = Conv(x, const_e, const_b) e = Tanh(c) d = Conv <group = 10, pads = [1,1,1,1]> (e, const_d)
+    p = Conv(d, const_p) sum = Add(p, x) block = Sigmoid(sum)
+    f = Conv <group = 6, pads = [1,1,1,1]> (block, const_f) means = GlobalAveragePool(f) m = Mul(f, means)
+    g = Conv(m, const_g) j = Concat <axis = 1> (g, x) r = Reshape(j, grouped) t = Transpose <perm = [0,2,1,3,4]> (r)
+    s = Reshape(t, whole) y, z = Split <axis = 1> (s, parts)
+    q, k, v = Split <axis = 2, num_outputs = 3> (qkv) a = Attention <q_num_heads = 2, kv_num_heads = 2> (q, k, v) })",
+                                         kLatestOpset);
+  observer.inputs = ValueOf(SampleInputs(model));
+  RequireOk(Executable::Compile(model, OnednnBackend({1}), {.passes = {.observers = {&observer}}}).status());
+  CHECK(observer.ops ==
+        std::set<std::string>{"ChannelShuffle", "Constant", "DepthwiseBlock", "ScaledConv", "SlicedAttention"});
+  const std::vector<Datum> expected = ValueOf(Interpret(*model.graph, observer.inputs));
+  for (size_t i = 0; i < expected.size(); ++i)
+    CHECK(Compare(observer.outputs.at(i), expected[i], {1e-5, 1e-5}).mismatch.empty());
 }
 
 }  // namespace
