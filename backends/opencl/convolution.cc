@@ -126,12 +126,50 @@ void CompileTransposed(const Node& node, KernelBuilder& builder) {
   } while (Advance(phase, phases));
 }
 
+// The batch is what the gradient of the weights sums over, as a convolution does over channels. So it lies innermost.
+NodeLayouts WeightGradLayouts(const Node& node) {
+  const int64_t rank = node.result()->type().rank();
+  if (IsDepthwise(node, node.As<ops::ConvWeightGrad>()->conv.group)) return {{ChannelsLast(rank), ChannelsLast(rank)}};
+  Sizes batch_last = AllAxes(rank);
+  std::ranges::rotate(batch_last, batch_last.begin() + 1);
+  return {{batch_last, ChannelsLast(rank)}};
+}
+
+// The gradient of the result is a window that slides over the image, with strides and dilations swapped. The image's
+// channels are the product's images, and its batch is the product's channels.
+void CompileWeightGrad(const Node& node, KernelBuilder& builder) {
+  ops::Conv conv = node.As<ops::ConvWeightGrad>()->conv;
+  conv.window.FillDefaults(node.result()->type().rank() - 2);
+  const Factors factors(node);
+  const auto& [image, gradient, weights] = factors;
+  const Sizes pads = conv.window.ResolvePads(image.spatial_sizes());
+  const int64_t all_columns = weights.sizes[0];
+  const int64_t columns = all_columns / conv.group;
+  ProductShape shape{.images = {weights.sizes[1], {.left = image.strides[1], .result = weights.strides[1]}},
+                     .channels = {image.sizes[0], {.left = image.strides[0], .right = gradient.strides[0]}},
+                     .columns = {columns, {.right = 1, .result = weights.strides[0]}}};
+  for (int i = 0; i < conv.window.rank(); ++i) {
+    shape.spatial.push_back(factors.Sliding(i, -pads[i], conv.window.dilations[i], conv.window.strides[i]));
+  }
+  const AxisStrides next = {weights.sizes[1] * image.strides[1], columns, columns * weights.strides[0]};
+  LaunchProduct(node, InGroups(shape, conv.group, next, IsDepthwise(node, conv.group)), builder);
+
+  // That of the bias is the product of a row of ones with the gradient.
+  if (node.num_results() < 2 || node.result(1)->num_uses() == 0) return;
+  LaunchProduct(node,
+                {.channels = {CountOf(node.operand(kWeights)) / all_columns, {.right = all_columns}},
+                 .columns = {all_columns, {.right = 1, .result = 1}},
+                 .columns_per_left = all_columns},
+                builder, builder.Constant(Tensor::Scalar(DType::kFloat32, 1)), Result{1});
+}
+
 }  // namespace
 
 Lowerings ConvolutionLowerings() {
   return {{Ops<ops::Conv>(), SupportsConv},
           {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompileConv},
-          {Ops<ops::ConvTranspose>(), SupportsConv, ChannelsLastLayouts, CompileTransposed}};
+          {Ops<ops::ConvTranspose>(), SupportsConv, ChannelsLastLayouts, CompileTransposed},
+          {Ops<ops::ConvWeightGrad>(), SupportsConv, WeightGradLayouts, CompileWeightGrad}};
 }
 
 }  // namespace graphopt::opencl

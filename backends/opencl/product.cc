@@ -69,7 +69,8 @@ class Launcher {
     } else if (limits_.is_cpu) {
       name = "panels";
       const int64_t panels = PanelsPerItem(row_tiles * jobs, column_tiles);
-      arguments.push_back(builder_.Constant(Tensor(DType::kFloat32, {shape_.channels.size})));
+      arguments.push_back(builder_.Constant(
+          Tensor(DType::kFloat32, {std::max<int64_t>(1, shape_.spatial.back().taps) * shape_.channels.size})));
       arguments.emplace_back(panels * tile.columns);
       builder_.Launch(ProgramOf("product_panels.cl").Define("ROWS", tile.rows), "product_panels",
                       {{row_tiles, CeilDiv(column_tiles, panels), jobs}}, arguments);

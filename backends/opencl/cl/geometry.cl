@@ -86,7 +86,6 @@ int4 reach_of(constant Geometry* g, int4 step) {
   return (int4)(reach.xyz, offset_of(reach, (int4)(g->left_strides.xyz, g->left_channel_stride)));
 }
 
-// Elsewhere lies padding, which is 0.
-bool is_inside(constant Geometry* g, int4 at) {
-  return ((uint)at.x < (uint)g->sizes.x) & ((uint)at.y < (uint)g->sizes.y) & ((uint)at.z < (uint)g->sizes.z);
-}
+// For coordinates that are numbers or vectors. Elsewhere lies padding, which is 0.
+#define IS_WITHIN(at, size) (((at) >= 0) & ((at) < (size)))
+#define IS_INSIDE(g, i, j, k) (IS_WITHIN(i, g->sizes.x) & IS_WITHIN(j, g->sizes.y) & IS_WITHIN(k, g->sizes.z))

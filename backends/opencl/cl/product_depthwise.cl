@@ -28,7 +28,7 @@ kernel void product_depthwise(PRODUCT_PARAMETERS) {
   int4 step = advanced(0, g->steps, begin);
   for (int k = begin; k < end; ++k, step = advanced(step, g->steps, 1)) {
     const int4 at = corner + reach_of(g, step);
-    if (!is_inside(g, at)) continue;
+    if (!IS_INSIDE(g, at.x, at.y, at.z)) continue;
     global const float* weights = right + batch.right + k * g->right_depth_stride;
 #pragma unroll
     for (int v = 0; v < VECTORS; ++v) {

@@ -28,7 +28,7 @@ TILE_KERNEL void product_tiles(PRODUCT_PARAMETERS) {
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
       const int4 at = corners[r] + reach;
-      const bool exists = k + share.step < end && is_inside(g, at);
+      const bool exists = k + share.step < end && IS_INSIDE(g, at.x, at.y, at.z);
       left_tile[share.step * LEFT_PITCH + share.first + r * SIDE] = exists ? left[batch.left + at.w] : 0;
     }
     step = advanced(step, g->steps, SIDE);

@@ -29,6 +29,7 @@ TEST_CASE("convolutions of each geometry on OpenCL", "[opencl][convolution]") {
   for (const Case& c : std::vector<Case>{
            {"2,5,7,6", "7,5,3,2", "strides = [2,1], pads = [1,0,2,1]"},
            {"1,3,9,8", "35,3,5,5", "strides = [2,2], pads = [2,2,2,2]"},
+           {"1,3,2,30", "2,3,2,3", "pads = [1,1,1,1]"},
            {"1,6,6,5", "4,3,3,3", "group = 2, dilations = [2,1], auto_pad = \"SAME_LOWER\""},
            {"2,4,11", "3,4,5", "pads = [9,2], dilations = [2]"},
            {"1,2,4,3,5", "3,2,2,3,2", "pads = [1,0,1,0,1,1], strides = [2,1,2]"},
@@ -71,6 +72,25 @@ TEST_CASE("transposed convolutions on OpenCL", "[opencl][convolution]") {
   CheckProduct(R"(g (float[1,4,3] x, float[4,3,1] w, float[6] b) => (float[] y) {
     y = ConvTranspose <group = 2, strides = [2]> (x, w, b) })",
                "product_");
+}
+
+TEST_CASE("the gradients of a convolution's weights and bias on OpenCL", "[opencl][convolution]") {
+  for (const Case& c : std::vector<Case>{
+           {"3,5,4,3", "3,35,4,3", "kernel_shape = [3,3], pads = [1,1,1,1]"},
+           {"1,2,8,7", "1,3,4,3", "kernel_shape = [2,3], strides = [2,1], dilations = [1,2], pads = [1,0,0,0]"},
+           {"2,4,5", "2,6,3", "kernel_shape = [3], group = 2, strides = [2], auto_pad = \"SAME_UPPER\""},
+           {"2,3,3,2,3", "2,2,2,2,2", "kernel_shape = [2,1,2]"},
+           {"2,3,1,1", "2,5,1,1", "kernel_shape = [1,1]"},
+           {"5,1,11,10", "5,2,11,10", "kernel_shape = [1,3], pads = [0,1,0,1]", "in parts"},
+           {"2,7,4,3", "2,7,4,3", "kernel_shape = [3,3], group = 7, pads = [1,1,1,1]", "product_depthwise"},
+           {"3,2,180", "3,6,178", "kernel_shape = [3], group = 2", "product_depthwise in parts"},
+       }) {
+    CheckProduct(absl::Substitute(R"(<ir_version: 10, opset_import: ["": 23, "graphopt": 1]>
+      g (float[$0] x, float[$1] dy) => (float[] dw, float[] db) {
+      dw, db = graphopt.ConvWeightGrad <$2> (x, dy) })",
+                                  c.image, c.other, c.attributes),
+                 c.implementation);
+  }
 }
 
 }  // namespace
