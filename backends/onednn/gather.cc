@@ -1,6 +1,7 @@
-// Ops that read what a tensor of indices names. Each first checks the indices and makes them plain positions.
+// Ops that read or add to what a tensor of indices names. Each first checks the indices and makes them plain positions.
 #include "graphopt/ir/ops/gather.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "backends/onednn/kernels.h"
@@ -8,6 +9,7 @@
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "ir/numeric.h"
+#include "ir/ops/adjoints.h"
 #include "ir/ops/strided.h"
 
 namespace graphopt::onednn {
@@ -113,23 +115,91 @@ absl::StatusOr<Kernel> CompileGatherND(const Node& node, const Target& /*target*
   return Kernel{"gather", run, reader.scratch_bytes()};
 }
 
+// The same for an index per element, which becomes an offset into operand 0.
+class OffsetReader {
+ public:
+  OffsetReader(const Node& node, int64_t axis) : indices_(node, {SizesOf(node.operand(0))[axis]}) {
+    Sizes strides = Strides(*node.operand(0));
+    stride_ = std::exchange(strides[axis], 0);
+    ForEachRow(SizesOf(node.operand(1)), {strides}, [&](const Row& row) {
+      for (int64_t i = 0; i < row.length; ++i) bases_->push_back(row.offsets[0] + i * row.strides[0]);
+    });
+  }
+
+  int64_t count() const { return indices_.count(); }
+  int64_t scratch_bytes() const { return indices_.scratch_bytes(); }
+
+  absl::StatusOr<int64_t*> Read(const Buffers& buffers) const {
+    ABSL_ASSIGN_OR_RETURN(int64_t* const offsets, indices_.Read(buffers));
+    for (int64_t i = 0; i < count(); ++i) offsets[i] = (*bases_)[i] + offsets[i] * stride_;
+    return offsets;
+  }
+
+ private:
+  IndexReader indices_;
+  int64_t stride_;
+  // Where each element would be if its index were 0.
+  std::shared_ptr<Sizes> bases_ = std::make_shared<Sizes>();
+};
+
 absl::StatusOr<Kernel> CompileGatherElements(const Node& node, const Target& /*target*/) {
-  const int64_t axis = node.As<ops::GatherElements>()->axis;
-  const IndexReader reader(node, {SizesOf(node.operand(0))[axis]});
-  Sizes strides = Strides(*node.operand(0));
-  const int64_t stride = std::exchange(strides[axis], 0);
-  // Where each element would be read from if its index were 0.
-  auto bases = std::make_shared<Sizes>();
-  ForEachRow(SizesOf(node.result()), {strides}, [&](const Row& row) {
-    for (int64_t i = 0; i < row.length; ++i) bases->push_back(row.offsets[0] + i * row.strides[0]);
-  });
+  const OffsetReader reader(node, node.As<ops::GatherElements>()->axis);
   const auto run = [=, bytes = ElementSize(node.result()->type().dtype)](const Buffers& buffers) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(int64_t* const indices, reader.Read(buffers));
-    for (int64_t i = 0; i < reader.count(); ++i) indices[i] = (*bases)[i] + indices[i] * stride;
-    CopyRowsAt(buffers.operand<char>(0), indices, reader.count(), bytes, buffers.result<char>());
+    ABSL_ASSIGN_OR_RETURN(const int64_t* offsets, reader.Read(buffers));
+    CopyRowsAt(buffers.operand<char>(0), offsets, reader.count(), bytes, buffers.result<char>());
     return absl::OkStatus();
   };
   return Kernel{"gather", run, reader.scratch_bytes()};
+}
+
+absl::Status SupportsScatterElements(const Node& node) {
+  const ops::ScatterReduction reduction = node.As<ops::ScatterElements>()->reduction;
+  if (reduction == ops::ScatterReduction::kNone || reduction == ops::ScatterReduction::kAdd) return NeedsFloat(node);
+  return Unsupported("there is no kernel for its reduction");
+}
+
+absl::StatusOr<Kernel> CompileScatterElements(const Node& node, const Target& /*target*/) {
+  const auto& [axis, reduction] = *node.As<ops::ScatterElements>();
+  const OffsetReader reader(node, axis);
+  const bool adds = reduction == ops::ScatterReduction::kAdd;
+  const auto run = [=, count = CountOf(node.result())](const Buffers& buffers) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const int64_t* offsets, reader.Read(buffers));
+    float* result = buffers.result();
+    const float* updates = buffers.operand(2);
+    std::copy_n(buffers.operand(0), count, result);
+    for (int64_t i = 0; i < reader.count(); ++i) result[offsets[i]] = adds ? result[offsets[i]] + updates[i] : updates[i];
+    return absl::OkStatus();
+  };
+  return Kernel{"scatter", run, reader.scratch_bytes()};
+}
+
+// Each thread owns a range of the result's rows and adds to them in the order of the indices, so the sums do not depend
+// on the number of threads.
+absl::StatusOr<Kernel> CompileGatherGrad(const Node& node, const Target& target) {
+  const int64_t axis = node.As<ops::GatherGrad>()->axis;
+  const int64_t size = SizesOf(node.result())[axis];
+  const int64_t width = Strides(*node.result())[axis];
+  const int64_t rows = CountOf(node.result()) / width;
+  const IndexReader reader(node, {size});
+  const int threads = ThreadsFor((CountOf(node.operand(0)) + rows * width) * int64_t{sizeof(float)}, target.threads);
+  const auto run = [=](const Buffers& buffers) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const int64_t* indices, reader.Read(buffers));
+    ParallelFor(threads, rows, [&](int64_t begin, int64_t end, int) {
+      std::fill(buffers.result() + begin * width, buffers.result() + end * width, 0.0F);
+      for (int64_t slab = begin / size; slab * size < end; ++slab) {
+        const float* from = buffers.operand(0) + slab * reader.count() * width;
+        for (int64_t i = 0; i < reader.count(); ++i, from += width) {
+          const int64_t row = slab * size + indices[i];
+          if (row < begin || row >= end) continue;
+          float* to = buffers.result() + row * width;
+#pragma omp simd
+          for (int64_t column = 0; column < width; ++column) to[column] += from[column];
+        }
+      }
+    });
+    return absl::OkStatus();
+  };
+  return Kernel{"gather-grad", run, reader.scratch_bytes()};
 }
 
 absl::StatusOr<Kernel> CompileEmbeddingBag(const Node& node, const Target& target) {
@@ -155,6 +225,8 @@ Lowerings GatherLowerings() {
   return {{Ops<ops::Gather>(), Always, GatherLayouts, CompileGather},
           {Ops<ops::GatherND>(), Always, nullptr, CompileGatherND},
           {Ops<ops::GatherElements>(), Always, nullptr, CompileGatherElements},
+          {Ops<ops::ScatterElements>(), SupportsScatterElements, nullptr, CompileScatterElements},
+          {Ops<ops::GatherGrad>(), NeedsFloat, nullptr, CompileGatherGrad},
           {Ops<EmbeddingBag>(), NeedsFloat, nullptr, CompileEmbeddingBag}};
 }
 

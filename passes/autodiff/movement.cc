@@ -50,22 +50,21 @@ Partials Split(const Site& s) {
   return Concatenate(parts, s.attrs<ops::Split>().axis);
 }
 
+// With steps of 1 it is a Pad.
 Partials Slice(const Site& s) {
-  const std::optional<std::vector<ops::AxisSlice>> axes = ops::ResolveSlice(s.node);
-  if (!axes) return ThroughPositions(s);
-  // On each axis, one of the two margins must be static.
-  Sizes before, counts_from_end;
-  for (int axis = 0; const ops::AxisSlice& slice : *axes) {
-    const Dim tail = s.x.dims()[axis++] - slice.start - slice.length;
-    if ((slice.step != 1 && slice.length != 1) || slice.length == 0 || !(slice.start.is_static() || tail.is_static())) {
-      return ThroughPositions(s);
-    }
-    before.push_back(slice.start.is_static() ? slice.start.value() : -tail.value());
-    counts_from_end.push_back(slice.start.is_static() ? 0 : 1);
-  }
-  const Expr margins = s.x.Shape() - s.y.Shape();
-  const Expr begins = margins * margins.Operand(counts_from_end) + margins.Operand(before);
-  return s.dy.Apply(ops::Pad{}, Concatenate({begins, margins - begins})).ReshapedLike(s.x);
+  const std::optional<std::vector<ops::AxisSlice>> slices = ops::ResolveSlice(s.node);
+  const auto is_dense = [](const ops::AxisSlice& slice) { return slice.step == 1; };
+  const Dim count = Product(s.operand(1).dims());
+  if (!slices || !std::ranges::all_of(*slices, is_dense) || !count.is_static()) return ThroughPositions(s);
+  // For each axis, its entry among the starts, after which comes a 0.
+  Sizes entries(s.x.rank(), count.value());
+  const Sizes axes = KnownAxes(s.node.operand(3), s.x.rank()).value_or(AllAxes(count.value()));
+  for (int64_t entry = 0; const int64_t axis : axes) entries[axis] = entry++;
+  const Expr shape = s.x.Shape();
+  const Expr starts = Concatenate({s.operand(1).CastTo(DType::kInt64), shape.Operand(Sizes{0})}).Apply(ops::Gather{}, entries);
+  const Expr before = Select(starts < 0, starts + shape, starts).Apply(ops::Max{}, 0).Apply(ops::Min{}, shape);
+  const Expr after = shape - s.y.Shape() - before;
+  return s.dy.Apply(ops::Pad{}, Concatenate({before, after})).ReshapedLike(s.x);
 }
 
 Expr Unpad(const Site& s) {
