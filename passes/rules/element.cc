@@ -93,8 +93,9 @@ Rule RemoveBoundlessClip() {
 
 Rule RemoveDropout() {
   const Pattern x = Any();
-  return {"remove-dropout", "Dropout does nothing outside training.",
-          Op<ops::Dropout>(x, Any().OrAbsent(), Number(0).OrAbsent()), [=](const Match& m, Builder&) -> Rewrite {
+  return {"remove-dropout", "Dropout does nothing outside training, or at a ratio of 0.",
+          OneOf({Op<ops::Dropout>(x, Any().OrAbsent(), Number(0).OrAbsent()), Op<ops::Dropout>(x, Number(0))}),
+          [=](const Match& m, Builder&) -> Rewrite {
             if (m.root().num_results() > 1 && m.root().result(1)->num_uses() > 0) return Refuse("its mask is used");
             return m[x];
           }};
