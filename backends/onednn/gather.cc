@@ -167,7 +167,8 @@ absl::StatusOr<Kernel> CompileScatterElements(const Node& node, const Target& /*
     float* result = buffers.result();
     const float* updates = buffers.operand(2);
     std::copy_n(buffers.operand(0), count, result);
-    for (int64_t i = 0; i < reader.count(); ++i) result[offsets[i]] = adds ? result[offsets[i]] + updates[i] : updates[i];
+    for (int64_t i = 0; i < reader.count(); ++i)
+      result[offsets[i]] = adds ? result[offsets[i]] + updates[i] : updates[i];
     return absl::OkStatus();
   };
   return Kernel{"scatter", run, reader.scratch_bytes()};

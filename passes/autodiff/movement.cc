@@ -61,7 +61,8 @@ Partials Slice(const Site& s) {
   const Sizes axes = KnownAxes(s.node.operand(3), s.x.rank()).value_or(AllAxes(count.value()));
   for (int64_t entry = 0; const int64_t axis : axes) entries[axis] = entry++;
   const Expr shape = s.x.Shape();
-  const Expr starts = Concatenate({s.operand(1).CastTo(DType::kInt64), shape.Operand(Sizes{0})}).Apply(ops::Gather{}, entries);
+  const Expr starts =
+      Concatenate({s.operand(1).CastTo(DType::kInt64), shape.Operand(Sizes{0})}).Apply(ops::Gather{}, entries);
   const Expr before = Select(starts < 0, starts + shape, starts).Apply(ops::Max{}, 0).Apply(ops::Min{}, shape);
   const Expr after = shape - s.y.Shape() - before;
   return s.dy.Apply(ops::Pad{}, Concatenate({before, after})).ReshapedLike(s.x);
