@@ -6,15 +6,9 @@
 #include "backends/onednn/matrix_product.h"
 #include "backends/onednn/placement.h"
 #include "backends/onednn/primitives.h"
-#include "ir/ops/strided.h"
 
 namespace graphopt::onednn {
 namespace {
-
-absl::Status SupportsConv(const Node& node) {
-  if (node.result()->type().rank() > 5) return Unsupported("it has more than three spatial axes");
-  return NeedsFloat(node);
-}
 
 NodeLayouts ConvLayouts(const Node& node) {
   NodeLayouts layouts = ChannelsLastLayouts(node);
@@ -27,25 +21,15 @@ NodeLayouts ConvLayouts(const Node& node) {
 Kernel CompilePrimitive(const Node& node, const Target& target) {
   PrimitiveKernel kernel(node, target);
   const FusedConv& op = *node.As<FusedConv>();
-  const ops::Windowing& window = op.conv.window;
-  Sizes weight_sizes = SizesOf(node.operand(kWeights));
-  if (op.conv.group > 1) {
-    weight_sizes[0] /= op.conv.group;
-    weight_sizes.insert(weight_sizes.begin(), op.conv.group);
-  }
-  const dnnl::memory::desc weights = Describe(DType::kFloat32, weight_sizes, RowMajorStrides(weight_sizes));
+  const auto [strides, gaps, before, after] = DescribeWindow(op.conv.window, op.conv.window.pads);
+  const dnnl::memory::desc weights = DescribeConvWeights(SizesOf(node.operand(kWeights)), op.conv.group);
   const dnnl::memory::desc image = Describe(node.operand(kInput));
   const dnnl::memory::desc result = Describe(node.result());
   const dnnl::memory::desc bias = node.operand(kBias) ? Describe(node.operand(kBias)) : dnnl::memory::desc();
-  // oneDNN counts the gaps between taps.
-  Sizes gaps = window.dilations;
-  for (int64_t& gap : gaps) --gap;
-  const auto middle = window.pads.begin() + window.rank();
   const bool has_residual = node.operand(kResidual) != nullptr;
   const dnnl::convolution_forward::primitive_desc descriptor(
       Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, image, AnyLayout(weights),
-      bias, result, window.strides, gaps, {window.pads.begin(), middle}, {middle, window.pads.end()},
-      PrimitiveAttributes(has_residual, op.activation));
+      bias, result, strides, gaps, before, after, PrimitiveAttributes(has_residual, op.activation));
   std::map<int, Argument> arguments = {{DNNL_ARG_SRC, PrimitiveKernel::Operand(kInput, image)},
                                        {DNNL_ARG_WEIGHTS, kernel.Packed(kWeights, weights, descriptor.weights_desc())},
                                        {DNNL_ARG_DST, PrimitiveKernel::Result(0, result)}};
@@ -65,6 +49,11 @@ absl::StatusOr<Kernel> CompileConv(const Node& node, const Target& target) {
 }
 
 }  // namespace
+
+absl::Status SupportsConv(const Node& node) {
+  if (node.result()->type().rank() > 5) return Unsupported("it has more than three spatial axes");
+  return NeedsFloat(node);
+}
 
 absl::Status SuitsPanels(const Node& node) {
   const ops::Conv& conv = node.As<FusedConv>()->conv;

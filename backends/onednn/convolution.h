@@ -6,8 +6,13 @@
 
 namespace graphopt::onednn {
 
+// What every kernel for a convolution or one of its gradients needs.
+absl::Status SupportsConv(const Node& node);
+
+// The first also takes a ConvTranspose or a ConvWeightGrad, and the second a ConvTranspose.
 absl::Status SuitsWinograd(const Node& node);
 Kernel CompileWinograd(const Node& node, const Target& target);
+Kernel CompileWinogradWeightGrad(const Node& node, const Target& target);
 
 // It wants its weights with channels last too.
 absl::Status SuitsNarrowConv(const Node& node);

@@ -1,4 +1,4 @@
-// GroupNormalization, InstanceNormalization and LRN.
+// GroupNormalization, InstanceNormalization, ChannelMoments and LRN.
 #include <algorithm>
 #include <cmath>
 
@@ -7,6 +7,7 @@
 #include "backends/onednn/simd/moments.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/normalization.h"
+#include "graphopt/ir/ops/training.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -16,45 +17,21 @@ constexpr int64_t kPieceFloats = 8192;
 
 // The tensor is a list of planes, which are images if channels are last and else single channels of them. The moments
 // of their pieces are merged in doubles, so a mean that is far larger than the deviation costs no accuracy.
-class GroupNormalizer {
+class Planes {
  public:
-  GroupNormalizer(const Node& node, const Target& target)
-      : images_(SizesOf(node.result())[0]),
-        channels_(SizesOf(node.result())[1]),
-        pixels_(CountOf(node.result()) / images_ / channels_),
-        width_(node.result()->layout().empty() && pixels_ > 1 ? 1 : channels_),
-        threads_(ThreadsFor(3 * CountOf(node.result()) * int64_t{sizeof(float)}, target.threads)) {
-    const auto* grouped = node.As<ops::GroupNormalization>();
-    group_channels_ = grouped ? channels_ / grouped->num_groups : 1;
-    epsilon_ = grouped ? grouped->epsilon : node.As<ops::InstanceNormalization>()->epsilon;
-  }
+  // With `images` of 1, the whole batch is one image.
+  Planes(const Value* x, int64_t images, const Target& target)
+      : channels_(SizesOf(x)[1]),
+        all_channels_(images * channels_),
+        pixels_(CountOf(x) / all_channels_),
+        width_(x->layout().empty() && x->type().rank() > 2 && pixels_ > 1 ? 1 : channels_),
+        threads_(ThreadsFor(3 * CountOf(x) * int64_t{sizeof(float)}, target.threads)) {}
 
-  int64_t scratch_bytes() const { return 2 * (pieces_ + 1) * all_channels_ * int64_t{sizeof(float)}; }
-
-  absl::Status operator()(const Buffers& buffers) const {
-    // Means and sums of squares for each piece of each channel; then the means and factors to normalize by.
-    auto* means = static_cast<float*>(buffers.scratch);
-    float* squares = means + (pieces_ + 1) * all_channels_;
-    ForEachPiece([&](int64_t offset, int64_t pixels, int64_t piece, int64_t channel) {
-      const float* x = buffers.operand(0) + offset;
-      const int64_t at = piece * all_channels_ + channel;
-      const float share = 1 / static_cast<float>(pixels);
-      width_ == 1 ? FoldRows(Fold::kSum, x, 1, pixels, share, means + at)
-                  : FoldColumns(Fold::kSum, x, pixels, width_, width_, share, means + at);
-      SumSquaredDeviations(x, pixels, width_, means + at, squares + at);
-    });
-    for (int64_t first = 0; first < all_channels_; first += group_channels_)
-      MergeGroup(first, buffers.operand(1) + first % channels_, means, squares);
-    ForEachPiece([&](int64_t offset, int64_t pixels, int64_t /*piece*/, int64_t channel) {
-      const int64_t at = pieces_ * all_channels_ + channel;
-      Standardize(buffers.operand(0) + offset, pixels, width_, means + at, squares + at,
-                  buffers.operand(2) + channel % channels_, buffers.result() + offset);
-    });
-    return absl::OkStatus();
-  }
-
- private:
-  int64_t PixelsOf(int64_t piece) const { return std::min(piece_pixels_, pixels_ - piece * piece_pixels_); }
+  int64_t channels() const { return channels_; }
+  int64_t all_channels() const { return all_channels_; }
+  int64_t width() const { return width_; }
+  // A mean and a sum of squares for each piece of each channel.
+  int64_t scratch_floats() const { return 2 * pieces_ * all_channels_; }
 
   // Calls visit(offset, pixels, piece of its plane, first channel), with channels counted through all images.
   template <typename Visit>
@@ -67,35 +44,45 @@ class GroupNormalizer {
     });
   }
 
-  void MergeGroup(int64_t first, const float* scales, float* means, float* squares) const {
-    const auto average = [&](const auto& term) {
-      double sum = 0;
-      for (int64_t piece = 0; piece < pieces_; ++piece) {
-        const auto pixels = static_cast<double>(PixelsOf(piece));
-        for (int64_t i = 0; i < group_channels_; ++i) sum += term(piece * all_channels_ + first + i, pixels);
-      }
-      return sum / static_cast<double>(group_channels_ * pixels_);
-    };
-    const double mean = average([&](int64_t at, double pixels) { return means[at] * pixels; });
-    const double variance = average(
-        [&](int64_t at, double pixels) { return squares[at] + (means[at] - mean) * (means[at] - mean) * pixels; });
-    for (int64_t i = 0; i < group_channels_; ++i) {
-      means[pieces_ * all_channels_ + first + i] = static_cast<float>(mean);
-      squares[pieces_ * all_channels_ + first + i] = static_cast<float>(scales[i] / std::sqrt(variance + epsilon_));
+  // Calls visit(first channel, mean, variance) for each group of adjacent channels.
+  template <typename Visit>
+  void Measure(const float* x, int64_t group_channels, float* scratch, const Visit& visit) const {
+    float* means = scratch;
+    float* squares = means + pieces_ * all_channels_;
+    ForEachPiece([&](int64_t offset, int64_t pixels, int64_t piece, int64_t channel) {
+      const int64_t at = piece * all_channels_ + channel;
+      const float share = 1 / static_cast<float>(pixels);
+      width_ == 1 ? FoldRows(Fold::kSum, x + offset, 1, pixels, share, means + at)
+                  : FoldColumns(Fold::kSum, x + offset, pixels, width_, width_, share, means + at);
+      SumSquaredDeviations(x + offset, pixels, width_, means + at, squares + at);
+    });
+    for (int64_t first = 0; first < all_channels_; first += group_channels) {
+      const auto average = [&](const auto& term) {
+        double sum = 0;
+        for (int64_t piece = 0; piece < pieces_; ++piece) {
+          const auto pixels = static_cast<double>(PixelsOf(piece));
+          for (int64_t i = 0; i < group_channels; ++i) sum += term(piece * all_channels_ + first + i, pixels);
+        }
+        return sum / static_cast<double>(group_channels * pixels_);
+      };
+      const double mean = average([&](int64_t at, double pixels) { return means[at] * pixels; });
+      visit(first, mean, average([&](int64_t at, double pixels) {
+              return squares[at] + (means[at] - mean) * (means[at] - mean) * pixels;
+            }));
     }
   }
 
-  int64_t images_;
+ private:
+  int64_t PixelsOf(int64_t piece) const { return std::min(piece_pixels_, pixels_ - piece * piece_pixels_); }
+
   int64_t channels_;
+  int64_t all_channels_;
   int64_t pixels_;
   // The channels in a plane.
   int64_t width_;
   int threads_;
-  int64_t all_channels_ = images_ * channels_;
   int64_t piece_pixels_ = std::max<int64_t>(kPieceFloats / width_, 32);
   int64_t pieces_ = CeilDiv(pixels_, piece_pixels_);
-  int64_t group_channels_;
-  float epsilon_;
 };
 
 absl::Status SupportsGroups(const Node& node) {
@@ -108,8 +95,49 @@ NodeLayouts GroupLayouts(const Node& node) {
 }
 
 absl::StatusOr<Kernel> CompileGroups(const Node& node, const Target& target) {
-  const GroupNormalizer normalizer(node, target);
-  return Kernel{"normalize groups", normalizer, normalizer.scratch_bytes(), {0}};
+  const Planes planes(node.operand(0), SizesOf(node.result())[0], target);
+  const auto* grouped = node.As<ops::GroupNormalization>();
+  const int64_t group_channels = grouped ? planes.channels() / grouped->num_groups : 1;
+  const float epsilon = grouped ? grouped->epsilon : node.As<ops::InstanceNormalization>()->epsilon;
+  const auto run = [=](const Buffers& buffers) {
+    auto* scratch = static_cast<float*>(buffers.scratch);
+    float* means = scratch + planes.scratch_floats();
+    float* factors = means + planes.all_channels();
+    planes.Measure(buffers.operand(0), group_channels, scratch, [&](int64_t first, double mean, double variance) {
+      const float* scales = buffers.operand(1) + first % planes.channels();
+      for (int64_t i = 0; i < group_channels; ++i) {
+        means[first + i] = static_cast<float>(mean);
+        factors[first + i] = static_cast<float>(scales[i] / std::sqrt(variance + epsilon));
+      }
+    });
+    planes.ForEachPiece([&](int64_t offset, int64_t pixels, int64_t /*piece*/, int64_t channel) {
+      Standardize(buffers.operand(0) + offset, pixels, planes.width(), means + channel, factors + channel,
+                  buffers.operand(2) + channel % planes.channels(), buffers.result() + offset);
+    });
+    return absl::OkStatus();
+  };
+  const int64_t scratch_floats = planes.scratch_floats() + 2 * planes.all_channels();
+  return Kernel{"normalize groups", run, scratch_floats * int64_t{sizeof(float)}, {0}};
+}
+
+absl::Status SupportsMoments(const Node& node) {
+  return node.operand(0)->type().rank() < 2 ? Unsupported("it has no axis of channels") : NeedsFloat(node);
+}
+
+NodeLayouts MomentsLayouts(const Node& node) { return {ChannelsLastLayouts(node).operands}; }
+
+absl::StatusOr<Kernel> CompileMoments(const Node& node, const Target& target) {
+  const Planes planes(node.operand(0), 1, target);
+  const bool gives_variance = node.num_results() > 1;
+  const auto run = [=](const Buffers& buffers) {
+    planes.Measure(buffers.operand(0), 1, static_cast<float*>(buffers.scratch),
+                   [&](int64_t channel, double mean, double variance) {
+                     buffers.result(0)[channel] = static_cast<float>(mean);
+                     if (gives_variance) buffers.result(1)[channel] = static_cast<float>(variance);
+                   });
+    return absl::OkStatus();
+  };
+  return Kernel{"moments", run, planes.scratch_floats() * int64_t{sizeof(float)}};
 }
 
 absl::Status SupportsLrn(const Node& node) {
@@ -133,6 +161,7 @@ absl::StatusOr<Kernel> CompileLrn(const Node& node, const Target& target) {
 
 Lowerings ImageNormalizationLowerings() {
   return {{Ops<ops::GroupNormalization, ops::InstanceNormalization>(), SupportsGroups, GroupLayouts, CompileGroups},
+          {Ops<ops::ChannelMoments>(), SupportsMoments, MomentsLayouts, CompileMoments},
           {Ops<ops::LRN>(), SupportsLrn, ChannelsLastLayouts, CompileLrn}};
 }
 

@@ -6,6 +6,7 @@
 #include "backends/onednn/depthwise_block.h"
 #include "backends/onednn/elementwise/elementwise.h"
 #include "backends/onednn/scaled_conv.h"
+#include "backends/onednn/training_ops.h"
 #include "graphopt/lowering/backend_passes.h"
 
 namespace graphopt::onednn {
@@ -29,8 +30,10 @@ Rules AlgorithmRules() {
       ChooseAlgorithm<FusedConv>("narrow-conv",
                                  "A convolution with very few result channels is vectorized along its windows.",
                                  kNarrow, SuitsNarrowConv),
-      ChooseAlgorithm<FusedConv>("winograd", "A 3x3 convolution runs as Winograd's F(4x4, 3x3) where that costs less.",
+      ChooseAlgorithm<FusedConv>("winograd", "A 3x3 convolution runs by Winograd's algorithm where that costs less.",
                                  kWinograd, SuitsWinograd),
+      WinogradRule<ops::ConvTranspose>(),
+      WinogradRule<ops::ConvWeightGrad>(),
       ChooseAlgorithm<FusedConv>("panel-conv", "A convolution that is a matrix product runs on the panel kernel.",
                                  kPanels, SuitsPanels),
       ChooseAlgorithm<FusedConv>("patch-conv",
@@ -58,6 +61,8 @@ Pipeline SelectionPasses(int threads) {
   return {{{
       SelectKernelsPass(IsSupported),
       FuseEpiloguesPass(IsSupported),
+      FuseBatchNormPass(),
+      MergeBiasGradPass(),
       RewritePass("choose-algorithms", "Picks the fastest kernel for each convolution and product.", AlgorithmRules()),
       RewritePass("fuse-blocks", "Merges the steps of a network's blocks, to save passes over memory.",
                   BlockRules(threads)),

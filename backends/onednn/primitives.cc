@@ -96,6 +96,19 @@ memory::desc Describe(DType dtype, const Sizes& sizes, const Sizes& strides) {
 
 memory::desc Describe(const Value* value) { return Describe(value->type().dtype, SizesOf(value), Strides(*value)); }
 
+memory::desc DescribeConvWeights(Sizes sizes, int64_t group) {
+  sizes[0] /= group;
+  if (group > 1) sizes.insert(sizes.begin(), group);
+  return Describe(DType::kFloat32, sizes, StridesOf(sizes, {}));
+}
+
+WindowArguments DescribeWindow(const ops::Windowing& window, const Sizes& pads) {
+  Sizes gaps = window.dilations;
+  for (int64_t& gap : gaps) --gap;
+  const auto middle = pads.begin() + window.rank();
+  return {window.strides, std::move(gaps), {pads.begin(), middle}, {middle, pads.end()}};
+}
+
 memory::desc AnyLayout(const memory::desc& plain) {
   return {plain.get_dims(), plain.get_data_type(), memory::format_tag::any};
 }

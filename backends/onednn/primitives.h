@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/onednn/kernels.h"
+#include "graphopt/ir/ops/convolution.h"
 #include "graphopt/lowering/activation.h"
 #include "oneapi/dnnl/dnnl.hpp"
 
@@ -15,10 +16,21 @@ const dnnl::engine& Engine();
 // A float32, int32, int8 or uint8 value in its layout.
 dnnl::memory::desc Describe(const Value* value);
 dnnl::memory::desc Describe(DType dtype, const Sizes& sizes, const Sizes& strides);
+// Row-major weights of a Conv, with an axis for the groups if there are several.
+dnnl::memory::desc DescribeConvWeights(Sizes sizes, int64_t group);
 // The same shape, in whatever layout the primitive likes best.
 dnnl::memory::desc AnyLayout(const dnnl::memory::desc& plain);
 // Bytes that tell a descriptor from all others, for the weight cache.
 std::string Spell(dnnl::memory::desc desc);
+
+// A sliding window in oneDNN's terms, which counts the gaps between taps.
+struct WindowArguments {
+  Sizes strides;
+  Sizes gaps;
+  Sizes before;
+  Sizes after;
+};
+WindowArguments DescribeWindow(const ops::Windowing& window, const Sizes& pads);
 
 // The attributes that every primitive here needs, and these post-ops. The residual is what the result holds before.
 dnnl::primitive_attr PrimitiveAttributes(bool adds_residual = false, const Activation& activation = {});

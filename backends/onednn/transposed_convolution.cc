@@ -1,10 +1,11 @@
 // ConvTranspose, with channels last.
 #include <algorithm>
 
+#include "backends/onednn/convolution.h"
 #include "backends/onednn/primitives.h"
+#include "backends/onednn/training_ops.h"
 #include "graphopt/ir/ops/convolution.h"
 #include "graphopt/lowering/layouts.h"
-#include "ir/ops/strided.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -12,10 +13,8 @@ namespace {
 // oneDNN has the result's channels before the image's, and ONNX after them.
 dnnl::memory::desc DescribeWeights(const Node& node) {
   const int64_t group = node.As<ops::ConvTranspose>()->group;
-  Sizes sizes = SizesOf(node.operand(1));
-  sizes[0] /= group;
-  if (group > 1) sizes.insert(sizes.begin(), group);
-  Sizes strides = RowMajorStrides(sizes);
+  const dnnl::memory::desc plain = DescribeConvWeights(SizesOf(node.operand(1)), group);
+  Sizes sizes = plain.get_dims(), strides = plain.get_strides();
   const size_t channels = group > 1 ? 1 : 0;
   std::swap(sizes[channels], sizes[channels + 1]);
   std::swap(strides[channels], strides[channels + 1]);
@@ -30,10 +29,8 @@ dnnl::memory::desc DescribeImage(const Value* image) {
 dnnl::deconvolution_forward::primitive_desc DescribePrimitive(const Node& node) {
   const ops::ConvTranspose& op = *node.As<ops::ConvTranspose>();
   const Sizes image = SizesOf(node.operand(0));
-  const Sizes pads = op.ResolvePads({image.begin() + 2, image.end()});
-  const auto middle = pads.begin() + op.window.rank();
-  Sizes gaps = op.window.dilations;
-  for (int64_t& gap : gaps) --gap;
+  const auto [strides, gaps, before, after] =
+      DescribeWindow(op.window, op.ResolvePads({image.begin() + 2, image.end()}));
   return {Engine(),
           dnnl::prop_kind::forward_inference,
           dnnl::algorithm::deconvolution_direct,
@@ -41,17 +38,16 @@ dnnl::deconvolution_forward::primitive_desc DescribePrimitive(const Node& node) 
           AnyLayout(DescribeWeights(node)),
           node.operand(2) ? Describe(node.operand(2)) : dnnl::memory::desc(),
           DescribeImage(node.result()),
-          op.window.strides,
+          strides,
           gaps,
-          Sizes(pads.begin(), middle),
-          Sizes(middle, pads.end()),
+          before,
+          after,
           PrimitiveAttributes(),
           /*allow_empty=*/true};
 }
 
 absl::Status SupportsTransposed(const Node& node) {
-  if (node.result()->type().rank() > 5) return Unsupported("it has more than three spatial axes");
-  ABSL_RETURN_IF_ERROR(NeedsFloat(node));
+  ABSL_RETURN_IF_ERROR(SupportsConv(node));
   return DescribePrimitive(node) ? absl::OkStatus() : Unsupported("oneDNN has no kernel for its geometry");
 }
 
@@ -67,10 +63,15 @@ absl::StatusOr<Kernel> CompileTransposed(const Node& node, const Target& target)
   return std::move(kernel).Finish();
 }
 
+absl::StatusOr<Kernel> CompileByWinograd(const Node& node, const Target& target) {
+  return CompileWinograd(node, target);
+}
+
 }  // namespace
 
 Lowerings TransposedConvolutionLowerings() {
-  return {{Ops<ops::ConvTranspose>(), SupportsTransposed, ChannelsLastLayouts, CompileTransposed}};
+  return {{Ops<ops::ConvTranspose>(), SupportsTransposed, ChannelsLastLayouts, CompileTransposed},
+          {Ops<ByWinograd<ops::ConvTranspose>>(), Always, ChannelsLastLayouts, CompileByWinograd}};
 }
 
 }  // namespace graphopt::onednn

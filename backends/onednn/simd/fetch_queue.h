@@ -1,6 +1,7 @@
 // Memory that is fetched into the cache a little at a time, while a kernel computes on other data.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace graphopt::onednn {
@@ -9,9 +10,16 @@ class FetchQueue {
  public:
   // What does not fit the queue is not fetched ahead.
   void Add(const float* start, int64_t count) {
-    if (size_ == kCapacity || count <= 0) return;
-    ranges_[size_++] = {reinterpret_cast<const char*>(start), reinterpret_cast<const char*>(start + count)};
-    bytes_ += count * int64_t{sizeof(float)} + kLine;
+    if (count <= 0) return;
+    const Range range{reinterpret_cast<const char*>(start), reinterpret_cast<const char*>(start + count)};
+    if (Range* last = size_ > 0 ? &ranges_[size_ - 1] : nullptr;
+        last && last->at <= range.at && range.at <= last->end) {
+      bytes_ += std::max(range.end, last->end) - last->end;
+      last->end = std::max(range.end, last->end);
+    } else if (size_ < kCapacity) {
+      ranges_[size_++] = range;
+      bytes_ += range.end - range.at + kLine;
+    }
   }
 
   void SpreadOver(int64_t steps) { lines_per_step_ = bytes_ / kLine / steps + 1; }

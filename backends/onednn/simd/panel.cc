@@ -67,9 +67,11 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const c
     }
   }
   const int64_t left_stride = p.left_stride;
+  const int64_t left_step = p.left_step;
   const float* panel = p.panel;
   const float* left = p.left + first_row * left_stride;
-  for (const float* end = left + p.depth; left != end; ++left, panel += kVectors * kLanes, fetch += fetch_step) {
+  for (const float* end = left + p.depth * left_step; left != end;
+       left += left_step, panel += kVectors * kLanes, fetch += fetch_step) {
     __builtin_prefetch(fetch, 0, 2);
     Vec row[kVectors];
 #pragma GCC unroll 4

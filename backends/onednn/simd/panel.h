@@ -41,6 +41,8 @@ struct PanelProduct {
   const float* next_panel = nullptr;
   // Null, or other memory, of which one step is fetched for each kPanelRows rows.
   FetchQueue* fetches = nullptr;
+  // From one element of a row of `left` to the next.
+  int64_t left_step = 1;
 };
 
 void MultiplyPanel(const PanelProduct& product);
