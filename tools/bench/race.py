@@ -1,7 +1,7 @@
 """Latency, compile time and peak memory of graph-opt beside ONNX Runtime and OpenVINO.
 
 All run in float32 on the same inputs with the same number of threads, taking turns for several rounds.
-With --optimizer or --scale, the optimizer is measured instead.
+With --optimizer or --scale, the optimizer is measured instead, and with --training as the first argument, training.
 """
 
 import argparse
