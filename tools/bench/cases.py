@@ -25,6 +25,11 @@ def write_inputs(case: Path, tensors: list[onnx.TensorProto]) -> None:
         onnx.save_tensor(tensor, case / DATA_SET / f"input_{index}.pb")
 
 
+def write_case(case: Path, graph: onnx.GraphProto, inputs: list[onnx.TensorProto]) -> None:
+    write_inputs(case, inputs)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), case / "model.onnx")
+
+
 def pin_flags(tensors: list[onnx.TensorProto]) -> list[str]:
     return [f"--input-shape={tensor.name}:{','.join(map(str, tensor.dims))}" for tensor in tensors]
 
@@ -36,8 +41,18 @@ def write_peak(case: Path) -> None:
     shape = [PEAK_ROWS, PEAK_SIDE]
     first, last = (helper.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, shape) for i in (0, PEAK_LAYERS))
     graph = helper.make_graph(nodes, "peak", [first], [last], [numpy_helper.from_array(rotation, "w")])
-    write_inputs(case, [numpy_helper.from_array(random.normal(size=shape).astype(np.float32), "x0")])
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), case / "model.onnx")
+    write_case(case, graph, [numpy_helper.from_array(random.normal(size=shape).astype(np.float32), "x0")])
+
+
+def write_product(case: Path, rows: int, depth: int, columns: int, *, constant_weights: bool) -> None:
+    random = np.random.default_rng(0)
+    shapes = {"x": (rows, depth), "w": (depth, columns)}
+    inputs = [numpy_helper.from_array(random.standard_normal(shapes[name], np.float32), name) for name in shapes]
+    constants = [inputs.pop()] if constant_weights else []
+    declared = [helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims) for tensor in inputs]
+    result = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [rows, columns])
+    graph = helper.make_graph([helper.make_node("MatMul", ["x", "w"], ["y"])], "product", declared, [result], constants)
+    write_case(case, graph, inputs)
 
 
 def write_batched(source: Path, case: Path, batch: int) -> bool:
@@ -66,13 +81,17 @@ def flops(case: Path) -> float | None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["peak", "batched", "flops"])
+    parser.add_argument("action", choices=["peak", "product", "batched", "flops"])
     parser.add_argument("case", type=Path)
     parser.add_argument("--source", type=Path)
     parser.add_argument("--batch", type=int)
+    parser.add_argument("--shape", type=int, nargs=3, metavar=("ROWS", "DEPTH", "COLUMNS"))
+    parser.add_argument("--constant-weights", action="store_true")
     options = parser.parse_args()
     if options.action == "peak":
         write_peak(options.case)
+    if options.action == "product":
+        write_product(options.case, *options.shape, constant_weights=options.constant_weights)
     exists = options.action != "batched" or write_batched(options.source, options.case, options.batch)
     print(json.dumps(flops(options.case) if exists else None))
 

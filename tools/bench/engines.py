@@ -9,6 +9,8 @@ from pathlib import Path
 from tools.bench.process import measure
 
 GRAPH_OPT = "graph-opt"
+OPENCL = "graph-opt on OpenCL"
+BACKENDS = {GRAPH_OPT: "onednn", OPENCL: "opencl"}
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,8 @@ Round = dict[str, Turn]  # By engine.
 
 
 def take_turn(engine: str, case: Path, threads: int, runs: int, *flags: str) -> Turn:
-    if engine == GRAPH_OPT:
-        command = [os.environ["GRAPH_OPT"], "bench", "--backend", "onednn", "--json"]
+    if engine in BACKENDS:
+        command = [os.environ["GRAPH_OPT"], "bench", "--backend", BACKENDS[engine], "--json"]
     else:
         command = [sys.executable, "-m", "tools.bench.peer", engine]
     command += [str(case / "model.onnx"), "--input-dir", str(case / "test_data_set_0")]

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from models.zoo.recipes import RECIPES, TOLERANCE_FILE, case_folder
-from tools.bench import chart, latency, optimizers, scale, table, worth
+from tools.bench import chart, latency, opencl, optimizers, scale, table, worth
 from tools.bench.process import CommandError
 
 DEV = Path(__file__).resolve().parents[2] / "dev"
@@ -83,6 +83,7 @@ def main() -> None:
     subject = parser.add_mutually_exclusive_group()
     subject.add_argument("--optimizer", action="store_true", help="nodes, time and memory beside four other optimizers")
     subject.add_argument("--scale", action="store_true", help="100,000 nodes, and 4 GiB of weights (16 GiB of disk)")
+    subject.add_argument("--opencl", action="store_true", help="the OpenCL backend, beside CLBlast and the CPU backend")
     options = parser.parse_args()
     names = list(RECIPES) if options.all else options.models
     if unknown := [name for name in names if name not in RECIPES]:
@@ -94,6 +95,10 @@ def main() -> None:
         print(f"{processor()}; rounds: {options.rounds}\n")
         sys.exit(0 if scale.report(options.rounds) else 1)
     zoo = Path(os.environ["GRAPHOPT_ZOO"])
+    if options.opencl:
+        export_missing(zoo, opencl.MODELS)
+        opencl.report({name: case_folder(zoo, name) for name in opencl.MODELS}, options.threads[0], options.rounds)
+        return
     export_missing(zoo, names)
     if options.optimizer:
         print(f"{processor()}; rounds: {options.rounds}; {optimizers.install_peers()}\n")
