@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -93,9 +94,12 @@ def image_batch() -> Batch:
 
 
 def subjects(shrink: int) -> list[Subject]:
+    make_vgg = partial(vgg.Vgg, dropout=False, shrink=shrink)
     return [
         Subject("transformer", Transformer, token_batch, (0.1, 0.003)),
-        Subject("vgg", lambda: vgg.Vgg(dropout=False, shrink=shrink), image_batch, (1e-5, 1e-6)),
+        # Rounding flips a ReLU or a maximum now and then. With channels last, PyTorch's own weights end up 1% of the
+        # way from where they do with channels first, and at ten times these rates they part for good.
+        Subject("vgg", make_vgg, image_batch, (1e-5, 1e-6), weight_tolerance=3e-2),
     ]
 
 
