@@ -65,7 +65,9 @@ absl::StatusOr<Values> KeyedForm(const Node& dropout, Value* key, int64_t stream
   return results;
 }
 
-absl::StatusOr<bool> KeyDropouts(Graph& graph, Value* key) {
+absl::StatusOr<bool> KeyDropouts(Graph& graph, PassManager& /*manager*/) {
+  if (graph.is_body()) return false;
+  Value* key = graph.inputs().back();
   int64_t num_streams = 0;
   for (Node& node : graph.nodes()) {
     const Value* mode = node.Is<ops::Dropout>() ? node.operand(2) : nullptr;
@@ -82,10 +84,7 @@ absl::StatusOr<bool> KeyDropouts(Graph& graph, Value* key) {
 absl::StatusOr<Model> GradientModel(const TrainableModel& trainable, CompileOptions& compile) {
   Model model = trainable.model.Clone();
   ABSL_RETURN_IF_ERROR(ChooseOutputs(trainable, *model.graph));
-  Value* key = model.graph->AddInput("graphopt.key", ScalarOf(DType::kInt64));
-  const auto key_dropouts = [key](Graph& graph, PassManager&) -> absl::StatusOr<bool> {
-    return graph.is_body() ? false : KeyDropouts(graph, key);
-  };
+  model.graph->AddInput("graphopt.key", ScalarOf(DType::kInt64));
   // Whatever is skipped, Dropout needs its ratio as a constant.
   ABSL_ASSIGN_OR_RETURN(const Pipeline folding,
                         SelectPasses(PassesOf(DefaultPipeline()), {"remove-identity", "fold-constants"}));
@@ -95,8 +94,7 @@ absl::StatusOr<Model> GradientModel(const TrainableModel& trainable, CompileOpti
   options.portable = false;
   PassManager manager(model, options);
   ABSL_RETURN_IF_ERROR(manager.Run(Required(DeadCodePass())).status());
-  const Pass keying{"key-dropout", "Makes Dropout a function of the seed and the step.", key_dropouts};
-  ABSL_RETURN_IF_ERROR(manager.Run(Required(keying)).status());
+  ABSL_RETURN_IF_ERROR(manager.Run(KeyDropoutPass()).status());
   if (compile.optimize) ABSL_RETURN_IF_ERROR(manager.Run(compile.pipeline ? *compile.pipeline : DefaultPipeline()));
   ABSL_RETURN_IF_ERROR(manager.Run(Required(AutodiffPass(trainable.loss, trainable.parameters))).status());
   compile.passes.max_rewrites -= manager.num_rewrites();
@@ -131,6 +129,10 @@ Roles Update(const Operator& optimizer, Value* rate, Value* step, const Roles& o
 }
 
 }  // namespace
+
+Pass KeyDropoutPass() {
+  return Required({"key-dropout", "In training, makes Dropout a function of the seed and the step.", KeyDropouts});
+}
 
 absl::StatusOr<Model> StepModel(const TrainableModel& trainable, const Operator& optimizer, CompileOptions& compile) {
   ABSL_ASSIGN_OR_RETURN(const Model gradients, GradientModel(trainable, compile));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/normalization.h"
@@ -107,6 +108,11 @@ absl::StatusOr<Model> InferenceModel(const TrainableModel& trainable, absl::Span
   for (const Value* input : graph.inputs().subspan(trainable.num_own_inputs)) lifted.push_back(input->name());
   if (!lifted.empty()) ABSL_RETURN_IF_ERROR(FreezeInputs(model, lifted));
   ABSL_RETURN_IF_ERROR(RemoveUnusedNodes(model));
+  // The oldest opsets cannot say what the new nodes do.
+  constexpr int kLeastOpset = 9;
+  const auto fits = [&](const Node& node) { return CheckExportable(node, model.opset).ok(); };
+  if (model.opset < kLeastOpset && !std::ranges::all_of(model.graph->nodes(), fits))
+    ABSL_RETURN_IF_ERROR(SetOpset(model, kLeastOpset));
   return model;
 }
 

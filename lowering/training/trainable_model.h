@@ -26,6 +26,9 @@ absl::StatusOr<TrainableModel> MakeTrainable(const Model& model, const TrainOpti
 // The user's model for inference, where `values` are the parameters and then the statistics.
 absl::StatusOr<Model> InferenceModel(const TrainableModel& trainable, absl::Span<const Tensor> values);
 
+// Replaces each Dropout in training mode with an ops::KeyedDropout whose key is the graph's last input.
+Pass KeyDropoutPass();
+
 // One step. Its inputs are the user's own that are no variables; the learning rate and the step, as float32, and the
 // key of Dropout; and the variables: the parameters, the statistics, then the optimizer's states in the order of its
 // operands. Its outputs are the loss and the variables. The rewrites that it makes are taken off the limit in

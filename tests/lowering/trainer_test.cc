@@ -108,6 +108,41 @@ TEST_CASE("a weight that is an input with a default stays one, and only chosen w
   CheckClose(ValueOf(Interpret(*trained.graph, {x, trained.defaults.at("w")}))[0], Tensor::Of<double>({2}, {3, -2}));
 }
 
+TEST_CASE("the training modes of an old opset are left too", "[trainer]") {
+  const Model model = Parse(R"(
+    g (float[4,2] x) => (float loss) <float[2] scale = {1, 2}, float[2] zeros = {0, 0}, float[2] ones = {1, 1}> {
+      h, mean, variance, a, b = BatchNormalization<momentum = 0.5>(x, scale, zeros, zeros, ones)
+      y = Dropout<ratio = 0.5>(h)
+      loss = ReduceSumSquare<keepdims = 0>(y)
+    })",
+                            6);
+  Trainer trainer = ValueOf(Trainer::Create(model, OnednnBackend({1})));
+  Train(trainer, Batch(), 1);
+  const Model trained = ValueOf(ModelFromBytes(ValueOf(ModelToBytes(ValueOf(trainer.TrainedModel())))));
+  CHECK(OpNames(*trained.graph) == "BatchNormalization ReduceSumSquare");
+  CheckClose(*FirstNode(trained).operand(3)->constant(), Floats({2}, {1, 3}));
+}
+
+TEST_CASE("Dropout follows a mode that is an input, and its mask is that of its result", "[trainer]") {
+  // The loss counts the elements that are dropped, and those whose mask disagrees count a thousand times.
+  Trainer trainer = MakeTrainer(R"(
+    g (float[1000] x, bool mode) => (float loss) <float w = {1}, float ratio = {0.25}, float many = {1000}> {
+      scaled = Mul(x, w)
+      y, mask = Dropout(scaled, ratio, mode)
+      kept = Cast<to = 1>(mask)
+      sign = Sign(y)
+      gap = Sub(sign, kept)
+      wrong = Mul(gap, many)
+      dropped = Sub(scaled, kept)
+      both = Add(wrong, dropped)
+      loss = ReduceL1<keepdims = 0>(both)
+    })",
+                                {.learning_rate = 0, .trainable = {"w"}});
+  const Datum ones = Floats({1000}, std::vector<float>(1000, 1));
+  CHECK(ValueOf(trainer.Step({ones, Tensor::Scalar(DType::kBool, 0)})) == 0);
+  CHECK(std::abs(ValueOf(trainer.Step({ones, Tensor::Scalar(DType::kBool, 1)})) - 250) < 50);
+}
+
 TEST_CASE("Dropout differs from step to step and from seed to seed", "[trainer]") {
   const auto losses = [](int64_t seed) {
     Trainer trainer = MakeTrainer(kLayers, {.learning_rate = 0, .loss = "loss", .seed = seed});

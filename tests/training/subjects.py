@@ -98,7 +98,7 @@ def subjects(shrink: int) -> list[Subject]:
     return [
         Subject("transformer", Transformer, token_batch, (0.1, 0.003)),
         # Rounding flips a ReLU or a maximum now and then. With channels last, PyTorch's own weights end up 1% of the
-        # way from where they do with channels first, and at ten times these rates they part for good.
+        # way from where they do with channels first, and at the usual rates they part for good.
         Subject("vgg", make_vgg, image_batch, (1e-5, 1e-6), weight_tolerance=3e-2),
     ]
 

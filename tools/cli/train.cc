@@ -142,11 +142,9 @@ class Run {
     CatchStopSignals();
     while (!is_complete() && stop_signal == 0) ABSL_RETURN_IF_ERROR(Step());
     if (!is_complete()) return checkpoints_.Save(trainer_);
-    // Either file holds the work, so a failure to write one must not cost the other.
-    absl::Status status = checkpoints_.Finish(trainer_);
-    ABSL_ASSIGN_OR_RETURN(const Model trained, trainer_.TrainedModel());
-    status.Update(SaveModel(trained, options_.output));
-    return status;
+    const absl::StatusOr<Model> trained = trainer_.TrainedModel();
+    const absl::Status status = trained.ok() ? SaveModel(*trained, options_.output) : trained.status();
+    return status.ok() ? checkpoints_.Finish(trainer_) : Rescued(status);
   }
 
   absl::Status Step() {
@@ -170,7 +168,7 @@ class Run {
     return absl::OkStatus();
   }
 
-  // A batch that cannot be read leaves the weights good, so the steps so far need not be lost.
+  // A file that cannot be read or written leaves the weights good, so the steps so far need not be lost.
   absl::Status Rescued(const absl::Status& failure) {
     if (!losses_.empty()) checkpoints_.Save(trainer_).IgnoreError();
     return failure;

@@ -11,6 +11,7 @@
 #include "graphopt/passes/rule_file.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/files.h"
+#include "lowering/training/trainable_model.h"
 #include "tools/cli/dot.h"
 #include "tools/cli/exit_status.h"
 #include "tools/cli/terminal.h"
@@ -156,7 +157,7 @@ absl::Status Workspace::AssembleBackends() {
 std::vector<Pass> Workspace::KnownPasses() const {
   Pipeline all = {{portable_passes_}};
   all.insert(all.end(), pipeline_.begin(), pipeline_.end());
-  all.push_back({{AutodiffPass("", {}), SpellOutGradientsPass()}});
+  all.push_back({{KeyDropoutPass(), AutodiffPass("", {}), SpellOutGradientsPass()}});
   for (const BackendEntry& backend : backends_) all.push_back({LoweringPasses(*backend.make(1))});
   return PassesOf(all);
 }
