@@ -92,6 +92,8 @@ absl::StatusOr<Model> GradientModel(const TrainableModel& trainable, CompileOpti
 
   PassOptions options = compile.passes;
   options.portable = false;
+  // Its two halves have a slower gradient than the whole. They come apart when the step is compiled.
+  options.skip.insert("split-batch-norm");
   PassManager manager(model, options);
   ABSL_RETURN_IF_ERROR(manager.Run(Required(DeadCodePass())).status());
   ABSL_RETURN_IF_ERROR(manager.Run(KeyDropoutPass()).status());
