@@ -1,9 +1,15 @@
 // Convolutions and their gradients against the interpreter.
+#include <catch2/generators/catch_generators_range.hpp>
+#include <random>
+
+#include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "tests/backends/opencl/harness.h"
 
 namespace graphopt::testing {
 namespace {
+
+constexpr std::string_view kOpsets = R"(<ir_version: 10, opset_import: ["": 23, "graphopt": 1]>)";
 
 struct Case {
   std::string image;
@@ -85,12 +91,43 @@ TEST_CASE("the gradients of a convolution's weights and bias on OpenCL", "[openc
            {"2,7,4,3", "2,7,4,3", "kernel_shape = [3,3], group = 7, pads = [1,1,1,1]", "product_depthwise"},
            {"3,2,180", "3,6,178", "kernel_shape = [3], group = 2", "product_depthwise in parts"},
        }) {
-    CheckProduct(absl::Substitute(R"(<ir_version: 10, opset_import: ["": 23, "graphopt": 1]>
-      g (float[$0] x, float[$1] dy) => (float[] dw, float[] db) {
+    CheckProduct(absl::Substitute(R"($3 g (float[$0] x, float[$1] dy) => (float[] dw, float[] db) {
       dw, db = graphopt.ConvWeightGrad <$2> (x, dy) })",
-                                  c.image, c.other, c.attributes),
+                                  c.image, c.other, c.attributes, kOpsets),
                  c.implementation);
   }
+}
+
+// A convolution and its two gradients, which have one geometry.
+TEST_CASE("convolutions of random geometry on OpenCL", "[opencl][convolution]") {
+  std::mt19937 random(GENERATE(range(0U, 8U)));
+  const auto pick = [&](int64_t least, int64_t most) {
+    return least + static_cast<int64_t>(random() % (most - least + 1));
+  };
+  const int64_t rank = pick(1, 3);
+  const int64_t group = pick(1, 3);
+  const int64_t channels = pick(1, 3);
+  Sizes x = {pick(1, 2), group * channels}, w = {group * pick(1, 3), channels}, y = {x[0], w[0]};
+  Sizes strides, dilations, pads(2 * rank);
+  for (int64_t i = 0; i < rank; ++i) {
+    const int64_t extent = (w.emplace_back(pick(1, 3)) - 1) * dilations.emplace_back(pick(1, 3)) + 1;
+    const int64_t padding = (pads[i] = pick(0, 2)) + (pads[rank + i] = pick(0, 2));
+    x.push_back(std::max<int64_t>(extent - padding, 1) + pick(0, 9 / rank / rank));
+    y.push_back((x.back() + padding - extent) / strides.emplace_back(pick(1, 3)) + 1);
+  }
+  const auto list = [](const Sizes& sizes) { return absl::StrJoin(sizes, ","); };
+  const std::string attributes =
+      absl::Substitute("group = $0, kernel_shape = [$1], strides = [$2], dilations = [$3], pads = [$4]", group,
+                       list({w.begin() + 2, w.end()}), list(strides), list(dilations), list(pads));
+  Sizes added(rank);
+  for (int64_t i = 0; i < rank; ++i) {
+    added[i] = x[i + 2] + pads[i] + pads[rank + i] - (y[i + 2] - 1) * strides[i] - (w[i + 2] - 1) * dilations[i] - 1;
+  }
+  CheckProduct(
+      absl::Substitute(R"($0 g (float[$1] x, float[$2] $3, float[$4] dy) => (float[] y, float[] dx, float[] dw) {
+    y = Conv <$5> (x, $3) dx = ConvTranspose <$5, output_padding = [$6]> (dy, $3) dw = graphopt.ConvWeightGrad <$5> (x, dy) })",
+                       kOpsets, list(x), list(w), pick(0, 1) == 0 ? "w" : "const_w", list(y), attributes, list(added)),
+      "product_");
 }
 
 }  // namespace
