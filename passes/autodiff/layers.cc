@@ -57,7 +57,9 @@ Expr EinsumBy(const Site& s, const ops::Equation& equation, int index) {
   std::string text;
   ops::Labels present;
   const auto spell = [&](const ops::Labels& labels) {
-    for (const int64_t label : labels) text += 'a' + std::distance(equation.dims.begin(), equation.dims.find(label));
+    for (const int64_t label : labels) {
+      text += static_cast<char>('a' + std::distance(equation.dims.begin(), equation.dims.find(label)));
+    }
     present.insert(present.end(), labels.begin(), labels.end());
   };
   Values factors = {s.dy.value()};

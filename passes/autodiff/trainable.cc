@@ -97,7 +97,7 @@ absl::StatusOr<std::string> ChooseLoss(Model& model, const std::string& name) {
   const std::string listed =
       absl::StrJoin(names, ", ", [](std::string* out, const std::string& one) { out->append(Quoted(one)); });
   if (name.empty() && names.size() != 1) return Invalid("the outputs are ", listed, "; name the loss with --loss");
-  const std::string chosen = name.empty() ? names.front() : name;
+  std::string chosen = name.empty() ? names.front() : name;
   Value* loss = autodiff::FindValue(graph, chosen);
   if (!loss) return Invalid("there is no value ", Quoted(chosen), " to be the loss; the outputs are ", listed);
   const Type& type = loss->type();

@@ -37,7 +37,7 @@ absl::StatusOr<std::vector<std::string>> Differentiate(Model& model, const GradO
   std::erase(other_outputs, loss);
   ABSL_RETURN_IF_ERROR(DropOutputs(model, other_outputs));
   const size_t num_inputs = model.graph->inputs().size();
-  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> trainable, LiftTrainable(model, loss, options.wrt));
+  ABSL_ASSIGN_OR_RETURN(std::vector<std::string> trainable, LiftTrainable(model, loss, options.wrt));
   std::vector<std::string> lifted;
   for (const Value* input : model.graph->inputs().subspan(num_inputs)) lifted.push_back(input->name());
 

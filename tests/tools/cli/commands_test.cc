@@ -121,7 +121,7 @@ TEST_CASE("optimize follows the flags that choose rewrites") {
   CHECK(report["after"]["nodes"] == 2);
   CHECK(report["rules"]["merge-transposes"] == 1);
   CHECK(report["verification"]["matches"] == true);
-  CHECK(report["passes"][0]["name"] == "dead-code");
+  CHECK(report["passes"][0]["name"] == "expand-gradient-ops");
 }
 
 TEST_CASE("verifying exits with 3 and writes nothing when the outputs change") {
