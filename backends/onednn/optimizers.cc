@@ -103,7 +103,7 @@ class Update {
     std::vector<bool> is_uniform(kMostInputs);
     std::fill_n(is_uniform.begin(), int{kParameter}, true);
     const Program program = UpdateProgram(op_);
-    std::optional<Computation> generated = JitComputation(program, is_uniform, set);
+    std::optional<Computation> generated = JitComputation(program, is_uniform, set, /*fetches_ahead=*/true);
     computation_ = generated ? *std::move(generated) : PortableComputation(program, is_uniform);
   }
 

@@ -62,12 +62,13 @@ std::optional<Registers> AllocateRegisters(const Program& program, const std::ve
 // generated and executable afterwards, never both.
 class Generator : public Xbyak::CodeGenerator {
  public:
-  Generator(Program program, Registers registers, bool is_avx512)
+  Generator(Program program, Registers registers, bool is_avx512, bool fetches_ahead)
       : CodeGenerator(kBytesPerValue * (program.instructions.size() + program.outputs.size() + 4),
                       Xbyak::DontSetProtectRWE),
         program_(std::move(program)),
         registers_(std::move(registers)),
         is_avx512_(is_avx512),
+        fetches_ahead_(fetches_ahead),
         lanes_(is_avx512 ? 16 : 8) {
     for (int value = 0; value < num_values(); ++value) {
       if (!registers_.varies[value] && registers_.of_value[value] != kNone)
@@ -87,6 +88,8 @@ class Generator : public Xbyak::CodeGenerator {
 
   // More than both loops and the data take for any one instruction.
   static constexpr size_t kBytesPerValue = 256;
+  static constexpr size_t kFetchDistance = 2048;
+  static constexpr size_t kCacheLine = 64;
   // The predicates of vcmpps, and the modes of vroundps, that raise no exceptions.
   static constexpr uint8_t kEqual = 0x00;
   static constexpr uint8_t kLess = 0x11;
@@ -151,6 +154,8 @@ class Generator : public Xbyak::CodeGenerator {
     if (instruction.opcode == Opcode::kInput) {
       mov(rax, ptr[rdi + instruction.immediate * sizeof(void*)]);
       for (int copy = 0; copy < copies; ++copy) Load(Element(copy), Home(value, copy, 0), is_tail);
+      for (size_t at = 0; fetches_ahead_ && at < sizeof(float) * copies * lanes_; at += kCacheLine)
+        prefetcht0(ptr[rax + rcx + kFetchDistance + at]);
       return;
     }
     const auto [a, b, c] = instruction.arguments;
@@ -247,6 +252,7 @@ class Generator : public Xbyak::CodeGenerator {
   Program program_;
   Registers registers_;
   bool is_avx512_;
+  bool fetches_ahead_;
   int lanes_;
   Xbyak::Label lane_numbers_;
   Xbyak::Label immediates_;
@@ -255,7 +261,7 @@ class Generator : public Xbyak::CodeGenerator {
 }  // namespace
 
 std::optional<Computation> JitComputation(const Program& program, const std::vector<bool>& is_uniform,
-                                          InstructionSet set) {
+                                          InstructionSet set, bool fetches_ahead) {
   if (set == InstructionSet::kPortable || !std::ranges::all_of(program.instructions, IsGenerated)) return std::nullopt;
   const bool is_avx512 = set == InstructionSet::kAvx512;
   Program inlined = WithInlineMath(program);
@@ -263,7 +269,7 @@ std::optional<Computation> JitComputation(const Program& program, const std::vec
   if (!registers) return std::nullopt;
   std::shared_ptr<const Generator> code;
   try {
-    code = std::make_shared<const Generator>(std::move(inlined), *std::move(registers), is_avx512);
+    code = std::make_shared<const Generator>(std::move(inlined), *std::move(registers), is_avx512, fetches_ahead);
   } catch (const Xbyak::Error& error) {
     ABSL_CHECK(error == Xbyak::ERR_CANT_PROTECT || error == Xbyak::ERR_CANT_ALLOC) << error.what();
     return std::nullopt;
@@ -281,7 +287,7 @@ std::optional<Computation> JitComputation(const Program& program, const std::vec
 namespace graphopt::onednn {
 
 std::optional<Computation> JitComputation(const Program& /*program*/, const std::vector<bool>& /*is_uniform*/,
-                                          InstructionSet /*set*/) {
+                                          InstructionSet /*set*/, bool /*fetches_ahead*/) {
   return std::nullopt;
 }
 

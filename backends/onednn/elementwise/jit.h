@@ -11,8 +11,8 @@
 namespace graphopt::onednn {
 
 // Nothing for kPortable, for a program with a rare operation or more live values than registers, and where the system
-// gives no executable memory.
+// gives no executable memory. `fetches_ahead` is for long runs of inputs that no cache holds.
 std::optional<Computation> JitComputation(const Program& program, const std::vector<bool>& is_uniform,
-                                          InstructionSet set);
+                                          InstructionSet set, bool fetches_ahead = false);
 
 }  // namespace graphopt::onednn
