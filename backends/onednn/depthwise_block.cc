@@ -3,7 +3,7 @@
 // the band has all its channels.
 #include "backends/onednn/depthwise_block.h"
 
-#include "backends/onednn/matrix_product.h"
+#include "backends/onednn/conv_panels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/placement.h"
 #include "backends/onednn/simd/depthwise.h"
@@ -19,38 +19,6 @@ using enum DepthwiseBlock::Operand;
 constexpr int64_t kProductPixels = 8 * kPanelRows;
 // A thread's part of an image is one band if that is no larger than this. Then all panels take turns with one ring.
 constexpr int64_t kBandFloats = int64_t{128} << 10U;
-
-// The weights of a convolution as panels of result channels. Empty for a convolution that the block lacks.
-class Panels {
- public:
-  Panels(const Value* weights, const Target& target) {
-    if (!weights) return;
-    channels_ = SizesOf(weights)[0];
-    depth_ = CountOf(weights) / channels_;
-    count_ = CeilDiv(channels_, width_);
-    packed_ = PackMatrix(*weights->constant(), 1, depth_, depth_, channels_, target);
-    data_ = packed_.values<float>().data();
-  }
-
-  explicit operator bool() const { return count_ > 0; }
-  int64_t count() const { return count_; }
-  int64_t channels() const { return channels_; }
-  int64_t depth() const { return depth_; }
-  int64_t First(int64_t panel) const { return panel * width_; }
-  int64_t Columns(int64_t panel) const { return std::min(width_, channels_ - First(panel)); }
-  int64_t PaddedColumns(int64_t panel) const { return (Columns(panel) + lanes_ - 1) & -lanes_; }
-  // Null past the last.
-  const float* Data(int64_t panel) const { return panel < count_ ? data_ + First(panel) * depth_ : nullptr; }
-
- private:
-  int64_t lanes_ = VectorLanes();
-  int64_t width_ = PanelColumns();
-  int64_t channels_ = 0;
-  int64_t depth_ = 0;
-  int64_t count_ = 0;
-  Tensor packed_;
-  const float* data_ = nullptr;
-};
 
 class BlockRunner {
  public:
@@ -235,9 +203,9 @@ class BlockRunner {
   Sizes image_;
   Sizes result_;
   int64_t result_stride_;
-  Panels expansion_;
-  Panels depthwise_;
-  Panels projection_;
+  ConvPanels expansion_;
+  ConvPanels depthwise_;
+  ConvPanels projection_;
   bool gives_means_;
   std::array<bool, kProjectionBias + 1> has_{};
   // The work is a grid of this many shares of the rows, and of the panels.

@@ -89,7 +89,7 @@ class Multiplier {
                            .result_stride = p_.result_stride};
       if (p_.make_left) {
         float* made = static_cast<float*>(buffers.scratch) + thread * RoundUp(block_ * slab_, lanes_);
-        if (task == begin || panel == 0) p_.make_left(buffers, {batch, row, product.rows, first, depth}, made);
+        if (task == begin || panel == 0) p_.make_left(buffers, {row, product.rows, first, depth}, made);
         product.left = made;
         product.left_stride = depth;
       }

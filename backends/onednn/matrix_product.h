@@ -16,7 +16,6 @@ struct MatrixProduct {
 
   // Some rows of a left factor, and of each `depth` elements from `first` on.
   struct Block {
-    int64_t batch;
     int64_t row;
     int64_t rows;
     int64_t first;
@@ -34,7 +33,8 @@ struct MatrixProduct {
   // Their results follow each other.
   std::vector<Batch> batches = {{}};
   Activation activation;
-  // If given, the left factor is in no memory, and this writes a block of it, row-major. Only with constant weights.
+  // If given, the left factor is in no memory, and this writes a block of it, row-major. Only for one batch and
+  // constant weights.
   std::function<void(const Buffers&, const Block&, float*)> make_left;
   // As for PackMatrix. Only with constant weights.
   int64_t taps = 1;

@@ -45,7 +45,7 @@ Rules AlgorithmRules() {
 
 Rules BlockRules(int threads) {
   Rules rules = DepthwiseBlockRules(threads);
-  rules.push_back(FuseChannelScales());
+  rules.push_back(FuseChannelScales(threads));
   rules.push_back(FuseSplitIntoAttention());
   std::ranges::move(ChannelShuffleRules(), std::back_inserter(rules));
   return rules;

@@ -19,6 +19,6 @@ struct ScaledConv {
 };
 
 // It follows the choice of algorithms.
-Rule FuseChannelScales();
+Rule FuseChannelScales(int threads);
 
 }  // namespace graphopt::onednn

@@ -123,10 +123,11 @@ TEST_CASE("a 1x1 convolution applies the scales of squeeze-and-excite", "[mobile
         image, scales, weights, tail);
   };
   const KernelCheck check{.implementation = "ScaledConv", .tolerance = kTolerance};
-  CheckOnEachTarget(scaled("3,37,19,11", "3,37,1,1", "37,37", "y = Add(c, x)"), check);
-  CheckOnEachTarget(scaled("1,601,5,3", "1,601,1,1", "131,601", "y = Relu(c)"), check);
-  CheckOnednn(scaled("2,9,5,3", "2,9,1,1", "17,9", "y = Concat <axis = 1> (c, x)"), {"partly in place"});
-  CHECK(CountSteps(CheckOnednn(scaled("2,9,5,3", "2,1,5,3", "7,9", "y = Neg(c)")), "ScaledConv") == 0);
+  CheckOnEachTarget(scaled("2,37,19,13", "2,37,1,1", "37,37", "y = Add(c, x)"), check);
+  CheckOnEachTarget(scaled("1,21,23,19", "1,21,1,1", "67,21", "y = Relu(c)"), check);
+  CheckOnednn(scaled("2,9,11,7", "2,9,1,1", "17,9", "y = Concat <axis = 1> (c, x)"), {"partly in place"});
+  CHECK(CountSteps(CheckOnednn(scaled("2,9,5,3", "2,9,1,1", "17,9", "y = Neg(c)")), "ScaledConv") == 0);
+  CHECK(CountSteps(CheckOnednn(scaled("2,9,11,7", "2,1,11,7", "7,9", "y = Neg(c)")), "ScaledConv") == 0);
 }
 
 TEST_CASE("a channel shuffle is one copy", "[mobile]") {

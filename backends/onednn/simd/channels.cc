@@ -10,12 +10,11 @@ HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {
 namespace {
 
-HWY_FLATTEN void ScaleChannelsHere(const float* x, int64_t stride, int64_t pixels, int64_t channels,
-                                   const float* scales, float* y) {
-  for (; pixels > 0; --pixels, x += stride, y += channels) {
-    ForEachVector(channels, [&](int64_t at, int64_t lanes) HWY_ATTR {
-      Store(hn::Mul(Load(x + at, lanes), Load(scales + at, lanes)), y + at, lanes);
-    });
+void ScalePanelHere(const float* panel, int64_t depth, int64_t width, const float* scales, float* y) {
+  for (int64_t row = 0; row < depth; ++row) {
+    const Vec scale = Splat(scales[row]);
+    for (int64_t at = row * width; at < (row + 1) * width; at += kLanes)
+      Store(hn::Mul(Load(panel + at), scale), y + at);
   }
 }
 
@@ -41,11 +40,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graphopt::onednn {
 
-HWY_EXPORT(ScaleChannelsHere);
+HWY_EXPORT(ScalePanelHere);
 HWY_EXPORT(InterleaveChannelsHere);
 
-void ScaleChannels(const float* x, int64_t stride, int64_t pixels, int64_t channels, const float* scales, float* y) {
-  HWY_DYNAMIC_DISPATCH(ScaleChannelsHere)(x, stride, pixels, channels, scales, y);
+void ScalePanel(const float* panel, int64_t depth, int64_t width, const float* scales, float* y) {
+  HWY_DYNAMIC_DISPATCH(ScalePanelHere)(panel, depth, width, scales, y);
 }
 
 void InterleaveChannels(const float* a, const float* b, int64_t stride, int64_t pixels, int64_t pairs, float* y) {
