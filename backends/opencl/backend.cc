@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "backends/opencl/device.h"
+#include "backends/opencl/formulas.h"
 #include "backends/opencl/kernels.h"
 #include "backends/opencl/slice_sizes.h"
 #include "graphopt/lowering/backend_passes.h"
@@ -13,7 +14,9 @@ namespace {
 
 bool IsSupported(const Node& node) { return HasKernel(node).ok(); }
 
-Pipeline SelectionPasses() { return {{{SelectKernelsPass(IsSupported), FuseEpiloguesPass(IsSupported)}}}; }
+Pipeline SelectionPasses() {
+  return {{{SelectKernelsPass(IsSupported), FuseEpiloguesPass(IsSupported), ClusterPass(CanJoinCluster)}}};
+}
 
 class OpenCl final : public Backend {
  public:

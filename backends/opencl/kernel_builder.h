@@ -62,6 +62,9 @@ class Argument {
   Held held_;
 };
 
+// A null pointer.
+inline Argument Null() { return Device::Buffer(); }
+
 // The work-items of a launch. Each count is rounded up to whole groups, so a kernel checks its ids.
 struct Grid {
   std::array<int64_t, 3> items = {1, 1, 1};

@@ -1,11 +1,14 @@
 #include "backends/opencl/kernels.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "graphopt/ir/op_registry.h"
 
 namespace graphopt::opencl {
 
 #define GRAPHOPT_KERNEL_FAMILY(Family) Lowerings Family##Lowerings();
 #include "backends/opencl/families.def"
+
+const OpDef* OpNamed(std::string_view name) { return OpRegistry::Builtin().Find("", name).at(0); }
 
 const Lowering* FindLowering(const Node& node) {
   static const auto kByOp = [] {
@@ -39,6 +42,13 @@ absl::Status NeedsFloat(const Node& node) {
       return Unsupported("there is no kernel for ", Name(value->type().dtype));
   }
   return absl::OkStatus();
+}
+
+absl::Status NeedsOnlyFloats(const Node& node) {
+  const auto is_float = [](const Value* value) { return !value || value->type().dtype == DType::kFloat32; };
+  const bool are_floats =
+      std::ranges::all_of(node.operands(), is_float) && std::ranges::all_of(node.results(), is_float);
+  return are_floats ? absl::OkStatus() : Unsupported("it is not all float32");
 }
 
 absl::Status NeedsBitsType(const Node& node) {

@@ -29,6 +29,9 @@ std::vector<const OpDef*> Ops() {
   return {&kOpDef<T>...};
 }
 
+// For one of ONNX's ops, also if its struct is private.
+const OpDef* OpNamed(std::string_view name);
+
 using Lowerings = std::vector<Lowering>;
 
 // Null if there is none.
@@ -40,6 +43,8 @@ absl::Status HasKernel(const Node& node);
 inline absl::Status Always(const Node& /*node*/) { return absl::OkStatus(); }
 // Fails unless operand 0 and result 0 are float32.
 absl::Status NeedsFloat(const Node& node);
+// Fails unless all operands and results are.
+absl::Status NeedsOnlyFloats(const Node& node);
 // Fails unless BitsType has a type for result 0.
 absl::Status NeedsBitsType(const Node& node);
 

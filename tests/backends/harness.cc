@@ -6,6 +6,7 @@
 #include "ir/compare.h"
 #include "ir/sample_inputs.h"
 #include "tests/testing/seeded_constants.h"
+#include "tests/testing/special_inputs.h"
 
 namespace graphopt::testing {
 
@@ -13,7 +14,11 @@ PlanSummary CheckBackends(const std::string& text, const KernelCheck& check,
                           const std::vector<std::shared_ptr<const Backend>>& backends) {
   INFO(text);
   const Model model = ParseWithConstants(text, check.opset);
-  const std::vector<Datum> inputs = ValueOf(SampleInputs(model, {1, 2, 7}));
+  std::vector<Datum> inputs = ValueOf(SampleInputs(model, {1, 2, 7}));
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
+  for (Datum& input : inputs) {
+    if (check.has_special_inputs) input = MakeInput(TypeOf(input), Inputs::kSpecial, random);
+  }
   const std::vector<Datum> expected = ValueOf(Interpret(*model.graph, inputs));
   PlanSummary last;
   for (size_t turn = 0; turn < backends.size(); ++turn) {

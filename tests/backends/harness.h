@@ -15,6 +15,8 @@ struct KernelCheck {
   double tolerance = 1e-4;
   int opset = kLatestOpset;
   std::set<std::string, std::less<>> skip;
+  // Whether the inputs start with NaN, infinities and the ends of their types' ranges.
+  bool has_special_inputs = false;
 };
 
 // Runs a graph in ONNX's text syntax on each backend, on seeded inputs. Inputs named const_* and positive_* become

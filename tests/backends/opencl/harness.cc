@@ -5,7 +5,8 @@
 namespace graphopt::testing {
 
 std::shared_ptr<const Backend> OpenClShaped(Shaped shape) {
-  static std::map<Shaped, std::shared_ptr<const Backend>> backends;
+  // Never destroyed: the driver is loaded later than this is made, and so shuts down earlier.
+  static auto& backends = *new std::map<Shaped, std::shared_ptr<const Backend>>;
   const auto adjust = [shape](opencl::Limits& limits) {
     limits.is_cpu = shape == Shaped::kLikeCpu;
     if (limits.is_cpu) return;

@@ -1,0 +1,27 @@
+// LayerNormalization, or without `centers` RMSNormalization. Each item rewrites only what it reads. `bias`, `means` and
+// `factors` may be null.
+#include "team.cl"
+
+kernel void normalize_rows(global const float* operand, global const float* scale, global const float* bias,
+                           global float* result, global float* means, global float* factors, int rows, int length,
+                           int centers, float epsilon) {
+  local T tree[TEAM];
+  if (is_spare(rows)) return;
+  global const float* x = operand + own_line() * length;
+  global float* y = result + own_line() * length;
+  Floats sums = 0;
+  FOR_EACH_RUN(i, count, centers ? length : 0) sums += first_lanes(load_float(x + i, count), count);
+  const float mean = TEAM_SUM(sum_of_lanes(sums), tree) / length;
+  Floats squares = 0;
+  FOR_EACH_RUN(i, count, length) {
+    const Floats deviation = first_lanes(load_float(x + i, count) - mean, count);
+    squares += deviation * deviation;
+  }
+  const float factor = 1 / sqrt(TEAM_SUM(sum_of_lanes(squares), tree) / length + epsilon);
+  FOR_EACH_RUN(i, count, length) {
+    const Floats scaled = (load_float(x + i, count) - mean) * factor * load_float(scale + i, count);
+    store_float(bias ? scaled + load_float(bias + i, count) : scaled, y + i, count);
+  }
+  if (means && own_member() == 0) means[own_line()] = mean;
+  if (factors && own_member() == 0) factors[own_line()] = factor;
+}

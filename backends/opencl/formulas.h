@@ -1,0 +1,31 @@
+// Translates an elementwise node or a Cluster into the statements of cl/elementwise.cl.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backends/opencl/kernel_builder.h"
+
+namespace graphopt::opencl {
+
+std::vector<const OpDef*> OpsWithFormulas();
+
+// OK, or the reason why not.
+absl::Status HasFormula(const Node& node);
+
+// Whether the node can be part of a Cluster that has a translation.
+bool CanJoinCluster(const Node& node);
+
+// A constant of one element is passed as a number, and so is not read.
+bool IsRead(const Value* operand);
+
+// The text depends on the ops and the element types alone. Numbers are arguments.
+struct Translation {
+  std::string parameters;
+  std::string statements;
+  std::vector<Argument> arguments;
+};
+
+Translation Translate(const Node& node);
+
+}  // namespace graphopt::opencl
