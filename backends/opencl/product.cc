@@ -203,11 +203,12 @@ class Launcher {
   void LaunchPacking(const Argument& geometry) {
     const int64_t panel_width = right_strides_[0];
     const int64_t count = std::ssize(matrices_);
+    const int64_t steps = limits_.is_cpu ? 16 : 1;
     const Sizes strides = StepStrides();
     builder_.NeedScratch(scratch_floats_ * int64_t{sizeof(float)});
     builder_.Launch(
-        Program("product_pack.cl").Define("WIDTH", width_), "product_pack",
-        builder_.Flat(count * CeilDiv(columns_, panel_width) * depth_ * CeilDiv(panel_width, width_)),
+        Program("product_pack.cl").Define("WIDTH", width_).Define("STEPS", steps), "product_pack",
+        builder_.Flat(count * CeilDiv(columns_, panel_width) * CeilDiv(depth_, steps) * CeilDiv(panel_width, width_)),
         {geometry, Operand{kWeights}, builder_.Constant(Tensor::FromInts(DType::kInt32, {count}, matrices_)), count,
          strides[0], strides[1], strides[2], strides[3], shape_.columns.strides.right, Scratch{}});
   }
