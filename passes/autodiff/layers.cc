@@ -35,7 +35,10 @@ Partials MatMul(const Site& s) {
   Expr da = dy.Apply(ops::MatMul{}, Transposed(b));
   // A matrix that serves the whole batch gets one product over all rows, rather than a sum of many.
   if (b.rank() == 2 && a.rank() > 2) dy = dy.Apply(ops::Flatten{a.rank() - 1}), a = a.Apply(ops::Flatten{a.rank() - 1});
-  Expr db = Transposed(a).Apply(ops::MatMul{}, dy);
+  // Weights that are stored transposed get their gradient that way round, so that the two Transposes cancel.
+  Expr db = b.value()->ProducedBy<ops::Transpose>() && b.rank() == 2
+                ? Transposed(Transposed(dy).Apply(ops::MatMul{}, a))
+                : Transposed(a).Apply(ops::MatMul{}, dy);
   if (is_row) da = da.Apply(ops::Squeeze{}, Sizes{-2});
   if (is_column) db = db.Apply(ops::Squeeze{}, Sizes{-1});
   return {da, db};
