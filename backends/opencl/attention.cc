@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "backends/opencl/kernels.h"
+#include "backends/opencl/lanes.h"
 #include "backends/opencl/tiling.h"
 #include "graphopt/lowering/attention.h"
 
@@ -57,13 +58,13 @@ void CompileAttention(const Node& node, KernelBuilder& builder) {
   const int64_t width = LaneCount(builder.limits());
   const int64_t heads = queries.sizes[0] * queries.sizes[1];
   if (builder.limits().is_cpu) {
-    builder.Launch(Program("attention_lanes.cl").Define("WIDTH", width).Define("MAX_HEAD_SIZE", kMaxHeadSize),
+    builder.Launch(LaneProgram("attention_lanes.cl", builder.limits()).Define("MAX_HEAD_SIZE", kMaxHeadSize),
                    "attention_lanes", {{CeilDiv(queries.sizes[2], width), 1, heads}}, arguments);
     return;
   }
   const int64_t side = TileSide(builder.limits(), kItemRows, width);
   builder.Launch(
-      Program("attention_tiles.cl").Define("WIDTH", width).Define("SIDE", side).Define("ROWS", kItemRows),
+      LaneProgram("attention_tiles.cl", builder.limits()).Define("SIDE", side).Define("ROWS", kItemRows),
       "attention_tiles",
       GridOfTiles(side, CeilDiv(queries.sizes[2], side * kItemRows), CeilDiv(values.sizes[3], side * width), heads),
       arguments);

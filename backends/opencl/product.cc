@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
+#include "backends/opencl/lanes.h"
 #include "backends/opencl/tiling.h"
 #include "ir/ops/strided.h"
 
@@ -95,8 +96,7 @@ class Launcher {
   };
 
   Program ProgramOf(std::string_view file) const {
-    return Program(file)
-        .Define("WIDTH", width_)
+    return LaneProgram(file, limits_)
         .Define("ACTIVATION", kActivations.at(static_cast<size_t>(shape_.activation.kind)));
   }
 
@@ -207,7 +207,7 @@ class Launcher {
     const Sizes strides = StepStrides();
     builder_.NeedScratch(scratch_floats_ * int64_t{sizeof(float)});
     builder_.Launch(
-        Program("product_pack.cl").Define("WIDTH", width_).Define("STEPS", steps), "product_pack",
+        LaneProgram("product_pack.cl", limits_).Define("STEPS", steps), "product_pack",
         builder_.Flat(count * CeilDiv(columns_, panel_width) * CeilDiv(depth_, steps) * CeilDiv(panel_width, width_)),
         {geometry, Operand{kWeights}, builder_.Constant(Tensor::FromInts(DType::kInt32, {count}, matrices_)), count,
          strides[0], strides[1], strides[2], strides[3], shape_.columns.strides.right, Scratch{}});

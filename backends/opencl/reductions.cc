@@ -7,6 +7,7 @@
 
 #include "backends/opencl/kernels.h"
 #include "backends/opencl/loops.h"
+#include "backends/opencl/tiling.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "ir/ops/axes.h"
 #include "ir/ops/strided.h"

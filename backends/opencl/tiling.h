@@ -1,4 +1,4 @@
-// The sizes of the vectors of cl/vectors.cl and the tiles of cl/tiles.cl on a device.
+// The sizes of the vectors of cl/lanes.cl and the tiles of cl/tiles.cl on a device.
 #pragma once
 
 #include "backends/opencl/kernel_builder.h"
@@ -7,7 +7,7 @@ namespace graphopt::opencl {
 
 inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-// WIDTH. A GPU has no vectors, but loads four floats as fast as one.
+// LANES. A GPU has no vectors, but loads four floats as fast as one.
 inline int64_t LaneCount(const Limits& limits) {
   return limits.is_cpu ? static_cast<int64_t>(std::bit_floor(std::clamp<uint64_t>(limits.vector_width, 4, 16))) : 4;
 }

@@ -6,7 +6,7 @@
 #define BLOCK 8
 
 kernel void attention_lanes(ATTENTION_PARAMETERS) {
-  const int query = get_global_id(0) * WIDTH;
+  const int query = get_global_id(0) * LANES;
   const int count = s->queries - query;
   queries += head_offset(s, s->query_strides, 1) + query * s->query_strides.z;
   keys += head_offset(s, s->key_strides, s->heads_per_key);
@@ -14,20 +14,20 @@ kernel void attention_lanes(ATTENTION_PARAMETERS) {
   result += head_offset(s, s->result_strides, 1) + query * s->result_strides.z;
   const int mask_start = head_offset(s, s->mask_strides, 1) + query * s->mask_strides.z;
 
-  Lanes scaled[MAX_HEAD_SIZE];
-  Lanes sums[MAX_HEAD_SIZE];
+  Floats scaled[MAX_HEAD_SIZE];
+  Floats sums[MAX_HEAD_SIZE];
   for (int d = 0; d < s->depth; ++d) {
-    scaled[d] = s->scale * load_lanes(queries + d * s->query_strides.w, s->query_strides.z, count);
+    scaled[d] = s->scale * load_strided(queries + d * s->query_strides.w, s->query_strides.z, count);
   }
   for (int e = 0; e < s->value_size; ++e) sums[e] = 0;
-  Lanes largest = -INFINITY;
-  Lanes total = 0;
+  Floats largest = -INFINITY;
+  Floats total = 0;
 
-  const int visible = visible_keys(s, query + WIDTH);
+  const int visible = visible_keys(s, query + LANES);
   for (int first = 0; first < visible; first += BLOCK) {
     // Beyond the last key, that one is read again and given no weight.
     global const float* rows[BLOCK];
-    Lanes scores[BLOCK];
+    Floats scores[BLOCK];
 #pragma unroll
     for (int j = 0; j < BLOCK; ++j) rows[j] = keys + min(first + j, visible - 1) * s->key_strides.z, scores[j] = 0;
     for (long d = 0, at = 0; d < s->depth; ++d, at += s->key_strides.w) {
@@ -35,21 +35,22 @@ kernel void attention_lanes(ATTENTION_PARAMETERS) {
       for (int j = 0; j < BLOCK; ++j) scores[j] += rows[j][at] * scaled[d];
     }
 
-    Lanes weights[BLOCK];
+    Floats weights[BLOCK];
 #pragma unroll
     for (int j = 0; j < BLOCK; ++j) weights[j] = scores[j];
-    const Lanes before = largest;
+    const Floats before = largest;
 #pragma nounroll
     for (int j = 0; j < BLOCK; ++j) {
       const int key = first + j;
-      Lanes score = key < visible ? weights[j] : -INFINITY;
-      if (mask && key < visible) score += load_mask(s, mask, mask_start + key * s->mask_strides.w, s->mask_strides.z, count);
-      if (s->is_causal) score = LOAD_WHOLE(lane_numbers) < (float)(key - query) ? -INFINITY : score;
+      Floats score = key < visible ? weights[j] : -INFINITY;
+      if (mask && key < visible)
+        score += load_mask(s, mask, mask_start + key * s->mask_strides.w, s->mask_strides.z, count);
+      if (s->is_causal) score = LANE_NUMBERS < key - query ? -INFINITY : score;
       largest = score > largest ? score : largest;
       weights[j] = score;
     }
-    const Lanes baseline = BASELINE(largest);
-    const Lanes decay = exp(before - baseline);
+    const Floats baseline = BASELINE(largest);
+    const Floats decay = exp(before - baseline);
     total *= decay;
 #pragma nounroll
     for (int j = 0; j < BLOCK; ++j) total += weights[j] = exp(weights[j] - baseline);
@@ -60,13 +61,13 @@ kernel void attention_lanes(ATTENTION_PARAMETERS) {
       scores[j] = weights[j];
     }
     for (long e = 0, at = 0; e < s->value_size; ++e, at += s->value_strides.w) {
-      Lanes sum = sums[e] * decay;
+      Floats sum = sums[e] * decay;
 #pragma unroll
       for (int j = 0; j < BLOCK; ++j) sum += rows[j][at] * scores[j];
       sums[e] = sum;
     }
   }
   for (int e = 0; e < s->value_size; ++e) {
-    store_lanes(sums[e] / total, result + e * s->result_strides.w, s->result_strides.z, count);
+    store_strided(sums[e] / total, result + e * s->result_strides.w, s->result_strides.z, count);
   }
 }

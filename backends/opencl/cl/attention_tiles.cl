@@ -16,7 +16,7 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
   values += head_offset(s, s->value_strides, s->heads_per_key) + first_element * s->value_strides.w;
   const int mask_start = head_offset(s, s->mask_strides, 1);
 
-  Lanes sums[ROWS];
+  Floats sums[ROWS];
   float largest[ROWS];
   // Of this item's keys alone.
   float total[ROWS];
@@ -25,30 +25,30 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
 
   const int visible = visible_keys(s, first_query + TILE_ROWS);
   for (int first = 0; first < visible; first += TILE_COLUMNS) {
-    Lanes scores[ROWS];
+    Floats scores[ROWS];
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) scores[r] = 0;
     for (int d = 0; d < s->depth; d += SIDE) {
       load_tile(left_tile, LEFT_PITCH, ROWS, queries + d * s->query_strides.w, s->query_strides.wz,
-               (int2)(s->depth - d, s->queries - first_query));
-      load_tile(right_tile, RIGHT_PITCH, WIDTH, keys + first * s->key_strides.z + d * s->key_strides.w,
-               s->key_strides.wz, (int2)(s->depth - d, visible - first));
+                (int2)(s->depth - d, s->queries - first_query));
+      load_tile(right_tile, RIGHT_PITCH, LANES, keys + first * s->key_strides.z + d * s->key_strides.w,
+                s->key_strides.wz, (int2)(s->depth - d, visible - first));
       barrier(CLK_LOCAL_MEM_FENCE);
       multiply_tiles(left_tile, right_tile, scores);
       barrier(CLK_LOCAL_MEM_FENCE);
     }
 
-    const int key = first + x * WIDTH;
+    const int key = first + x * LANES;
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
       const int query = min(first_query + row + r, s->queries - 1);
       const int count = visible_keys(s, query + 1) - key;
-      Lanes score = scores[r] * s->scale;
+      Floats score = scores[r] * s->scale;
       if (mask && count > 0) {
         const int at = mask_start + query * s->mask_strides.z + key * s->mask_strides.w;
         score += load_mask(s, mask, at, s->mask_strides.w, count);
       }
-      scores[r] = score = LOAD_WHOLE(lane_numbers) < (float)count ? score : -INFINITY;
+      scores[r] = score = LANE_NUMBERS < count ? score : -INFINITY;
       left_tile[x * LEFT_PITCH + row + r] = fmax(fmax(score.x, score.y), fmax(score.z, score.w));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -58,21 +58,21 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
       for (int i = 0; i < SIDE; ++i) largest[r] = fmax(largest[r], left_tile[i * LEFT_PITCH + row + r]);
       const float baseline = BASELINE(largest[r]);
       const float decay = exp(before - baseline);
-      const Lanes weights = scores[r] = exp(scores[r] - baseline);
+      const Floats weights = scores[r] = exp(scores[r] - baseline);
       total[r] = total[r] * decay + (weights.x + weights.y) + (weights.z + weights.w);
       sums[r] *= decay;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
-      local float* to = left_tile + x * WIDTH * LEFT_PITCH + row + r;
+      local float* to = left_tile + x * LANES * LEFT_PITCH + row + r;
       to[0] = scores[r].x, to[LEFT_PITCH] = scores[r].y;
       to[2 * LEFT_PITCH] = scores[r].z, to[3 * LEFT_PITCH] = scores[r].w;
     }
 
     for (int k = 0; k < TILE_COLUMNS; k += SIDE) {
-      load_tile(right_tile, RIGHT_PITCH, WIDTH, values + (first + k) * s->value_strides.z, s->value_strides.zw,
-               (int2)(visible - first - k, s->value_size - first_element));
+      load_tile(right_tile, RIGHT_PITCH, LANES, values + (first + k) * s->value_strides.z, s->value_strides.zw,
+                (int2)(visible - first - k, s->value_size - first_element));
       barrier(CLK_LOCAL_MEM_FENCE);
       multiply_tiles(left_tile + k * LEFT_PITCH, right_tile, sums);
       barrier(CLK_LOCAL_MEM_FENCE);
@@ -82,7 +82,7 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) left_tile[x * LEFT_PITCH + row + r] = total[r];
   barrier(CLK_LOCAL_MEM_FENCE);
-  const int element = first_element + x * WIDTH;
+  const int element = first_element + x * LANES;
   result += head_offset(s, s->result_strides, 1) + element * s->result_strides.w;
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
@@ -90,7 +90,8 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
     for (int i = 0; i < SIDE; ++i) whole += left_tile[i * LEFT_PITCH + row + r];
     const int query = first_query + row + r;
     if (query < s->queries) {
-      store_lanes(sums[r] / whole, result + query * s->result_strides.z, s->result_strides.w, s->value_size - element);
+      store_strided(sums[r] / whole, result + query * s->result_strides.z, s->result_strides.w,
+                    s->value_size - element);
     }
   }
 }

@@ -39,7 +39,7 @@ typedef struct {
 } Batch;
 
 // Takes the least digit off `number`. Most bases are 1, and a division is slow.
-int take_digit(int* number, int base) {
+static int take_digit(int* number, int base) {
   if (base == 1) return 0;
   const int rest = (uint)*number / (uint)base;
   const int digit = *number - rest * base;
@@ -47,7 +47,7 @@ int take_digit(int* number, int base) {
   return digit;
 }
 
-int4 place_of(constant Geometry* g, int row) {
+static int4 place_of(constant Geometry* g, int row) {
   const int z = take_digit(&row, g->places.z);
   const int y = take_digit(&row, g->places.y);
   const int x = take_digit(&row, g->places.x);
@@ -55,7 +55,7 @@ int4 place_of(constant Geometry* g, int row) {
 }
 
 // The step that lies `count` after `step`.
-int4 advanced(int4 step, int4 steps, int count) {
+static int4 advanced(int4 step, int4 steps, int count) {
   step.w += count;
   if (step.w < steps.w) return step;
   int carry = step.w;
@@ -70,20 +70,20 @@ int4 advanced(int4 step, int4 steps, int count) {
   return step;
 }
 
-int offset_of(int4 index, int4 strides) {
+static int strided_offset(int4 index, int4 strides) {
   const int4 terms = index * strides;
   return terms.x + terms.y + terms.z + terms.w;
 }
 
 // The left factor's element at a row and a step is at the sum of these two: its coordinates, and its offset as w.
-int4 corner_of(constant Geometry* g, int4 place) {
+static int4 corner_of(constant Geometry* g, int4 place) {
   const int4 corner = place * g->strides + g->origins;
-  return (int4)(corner.xyz, offset_of(corner, g->left_strides));
+  return (int4)(corner.xyz, strided_offset(corner, g->left_strides));
 }
 
-int4 reach_of(constant Geometry* g, int4 step) {
+static int4 reach_of(constant Geometry* g, int4 step) {
   const int4 reach = step * g->dilations;
-  return (int4)(reach.xyz, offset_of(reach, (int4)(g->left_strides.xyz, g->left_channel_stride)));
+  return (int4)(reach.xyz, strided_offset(reach, (int4)(g->left_strides.xyz, g->left_channel_stride)));
 }
 
 // For coordinates that are numbers or vectors. Elsewhere lies padding, which is 0.

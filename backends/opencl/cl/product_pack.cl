@@ -1,7 +1,7 @@
 // Packs a right factor that is not constant as [matrix][panel][depth][panel width]. A work-item moves one vector of
 // columns at STEPS steps of the depth, so that on a CPU it uses whole cache lines whichever way the factor lies.
 #include "geometry.cl"
-#include "vectors.cl"
+#include "strided_lanes.cl"
 
 // `matrices` has the offset of each.
 kernel void product_pack(constant Geometry* g, global const float* right, global const int* matrices, int count,
@@ -11,7 +11,7 @@ kernel void product_pack(constant Geometry* g, global const float* right, global
   const int panels = (g->columns + panel_width - 1) / panel_width;
   const int blocks = (g->depth + STEPS - 1) / STEPS;
   int matrix = get_global_id(0);
-  const int within = take_digit(&matrix, (panel_width + WIDTH - 1) / WIDTH) * WIDTH;
+  const int within = take_digit(&matrix, (panel_width + LANES - 1) / LANES) * LANES;
   // Items follow each other as the factor's elements do.
   const int inner = take_digit(&matrix, column_stride == 1 ? panels : blocks);
   const int outer = take_digit(&matrix, column_stride == 1 ? blocks : panels);
@@ -20,15 +20,15 @@ kernel void product_pack(constant Geometry* g, global const float* right, global
   const int first = (column_stride == 1 ? outer : inner) * STEPS;
   const int steps = min(STEPS, g->depth - first);
   const int column = panel * panel_width + within;
-  const int columns = min(WIDTH, g->columns - column);
+  const int columns = min(LANES, g->columns - column);
 
   int starts[STEPS];
   int4 step = advanced(0, g->steps, first);
   for (int k = 0; k < steps; ++k, step = advanced(step, g->steps, 1)) {
-    starts[k] = matrices[matrix] + offset_of(step, (int4)(x_stride, y_stride, z_stride, channel_stride));
+    starts[k] = matrices[matrix] + strided_offset(step, (int4)(x_stride, y_stride, z_stride, channel_stride));
   }
-  float block[STEPS][WIDTH] = {{0}};
-  if (column_stride == 1 && columns == WIDTH) {
+  float block[STEPS][LANES] = {{0}};
+  if (column_stride == 1 && columns == LANES) {
     for (int k = 0; k < steps; ++k) STORE_WHOLE(LOAD_WHOLE(right + starts[k] + column), block[k]);
   } else {
     for (int i = 0; i < columns; ++i) {
@@ -36,5 +36,6 @@ kernel void product_pack(constant Geometry* g, global const float* right, global
     }
   }
   packed += ((matrix * panels + panel) * g->depth + first) * panel_width + within;
-  for (int k = 0; k < steps; ++k) store_lanes(LOAD_WHOLE(block[k]), packed + k * panel_width, 1, panel_width - within);
+  for (int k = 0; k < steps; ++k)
+    store_strided(LOAD_WHOLE(block[k]), packed + k * panel_width, 1, panel_width - within);
 }

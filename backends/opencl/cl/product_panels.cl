@@ -2,10 +2,10 @@
 // columns of the right factor, which is packed in panels of that width.
 #include "product.cl"
 
-#define PANEL (2 * WIDTH)
+#define PANEL (2 * LANES)
 
 // Where the taps along the last axis are neighbours and none is padding, they and their channels are one long run.
-int4 joined_steps(constant Geometry* g, int8 corners) {
+static int4 joined_steps(constant Geometry* g, int8 corners) {
   const int8 outside = (corners < 0) | (corners + (g->steps.z - 1) * g->dilations.z >= g->sizes.z);
   if (g->dilations.z * g->left_strides.z != g->steps.w * g->left_channel_stride || any(outside)) return g->steps;
   return (int4)(g->steps.xy, 1, g->steps.z * g->steps.w);
@@ -37,7 +37,7 @@ kernel void product_panels(PRODUCT_PARAMETERS, global const float* zeros, int sp
 
   for (int column = first_column; column < min(first_column + span, g->columns); column += PANEL) {
     global const float* panel = right + batch.right + (long)column * g->depth + begin * right_stride;
-    Lanes sums[ROWS][2];
+    Floats sums[ROWS][2];
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) sums[r][0] = sums[r][1] = 0;
 
@@ -51,8 +51,8 @@ kernel void product_panels(PRODUCT_PARAMETERS, global const float* zeros, int sp
       for (int r = 0; r < ROWS; ++r) rows[r] = starts[r] < 0 ? zeros : left + starts[r];
       const int channels = min(steps.w - step.w, end - k);
       for (long c = 0, at = 0; c < channels; ++c, at += left_stride, panel += right_stride) {
-        const Lanes low = LOAD_WHOLE(panel);
-        const Lanes high = LOAD_WHOLE(panel + WIDTH);
+        const Floats low = LOAD_WHOLE(panel);
+        const Floats high = LOAD_WHOLE(panel + LANES);
 #pragma unroll
         for (int r = 0; r < ROWS; ++r) {
           sums[r][0] += rows[r][at] * low;
@@ -64,14 +64,14 @@ kernel void product_panels(PRODUCT_PARAMETERS, global const float* zeros, int sp
     }
 
     // Indexed by a variable, the sums would leave their registers for the whole of the loop above.
-    Lanes tile[ROWS][2];
+    Floats tile[ROWS][2];
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) tile[r][0] = sums[r][0], tile[r][1] = sums[r][1];
 #pragma nounroll
     for (int r = 0; r < min(ROWS, g->rows - first_row); ++r) {
 #pragma nounroll
-      for (int v = 0; v < 2 && column + v * WIDTH < g->columns; ++v) {
-        deliver(g, TARGETS, batch, job, first_row + r, places[r], column + v * WIDTH, tile[r][v]);
+      for (int v = 0; v < 2 && column + v * LANES < g->columns; ++v) {
+        deliver(g, TARGETS, batch, job, first_row + r, places[r], column + v * LANES, tile[r][v]);
       }
     }
   }

@@ -3,12 +3,12 @@
 
 kernel void product_parts(PRODUCT_PARAMETERS) {
   int rest = get_global_id(0);
-  const int column = take_digit(&rest, (g->columns + WIDTH - 1) / WIDTH) * WIDTH;
+  const int column = take_digit(&rest, (g->columns + LANES - 1) / LANES) * LANES;
   const int row = take_digit(&rest, g->rows);
   if (rest >= g->batches) return;
-  Lanes sums = 0;
+  Floats sums = 0;
   for (int part = 0; part < g->parts; ++part) {
-    sums += load_lanes(partial_sums(g, scratch, rest * g->parts + part, row, column), 1, g->columns - column);
+    sums += load_strided(partial_sums(g, scratch, rest * g->parts + part, row, column), 1, g->columns - column);
   }
   finish(g, TARGETS, batches[rest], place_of(g, row), column, sums);
 }

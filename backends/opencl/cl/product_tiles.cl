@@ -16,7 +16,7 @@ TILE_KERNEL void product_tiles(PRODUCT_PARAMETERS) {
   const Share share = share_of(g->left_channel_stride);
   int4 step = advanced(0, g->steps, begin + share.step);
   int4 corners[ROWS];
-  Lanes sums[ROWS];
+  Floats sums[ROWS];
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
     corners[r] = corner_of(g, place_of(g, min(first_row + share.first + r * SIDE, g->rows - 1)));
@@ -32,14 +32,15 @@ TILE_KERNEL void product_tiles(PRODUCT_PARAMETERS) {
       left_tile[share.step * LEFT_PITCH + share.first + r * SIDE] = exists ? left[batch.left + at.w] : 0;
     }
     step = advanced(step, g->steps, SIDE);
-    load_tile(right_tile, RIGHT_PITCH, WIDTH, right + batch.right + k * right_strides.x + first_column * right_strides.y,
-             right_strides, (int2)(end - k, g->columns - first_column));
+    load_tile(right_tile, RIGHT_PITCH, LANES,
+              right + batch.right + k * right_strides.x + first_column * right_strides.y, right_strides,
+              (int2)(end - k, g->columns - first_column));
     barrier(CLK_LOCAL_MEM_FENCE);
     multiply_tiles(left_tile, right_tile, sums);
     barrier(CLK_LOCAL_MEM_FENCE);
   }
 
-  const int column = first_column + get_local_id(0) * WIDTH;
+  const int column = first_column + get_local_id(0) * LANES;
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
     const int row = first_row + get_local_id(1) * ROWS + r;

@@ -43,7 +43,7 @@ TEST_CASE("attention with queries that see few keys or none", "[opencl][attentio
 TEST_CASE("attention with a cache or a cap becomes products", "[opencl][attention]") {
   CheckOpenCl(R"(g (float[1,2,3,4] q, float[1,1,3,4] k, float[1,1,3,4] v, float[1,1,2,4] pk, float[1,1,2,4] pv)
     => (float[] y, float[] ks, float[] vs) { y, ks, vs = Attention <softcap = 2.0> (q, k, v, "", pk, pv) })",
-              {.implementation = "product_tiles", .allow_fallback = true});
+              {"product_tiles"});
 }
 
 }  // namespace

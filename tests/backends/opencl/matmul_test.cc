@@ -57,7 +57,7 @@ TEST_CASE("Gemm scales its product and its addend", "[opencl][matmul]") {
   CheckOpenCl(
       "g (float[9,5] x, float[9,3] w, float[5,1] c) => (float[] y) { y = Gemm <transA = 1, alpha = 0.5, beta = 2.0> "
       "(x, w, c) }",
-      {.implementation = "product_tiles", .allow_fallback = true});
+      {"product_tiles"});
 }
 
 TEST_CASE("a long depth is summed in parts", "[opencl][matmul]") {
