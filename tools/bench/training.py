@@ -26,6 +26,15 @@ from tools.bench.table import grid, number
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "graphopt": 1]>\n'
 ACTIVATION = (128, 64, 32, 32)
+# The ops of graphopt.Adam's decomposition for one parameter, with what they make of the scalars at step 10.
+ADAM_CONSTANTS = """float rate = {0.001}, float step = {10}, float size = {0.001535}, float root = {0.09978},
+  float beta1 = {0.9}, float rest1 = {0.1}, float beta2 = {0.999}, float rest2 = {0.001}, float epsilon = {1e-8}"""
+ADAM_DECOMPOSITION = """
+  a{0} = Mul(m{0}, beta1) b{0} = Mul(g{0}, rest1) M{0} = Add(a{0}, b{0})
+  c{0} = Mul(v{0}, beta2) d{0} = Mul(g{0}, g{0}) e{0} = Mul(d{0}, rest2) V{0} = Add(c{0}, e{0})
+  f{0} = Sqrt(V{0}) h{0} = Div(f{0}, root) i{0} = Add(h{0}, epsilon)
+  j{0} = Div(M{0}, i{0}) k{0} = Mul(j{0}, size) W{0} = Sub(w{0}, k{0})
+"""
 
 Turn = Callable[[], float]  # Gives milliseconds.
 
@@ -112,7 +121,7 @@ def race_adam(folder: Path, shapes: Sequence[torch.Size], threads: int, rounds: 
     turns = {
         "graph-opt, within a step": ours,
         "PyTorch, fused": in_torch(torch.optim.Adam(weights, fused=True).step, threads, 7),
-        "the memory limit": in_torch(move_memory, threads, 7),
+        "the memory limit: the same traffic alone": in_torch(move_memory, threads, 7),
     }
     race(f"Adam on the VGG's {count:,} parameters, in place, {threads} threads", turns, rounds)
 
@@ -125,17 +134,22 @@ def race_decomposition(folder: Path, shapes: Sequence[torch.Size], rounds: int) 
         types = [f"float{list(shape)}" for shape in shapes] * len(roles)
         return ", ".join(f"{one} {name}" for one, name in zip(types, names(roles), strict=True))
 
-    fused, decomposed = folder / "adam.onnxtxt", folder / "adam.onnx"
-    fused.write_text(
-        f"{HEADER}adam ({typed('wgmv')}) => ({typed('WMV')}) <float rate = {{0.001}}, float step = {{10}}> "
-        f"{{ {', '.join(names('WMV'))} = graphopt.Adam(rate, step, {', '.join(names('wgmv'))}) }}"
-    )
-    # A file gets ONNX's elementary ops.
-    measure([os.environ["GRAPH_OPT"], fused, decomposed])
-    turns = {
-        "graph-opt": in_graph_opt(fused, 1, 5),
-        "its decomposition, op by op": in_graph_opt(decomposed, 1, 3, "--skip=recognize-adam,fuse-elementwise"),
-    }
+    def write(name: str, body: str) -> Path:
+        path = folder / f"{name}.onnxtxt"
+        path.write_text(f"{HEADER}adam ({typed('wgmv')}) => ({typed('WMV')}) <{ADAM_CONSTANTS}> {{ {body} }}")
+        return path
+
+    fused = write("fused", f"{', '.join(names('WMV'))} = graphopt.Adam(rate, step, {', '.join(names('wgmv'))})")
+    decomposed = write("decomposed", "".join(ADAM_DECOMPOSITION.format(index) for index in range(len(shapes))))
+
+    def op_by_op() -> float:
+        flags = ("--skip=recognize-adam,fuse-elementwise", "--profile")
+        report = graph_opt("bench", decomposed, "--threads", 1, "--runs", 2, *flags)
+        if sum(row["calls"] for row in report["profile"]["ops"]) != ADAM_DECOMPOSITION.count("=") * len(shapes):
+            raise CommandError("Adam's decomposition did not run op by op; skip the rule that rewrote it")
+        return float(report["median_ms"])
+
+    turns = {"graph-opt": in_graph_opt(fused, 1, 5), "its decomposition, op by op": op_by_op}
     race("The same from inputs to outputs, 1 thread", turns, rounds)
 
 

@@ -8,6 +8,7 @@
 #include "hwy/foreach_target.h"
 // After foreach_target.h.
 #include "backends/onednn/simd/dropout-inl.h"
+#include "backends/onednn/simd/fetching-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {
@@ -31,7 +32,7 @@ HWY_INLINE void ForEachPlace(const BatchNorm& norm, int64_t begin, int64_t end, 
       const int64_t position = (pixel - within) * channels + within;
       ForEachVector(channels, [&](int64_t channel, int64_t lanes) HWY_ATTR {
         const int64_t offset = pixel * channels + channel;
-        const Vec deviation = hn::Sub(Load(norm.x + offset, lanes), Load(norm.means + channel, lanes));
+        const Vec deviation = hn::Sub(LoadFetching(norm.x + offset, lanes), Load(norm.means + channel, lanes));
         body(Place{offset, channel, lanes, deviation},
              [&](Vec v) HWY_ATTR { return drop(v, position + channel * plane); });
       });
@@ -50,7 +51,7 @@ HWY_INLINE Vec Normalized(const BatchNorm& norm, const Place& at) {
 template <typename Body>
 HWY_INLINE void ForEachGradient(const BatchNorm& norm, const float* dy, int64_t begin, int64_t end, const Body& body) {
   ForEachPlace(norm, begin, end, [&](const Place& at, const auto& drop) HWY_ATTR {
-    const Vec gradient = drop(Load(dy + at.offset, at.lanes));
+    const Vec gradient = drop(LoadFetching(dy + at.offset, at.lanes));
     body(at, norm.rectifies ? hn::IfThenElseZero(hn::Gt(Normalized(norm, at), Splat(0)), gradient) : gradient);
   });
 }

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "backends/onednn/simd/rows.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h.
-#include "backends/onednn/simd/math-inl.h"
+#include "backends/onednn/simd/fetching-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {
@@ -121,7 +121,9 @@ HWY_FLATTEN void FoldColumnsHere(Fold fold, const float* x, int64_t count, int64
     for (int64_t first = 0; first < count; first += band) {
       const int64_t rows = std::min(band, count - first);
       ForEachVector(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
-        Vec total = folder.Over(rows, [&](int64_t i) HWY_ATTR { return Load(x + (first + i) * stride + at, lanes); });
+        Vec total = folder.Over(rows, [&](int64_t i) HWY_ATTR {
+          return LoadFetching(x + (first + i) * stride + at, lanes, band * stride);
+        });
         if (first > 0) total = folder.Combine(total, Load(y + at, lanes));
         Store(first + rows == count ? hn::Mul(total, Splat(scale)) : total, y + at, lanes);
       });
@@ -133,7 +135,7 @@ HWY_FLATTEN void FoldRowsHere(Fold fold, const float* x, int64_t rows, int64_t l
   WithFolder(fold, [&](auto folder) HWY_ATTR {
     for (int64_t row = 0; row < rows; ++row) {
       y[row] = scale * folder.Along(length, [&](int64_t at, int64_t lanes)
-                                                HWY_ATTR { return Load(x + row * length + at, lanes); });
+                                                HWY_ATTR { return LoadFetching(x + row * length + at, lanes); });
     }
   });
 }
