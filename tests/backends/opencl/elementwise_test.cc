@@ -66,7 +66,7 @@ TEST_CASE("OpenCL functions of one float keep NaN and infinity", "[opencl][eleme
 TEST_CASE("OpenCL functions of two floats meet every pair of extremes", "[opencl][elementwise]") {
   CheckOpenCl(
       OnEveryPair("float", AllOf("float", {"Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "PRelu"}, "(x, y)")),
-      kSpecial, {Shaped::kLikeGpu, Shaped::kLikeCpu});
+      kSpecial, kGpuAndCpu);
   std::vector<Call> calls = AllOf("bool", {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}, "(x, y)");
   calls.insert(calls.end(), {{"float", "Mod<fmod=1>(x, y)"}, {"float", "Where(z1, x, y)"}, {"float", "Max(z5, x, y)"}});
   CheckOpenCl(OnEveryPair("float", calls), kExact);
@@ -149,7 +149,7 @@ TEST_CASE("OpenCL broadcasts in any shape and layout with one program", "[opencl
       CheckOpenCl(absl::Substitute(R"(g (float[$0] a, float[$1] b) => (float[?,?,?,?] y) {
                                         t = $2(a) u = Abs(t) v = $2(u) s = Sub(v, b) y = Mul(s, s) })",
                                    a, b, first),
-                  {"elementwise"}, {Shaped::kLikeGpu, Shaped::kLikeCpu});
+                  {"elementwise"}, kGpuAndCpu);
     }
   }
 }

@@ -5,11 +5,9 @@
 namespace graphopt::testing {
 namespace {
 
-const std::vector<Shaped> kBoth = {Shaped::kLikeGpu, Shaped::kLikeCpu};
-
 TEST_CASE("OpenCL gathers along any axis and in any layout", "[opencl][gather]") {
   const KernelCheck check{.implementation = "gather", .tolerance = 0};
-  CheckOpenCl("g (float[7,19] x, int64[2,3] i) => (float[2,3,19] y) { y = Gather(x, i) }", check, kBoth);
+  CheckOpenCl("g (float[7,19] x, int64[2,3] i) => (float[2,3,19] y) { y = Gather(x, i) }", check, kGpuAndCpu);
   CheckOpenCl("g (bool[3,7] x, int32[5] i) => (bool[3,5] y) { y = Gather<axis=1>(x, i) }", check);
   for (const int axis : {0, 1, 2}) {
     CheckOpenCl(absl::Substitute(R"(g (float[3,4,5] x) => (float[?,?,?,?] y, float[?,?] z) {
@@ -31,7 +29,7 @@ TEST_CASE("OpenCL gathers along any axis and in any layout", "[opencl][gather]")
   }
   CheckOpenCl(R"(g (float[11,19] const_table, int64[3,5] i) => (float[3,19] y) {
                    axes = Constant<value=int64[1] {1}>() rows = Gather(const_table, i) y = ReduceSum<keepdims=0>(rows, axes) })",
-              {"embedding_bag"}, kBoth);
+              {"embedding_bag"}, kGpuAndCpu);
 }
 
 TEST_CASE("OpenCL reports an index that is out of range, and runs on", "[opencl][gather]") {
@@ -49,7 +47,7 @@ TEST_CASE("OpenCL reports an index that is out of range, and runs on", "[opencl]
 
 TEST_CASE("OpenCL scatters repeated indices in their order", "[opencl][scatter]") {
   for (const std::string_view reduction : {"none", "add", "mul", "max", "min"}) {
-    const std::vector<Shaped> shapes = reduction == "add" ? kBoth : std::vector{Shaped::kLikeGpu};
+    const std::vector<Shaped> shapes = reduction == "add" ? kGpuAndCpu : std::vector{Shaped::kLikeGpu};
     CheckOpenCl(absl::Substitute(R"(g (float[3,4,19] x, float[5,19] u) => (float[3,4,19] y) {
                                       i = Constant<value=int64[5,2] {0,1, 2,-1, 0,1, -1,3, 1,0}>()
                                       t = Neg(x) y = ScatterND<reduction="$0">(t, i, u) })",

@@ -10,6 +10,13 @@ namespace graphopt::testing {
 enum class Shaped : uint8_t { kLikeCpu, kLikeGpu, kLikeSmallGpu };
 std::shared_ptr<const Backend> OpenClShaped(Shaped shape);
 
+inline const std::vector<Shaped> kGpuAndCpu = {Shaped::kLikeGpu, Shaped::kLikeCpu};
+
+// A graph that may use the ops of the domain "graphopt".
+inline std::string WithOwnOps(std::string_view graph) {
+  return absl::StrCat(R"(<ir_version: 10, opset_import: ["": )", kLatestOpset, R"(, "graphopt": 1]> )", graph);
+}
+
 // As CheckOnednn. Each shape costs the driver further builds, so name only those for which the kernel differs.
 PlanSummary CheckOpenCl(const std::string& text, const KernelCheck& check = {},
                         const std::vector<Shaped>& shapes = {Shaped::kLikeGpu});

@@ -5,8 +5,6 @@
 namespace graphopt::testing {
 namespace {
 
-const std::vector<Shaped> kBoth = {Shaped::kLikeGpu, Shaped::kLikeCpu};
-
 // The shape of the images, that of the result, and the attributes.
 struct Window {
   std::string_view images;
@@ -26,11 +24,23 @@ TEST_CASE("OpenCL pools windows of one to three axes", "[opencl][pooling]") {
   for (const auto& [images, pooled, attributes] : kWindows) {
     for (const std::string_view op : {"MaxPool<", "AveragePool<", "AveragePool<count_include_pad=1,", "LpPool<p=3,"}) {
       CheckOpenCl(absl::Substitute("g (float[$0] x) => (float[$1] y) { y = $2$3>(x) }", images, pooled, op, attributes),
-                  {"pool"}, op == "MaxPool<" ? kBoth : std::vector{Shaped::kLikeGpu});
+                  {"pool"}, op == "MaxPool<" ? kGpuAndCpu : std::vector{Shaped::kLikeGpu});
     }
     CheckOpenCl(absl::Substitute("g (float[$0] x) => (float[$1] y, int64[$1] i) { y, i = MaxPool<$2>(x) }", images,
                                  pooled, attributes),
                 {.implementation = "pool", .tolerance = 0, .has_special_inputs = true});
+  }
+}
+
+TEST_CASE("OpenCL sends the gradient of a pooling back to each window", "[opencl][pooling]") {
+  for (const auto& [images, pooled, attributes] : kWindows) {
+    for (const std::string_view op : {"MaxPoolGrad<", "AveragePoolGrad<", "AveragePoolGrad<count_include_pad=1,"}) {
+      // Rounding makes ties.
+      CheckOpenCl(WithOwnOps(absl::Substitute(
+                      "g (float[$0] x, float[$1] dy) => (float[$0] dx) { t = Round(x) dx = graphopt.$2$3>(dy, t) }",
+                      images, pooled, op, attributes)),
+                  {"pool_grad"}, op == "MaxPoolGrad<" ? kGpuAndCpu : std::vector{Shaped::kLikeGpu});
+    }
   }
 }
 
@@ -41,7 +51,7 @@ TEST_CASE("OpenCL resizes in every mode", "[opencl][resize]") {
                                       scales = Constant<value=float[4] {$1}>()
                                       t = $2(x) y = Resize<$0>(t, region, scales) })",
                                  attributes, scales, first),
-                {"resize"}, kBoth);
+                {"resize"}, kGpuAndCpu);
   };
   check(R"(mode="nearest")", "1,1,2,3");
   check(R"(mode="linear")", "1,1,1.5,0.6", "Transpose<perm=[0,3,1,2]>");
@@ -57,7 +67,7 @@ TEST_CASE("OpenCL normalizes groups of channels", "[opencl][normalization]") {
                                       far = Constant<value=float {300}>()
                                       t = Add(x, far) y = $0(t, const_scale, const_bias) })",
                                  op, shape, channels),
-                {.implementation = "normalize_groups", .tolerance = 3e-4}, kBoth);
+                {.implementation = "normalize_groups", .tolerance = 3e-4}, kGpuAndCpu);
   };
   check("InstanceNormalization", "2,19,5,7", 19);
   check("InstanceNormalization", "1,3,291", 3);

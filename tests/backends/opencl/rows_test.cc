@@ -5,16 +5,14 @@
 namespace graphopt::testing {
 namespace {
 
-const std::vector<Shaped> kBoth = {Shaped::kLikeGpu, Shaped::kLikeCpu};
-
 TEST_CASE("OpenCL takes the softmax of short and long rows", "[opencl][softmax]") {
   const auto text = [](std::string_view op, std::string_view shape) {
     return absl::Substitute("g (float[$1] x) => (float[$1] y) { t = Neg(x) y = $0(t) }", op, shape);
   };
   for (const std::string_view shape : {"70,3", "3,131", "2,1101"})
-    CheckOpenCl(text("Softmax", shape), {"softmax"}, kBoth);
+    CheckOpenCl(text("Softmax", shape), {"softmax"}, kGpuAndCpu);
   CheckOpenCl(text("Softmax", "2,1101"), {"softmax"}, {Shaped::kLikeSmallGpu});
-  CheckOpenCl(text("LogSoftmax<axis=1>", "2,37,3"), {"softmax"}, kBoth);
+  CheckOpenCl(text("LogSoftmax<axis=1>", "2,37,3"), {"softmax"}, kGpuAndCpu);
   CheckOpenCl(text("Softmax", "13,2"), {.implementation = "softmax", .has_special_inputs = true});
 }
 
@@ -26,7 +24,7 @@ TEST_CASE("OpenCL normalizes rows", "[opencl][normalization]") {
                                       y, mean, factor = LayerNormalization<axis=1>(t, const_s, b)
                                       z = RMSNormalization<axis=1>(x, const_s) })",
                                  row),
-                {"normalize_rows"}, kBoth);
+                {"normalize_rows"}, kGpuAndCpu);
   }
   CheckOpenCl(R"(g (float[2,21,3,2] x, float[21] s) => (float[2,3,2,21] y, float[2,3,2,1] mean) {
                    t = Transpose<perm=[0,2,3,1]>(x) y, mean = LayerNormalization(t, s) })",
@@ -38,7 +36,7 @@ TEST_CASE("OpenCL normalizes rows", "[opencl][normalization]") {
 TEST_CASE("OpenCL rotates heads", "[opencl][rotary]") {
   CheckOpenCl(R"(g (float[2,5,3,38] x, float[1,5,19] c, float[1,5,19] s) => (float[2,3,5,38] y) {
                    t = Transpose<perm=[0,2,1,3]>(x) y = RotaryEmbedding(t, c, s) })",
-              {"rotary"}, kBoth);
+              {"rotary"}, kGpuAndCpu);
   CheckOpenCl(R"(g (float[2,5,18] x, float[2,5,3] c, float[2,5,3] s) => (float[2,5,18] y) {
                    y = RotaryEmbedding<num_heads=3>(x, c, s) })",
               {"rotary"});

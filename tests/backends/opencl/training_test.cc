@@ -5,12 +5,6 @@
 namespace graphopt::testing {
 namespace {
 
-const std::vector<Shaped> kBoth = {Shaped::kLikeGpu, Shaped::kLikeCpu};
-
-std::string WithOwnOps(std::string_view graph) {
-  return absl::Substitute(R"(<ir_version: 10, opset_import: ["": $0, "graphopt": 1]> $1)", kLatestOpset, graph);
-}
-
 TEST_CASE("OpenCL takes the moments of channels, and the gradient of BatchNormalization", "[opencl][training]") {
   for (const auto& [shape, channels] : {std::pair("3,19,5,7", 19), std::pair("5,3", 3), std::pair("2,2,151", 2)}) {
     CheckOpenCl(WithOwnOps(absl::Substitute(
@@ -20,7 +14,7 @@ TEST_CASE("OpenCL takes the moments of channels, and the gradient of BatchNormal
                          mean, variance = graphopt.ChannelMoments(t)
                          dx, dscale, dbias = graphopt.BatchNormalizationGrad(dy, t, scale, mean, variance) })",
                     shape, channels)),
-                {"batch_normalization_grad"}, kBoth);
+                {"batch_normalization_grad"}, kGpuAndCpu);
   }
 }
 
@@ -32,7 +26,7 @@ TEST_CASE("OpenCL drops the very elements that the reference does", "[opencl][tr
                                                    key = Add(step, seed) t = $1(x)
                                                    y = graphopt.KeyedDropout<ratio=0.7,stream=3>(t, key) })",
                                               shape, first)),
-                  {.implementation = "dropout", .tolerance = 0}, kBoth);
+                  {.implementation = "dropout", .tolerance = 0}, kGpuAndCpu);
     }
   }
 }
@@ -44,7 +38,7 @@ TEST_CASE("OpenCL sums the gradient of a Gather over repeated indices", "[opencl
                                                  shape = Constant<value=int64[3] {5,4,19}>()
                                                  dx = graphopt.GatherGrad<axis=$0>(dy, i, shape) })",
                                             axis, gradient)),
-                {"scatter"}, kBoth);
+                {"scatter"}, kGpuAndCpu);
   }
 }
 
@@ -59,7 +53,7 @@ TEST_CASE("OpenCL runs each optimizer", "[opencl][training]") {
                          m0 = Sub(w0, g0) m1 = Sub(w1, g1) v0 = Exp(w0) v1 = Exp(w1)
                          $2 = graphopt.$0(rate, step, w0, w1, g0, g1$1) })",
                     op, states, results)),
-                {.implementation = "update", .tolerance = 1e-5}, kBoth);
+                {.implementation = "update", .tolerance = 1e-5}, kGpuAndCpu);
   };
   check("Sgd<weight_decay=0.1>", "", "");
   check("Momentum<momentum=0.5>", ", m0, m1", "cd");
