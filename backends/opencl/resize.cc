@@ -1,6 +1,7 @@
 // Resize of up to three axes, in every mode, from the same tables of taps as the reference.
 #include "backends/opencl/kernels.h"
 #include "backends/opencl/lanes.h"
+#include "ir/ops/axes.h"
 #include "ir/ops/resize_taps.h"
 
 namespace graphopt::opencl {
@@ -22,8 +23,12 @@ absl::Status SupportsResize(const Node& node) {
   return std::ssize(ResizedAxes(taps)) > kMaxAxes ? Unsupported("it resizes more than three axes") : absl::OkStatus();
 }
 
+// An item's vector runs along the axes inside the resized ones, so the channels go there if nothing else does.
 NodeLayouts ResizeLayouts(const Node& node) {
-  const Sizes order = WithAxesTogether(AxisOrder(*node.operand(0)), ResizedAxes(*ops::ComputeResizeTaps(node)));
+  const Sizes axes = ResizedAxes(*ops::ComputeResizeTaps(node));
+  Sizes order = AxisOrder(*node.operand(0));
+  if (order.size() > 2 && Contains(axes, order.back()) && !Contains(axes, 1)) order = ChannelsLast(std::ssize(order));
+  order = WithAxesTogether(order, axes);
   return {{order}, {order}};
 }
 

@@ -1,5 +1,5 @@
-// Between the bits of each element type and the vectors that formulas compute in. Floats of any width are Floats, a bool
-// is the Ints of a comparison, uint64 is Ulongs, and every other integer is Longs.
+// Between the bits of each element type and the vectors that formulas compute in. Floats of any width are Floats, a
+// bool is the Ints of a comparison, uint64 is Ulongs, and every other integer is Longs.
 #include "lanes.cl"
 
 typedef WIDE(long) Longs;

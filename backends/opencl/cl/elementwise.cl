@@ -16,12 +16,12 @@ static Floats to_unit_range(Floats x) { return x < 0 ? 0 : (x > 1 ? 1 : x); }
 static Floats log_one_plus_exp(Floats x) { return fmax(x, 0.0f) + log1p(exp(-fabs(x))); }
 
 // PoCL's vector forms of these go wrong in a lane near 0 if another lane is large.
-#define DEFINE_BY_LANE(function) \
-  static Floats function##_by_lane(Floats x) { \
-    float lanes[LANES]; \
-    WIDE(vstore)(x, 0, lanes); \
+#define DEFINE_BY_LANE(function)                                   \
+  static Floats function##_by_lane(Floats x) {                     \
+    float lanes[LANES];                                            \
+    WIDE(vstore)(x, 0, lanes);                                     \
     for (int i = 0; i < LANES; ++i) lanes[i] = function(lanes[i]); \
-    return WIDE(vload)(0, lanes); \
+    return WIDE(vload)(0, lanes);                                  \
   }
 DEFINE_BY_LANE(sin)
 DEFINE_BY_LANE(cos)

@@ -19,23 +19,36 @@ typedef WIDE(uint) Uints;
 #define LANE_NUMBERS ((Ints)(0, 1, 2, 3))
 #endif
 
+// Makes one masked instruction of a loop over the lanes, on the CPUs that have such vectors. Unrolled, the loop would
+// pass each element through the stack.
+#if LANES == 16
+#define AS_ONE_VECTOR _Pragma("clang loop unroll(disable) vectorize_width(16)")
+#elif LANES == 8
+#define AS_ONE_VECTOR _Pragma("clang loop unroll(disable) vectorize_width(8)")
+#else
+#define AS_ONE_VECTOR
+#endif
+
 // These touch only `count` elements, from 1 to LANES. A load fills the other lanes with copies of the last.
-#define DEFINE_ACCESS(type)                                                      \
-  static WIDE(type) load_##type(global const type* from, int count) {            \
-    if (count == LANES) return WIDE(vload)(0, from);                             \
-    if (count == 1) return (WIDE(type))(*from);                                  \
-    type lanes[LANES];                                                           \
-    for (int i = 0; i < LANES; ++i) lanes[i] = from[min(i, count - 1)];          \
-    return WIDE(vload)(0, lanes);                                                \
-  }                                                                              \
-  static void store_##type(WIDE(type) x, global type* to, int count) {           \
-    if (count == LANES) {                                                        \
-      WIDE(vstore)(x, 0, to);                                                    \
-    } else {                                                                     \
-      type lanes[LANES];                                                         \
-      WIDE(vstore)(x, 0, lanes);                                                 \
-      for (int i = 0; i < count; ++i) to[i] = lanes[i];                          \
-    }                                                                            \
+#define DEFINE_ACCESS(type)                                                              \
+  static WIDE(type) load_##type(global const type* from, int count) {                    \
+    if (count == LANES) return WIDE(vload)(0, from);                                     \
+    if (count == 1) return (WIDE(type))(*from);                                          \
+    type lanes[LANES];                                                                   \
+    const type last = from[count - 1];                                                   \
+    AS_ONE_VECTOR for (int i = 0; i < LANES; ++i) lanes[i] = i < count ? from[i] : last; \
+    return WIDE(vload)(0, lanes);                                                        \
+  }                                                                                      \
+  static void store_##type(WIDE(type) x, global type* to, int count) {                   \
+    if (count == LANES) {                                                                \
+      WIDE(vstore)(x, 0, to);                                                            \
+    } else {                                                                             \
+      type lanes[LANES];                                                                 \
+      WIDE(vstore)(x, 0, lanes);                                                         \
+      AS_ONE_VECTOR for (int i = 0; i < LANES; ++i) {                                    \
+        if (i < count) to[i] = lanes[i];                                                 \
+      }                                                                                  \
+    }                                                                                    \
   }
 DEFINE_ACCESS(float)
 DEFINE_ACCESS(int)

@@ -18,8 +18,8 @@ kernel void scatter_prepare(global const ELEMENT* data, global ELEMENT* result, 
   }
 }
 
-// The blocks of updates are [outer, steps, across], and only those of one line along the middle axis can meet. Each line
-// has a power of two of `owners`, among which the targets are dealt out.
+// The blocks of updates are [outer, steps, across], and only those of one line along the middle axis can meet. Each
+// line has a power of two of `owners`, among which the targets are dealt out.
 kernel void scatter(global const ELEMENT* updates, global const int* targets, global ELEMENT* result, int lines,
                     int steps, int across, int owners, int length) {
   const Run run = own_run(length);
