@@ -97,9 +97,9 @@ def subjects(shrink: int) -> list[Subject]:
     make_vgg = partial(vgg.Vgg, dropout=False, shrink=shrink)
     return [
         Subject("transformer", Transformer, token_batch, (0.1, 0.003)),
-        # Rounding flips a ReLU or a maximum now and then. With channels last, PyTorch's own weights end up 1% of the
-        # way from where they do with channels first, and at the usual rates they part for good.
-        Subject("vgg", make_vgg, image_batch, (1e-5, 1e-6), weight_tolerance=3e-2),
+        # Rounding flips a ReLU or a maximum now and then. Even at these rates, PyTorch's weights with channels last end
+        # 1% of the way from those with channels first. At ten times the rates, its losses differ by up to 4e-3.
+        Subject("vgg", make_vgg, image_batch, (1e-6, 1e-7), weight_tolerance=3e-2),
     ]
 
 
