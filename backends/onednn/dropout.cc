@@ -1,6 +1,8 @@
 // KeyedDropout in any layout. Each element's bits follow from its row-major position.
 #include "backends/onednn/dropout.h"
 
+#include <ranges>
+
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
 #include "ir/ops/strided.h"
@@ -18,12 +20,12 @@ struct Loop {
 std::vector<Loop> LoopsOf(const Value* value) {
   const Sizes sizes = SizesOf(value), steps = RowMajorStrides(sizes), order = AxisOrder(*value);
   std::vector<Loop> loops;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    if (sizes[*axis] == 1) continue;
-    if (!loops.empty() && loops.back().count * loops.back().step == steps[*axis]) {
-      loops.back().count *= sizes[*axis];
+  for (const int64_t axis : std::views::reverse(order)) {
+    if (sizes[axis] == 1) continue;
+    if (!loops.empty() && loops.back().count * loops.back().step == steps[axis]) {
+      loops.back().count *= sizes[axis];
     } else {
-      loops.push_back({sizes[*axis], steps[*axis]});
+      loops.push_back({sizes[axis], steps[axis]});
     }
   }
   if (loops.empty()) loops.push_back({1, 1});
