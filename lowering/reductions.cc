@@ -13,9 +13,9 @@ std::optional<ops::Reduction> ReductionOf(const Node& node) {
   return ops::Reduction{{axes.begin() + 2, axes.end()}};
 }
 
-NodeLayouts ReductionLayouts(const Node& node, const Layout& operand) {
+NodeLayouts ReductionLayouts(const Node& node) {
   const auto [axes, keepdims] = *ReductionOf(node);
-  const Sizes order = AxisOrder(operand, node.operand(0)->type().rank());
+  const Sizes order = AxisOrder(*node.operand(0));
   Sizes kept;
   for (const int64_t axis : order) {
     if (!Contains(axes, axis)) kept.push_back(axis - (std::ranges::lower_bound(axes, axis) - axes.begin()));

@@ -6,83 +6,27 @@
 #include "backends/onednn/placement.h"
 #include "backends/onednn/simd/rows.h"
 #include "backends/onednn/strided_copy.h"
+#include "graphopt/ir/ops/blocks.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "ir/ops/strided.h"
+#include "graphopt/lowering/movement.h"
 
 namespace graphopt::onednn {
 namespace {
 
 int64_t ElementBytes(const Node& node) { return ElementSize(node.result()->type().dtype); }
 
-// The result is a window of operand 0.
-Kernel CopyKernel(const Node& node, const Window& from, const Sizes& sizes, const Sizes& to_strides,
-                  const Target& target) {
-  const StridedCopy copy(ElementBytes(node), sizes, from.strides, to_strides, target.threads);
-  return {"copy", [copy, offset = from.offset * ElementBytes(node)](const Buffers& buffers) {
-            copy(buffers.operand<char>(0) + offset, buffers.results[0]);
-            return absl::OkStatus();
-          }};
-}
+absl::Status SupportsMove(const Node& node) { return StridedMoveOf(node).status(); }
 
-Kernel CopyKernel(const Node& node, const Window& from, const Target& target) {
-  bool is_contiguous = true;
-  const Sizes strides = Strides(*node.result());
-  for (size_t axis = 0; axis < strides.size(); ++axis)
-    is_contiguous &= node.result()->type().dim(axis) == 1 || strides[axis] == from.strides[axis];
-  if (is_contiguous) return {.implementation = "view", .view_offsets = {from.offset * ElementBytes(node)}};
-  return CopyKernel(node, from, SizesOf(node.result()), Strides(*node.result()), target);
-}
-
-absl::StatusOr<Kernel> CompileReorder(const Node& node, const Target& target) {
-  return CopyKernel(node, {0, Strides(*node.operand(0))}, target);
-}
-
-absl::Status SupportsSlice(const Node& node) {
-  const auto axes = ops::ResolveSlice(node);
-  const bool known =
-      axes && std::ranges::all_of(*axes, [](const ops::AxisSlice& axis) { return axis.start.is_static(); });
-  return known ? absl::OkStatus() : Unsupported("where it starts is only known at run time");
-}
-
-absl::StatusOr<Kernel> CompileSlice(const Node& node, const Target& target) {
-  Window from{0, Strides(*node.operand(0))};
-  const std::vector<ops::AxisSlice> axes = *ops::ResolveSlice(node);
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    from.offset += axes[axis].start.value() * from.strides[axis];
-    if (axes[axis].length != 1) from.strides[axis] *= axes[axis].step;
-  }
-  return CopyKernel(node, from, target);
-}
-
-NodeLayouts ExpandLayouts(const Node& node) {
-  const Value* x = node.operand(0);
-  return x->type().rank() == node.result()->type().rank() ? LikeFirstOperand(node) : NodeLayouts{{x->layout()}};
-}
-
-// Each axis of the result is two: one that repeats, and the operand's own.
-absl::StatusOr<Kernel> CompileRepeat(const Node& node, const Target& target) {
-  const Sizes result = SizesOf(node.result());
-  const Sizes result_strides = Strides(*node.result());
-  Sizes own = SizesOf(node.operand(0));
-  Sizes own_strides = Strides(*node.operand(0));
-  own_strides.insert(own_strides.begin(), result.size() - own.size(), 0);
-  own.insert(own.begin(), result.size() - own.size(), 1);
-  Sizes sizes, from, to;
-  for (size_t axis = 0; axis < result.size(); ++axis) {
-    sizes.insert(sizes.end(), {result[axis] / own[axis], own[axis]});
-    from.insert(from.end(), {0, own_strides[axis]});
-    to.insert(to.end(), {result_strides[axis] * own[axis], result_strides[axis]});
-  }
-  return CopyKernel(node, {0, from}, sizes, to, target);
-}
-
-// The layout in which the most elements already are.
-NodeLayouts ConcatLayouts(const Node& node) {
-  std::map<Layout, int64_t> votes;
-  for (const Value* operand : node.operands()) votes[operand->layout()] += operand->constant() ? 0 : CountOf(operand);
-  const Layout layout = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
-  return {std::vector<Layout>(node.num_operands(), layout), {layout}};
+absl::StatusOr<Kernel> CompileMove(const Node& node, const Target& target) {
+  ABSL_ASSIGN_OR_RETURN(const StridedMove move, StridedMoveOf(node));
+  const int64_t offset = move.offset * ElementBytes(node);
+  if (move.is_view()) return Kernel{.implementation = "view", .view_offsets = {offset}};
+  const StridedCopy copy(ElementBytes(node), move.sizes, move.from_strides, move.to_strides, target.threads);
+  return Kernel{"copy", [copy, offset](const Buffers& buffers) {
+                  copy(buffers.operand<char>(0) + offset, buffers.results[0]);
+                  return absl::OkStatus();
+                }};
 }
 
 // In memory, the whole is rows that each hold one run of every part.
@@ -147,11 +91,10 @@ absl::StatusOr<Kernel> CompileConcatOrSplit(const Node& node, const Target& targ
 }  // namespace
 
 Lowerings CopyLowerings() {
-  return {{Ops<Reorder>(), Always, nullptr, CompileReorder},
-          {Ops<ops::Slice>(), SupportsSlice, LikeFirstOperand, CompileSlice},
-          {Ops<ops::Expand, ops::Tile>(), Always, ExpandLayouts, CompileRepeat},
-          {Ops<ops::Concat>(), Always, ConcatLayouts, CompileConcatOrSplit, true},
-          {Ops<ops::Split>(), Always, LikeFirstOperand, CompileConcatOrSplit, true}};
+  return {{Ops<Reorder>(), Always, nullptr, CompileMove},
+          {Ops<ops::Slice, ops::Expand, ops::Tile, ops::DepthToSpace, ops::SpaceToDepth>(), SupportsMove,
+           MovementLayouts, CompileMove},
+          {Ops<ops::Concat, ops::Split>(), Always, MovementLayouts, CompileConcatOrSplit, true}};
 }
 
 }  // namespace graphopt::onednn

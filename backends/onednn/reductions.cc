@@ -1,4 +1,6 @@
 // Reductions over any axes of a tensor in any layout. oneDNN's own fall to its reference kernel for most of them.
+#include "graphopt/lowering/reductions.h"
+
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -8,36 +10,15 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/pooling.h"
-#include "graphopt/ir/ops/reduction.h"
-#include "graphopt/lowering/layouts.h"
 #include "ir/ops/axes.h"
 
 namespace graphopt::onednn {
 namespace {
 
-std::optional<ops::Reduction> ReductionOf(const Node& node) {
-  if (const auto* op = node.As<ops::ArgMax>()) return ops::Reduction{{op->axis}, op->keepdims};
-  if (const auto* op = node.As<ops::ArgMin>()) return ops::Reduction{{op->axis}, op->keepdims};
-  if (!node.Is<ops::GlobalAveragePool, ops::GlobalMaxPool>()) return ops::ResolveReduction(node);
-  const Sizes axes = AllAxes(node.operand(0)->type().rank());
-  return ops::Reduction{{axes.begin() + 2, axes.end()}};
-}
-
 absl::Status SupportsReduction(const Node& node) {
   const DType dtype = node.operand(0)->type().dtype;
   if (dtype != DType::kFloat32) return Unsupported("there is no kernel for ", Name(dtype));
   return ReductionOf(node) ? absl::OkStatus() : Unsupported("its axes are only known at run time");
-}
-
-NodeLayouts ReductionLayouts(const Node& node) {
-  const auto [axes, keepdims] = *ReductionOf(node);
-  Sizes order = AxisOrder(*node.operand(0));
-  if (node.Is<ops::ArgMax, ops::ArgMin>()) order = WithAxesTogether(order, axes);
-  Sizes kept;
-  for (const int64_t axis : order) {
-    if (!Contains(axes, axis)) kept.push_back(axis - (std::ranges::lower_bound(axes, axis) - axes.begin()));
-  }
-  return {{order}, {keepdims ? order : kept}};
 }
 
 // Folds the middle axis of [outer, count, inner] down to `bands`. A task is one band of one strip of columns.

@@ -30,9 +30,6 @@ absl::Status SupportsFold(const Node& node) {
   return NeedsFloat(node);
 }
 
-// The operand stays as it is.
-NodeLayouts FoldLayouts(const Node& node) { return ReductionLayouts(node, node.operand(0)->layout()); }
-
 Tables SliceSizes(const Node& node) {
   const Value* x = node.operand(0);
   const Sizes axes = ReductionOf(node)->axes;
@@ -121,8 +118,8 @@ void CompileArgExtreme(const Node& node, KernelBuilder& b) {
 Lowerings ReductionLowerings() {
   return {{Ops<ops::ReduceSum, ops::ReduceMean, ops::ReduceMax, ops::ReduceMin, ops::ReduceProd, ops::ReduceL1,
                ops::ReduceL2, ops::ReduceSumSquare, ops::ReduceLogSum, ops::GlobalAveragePool, ops::GlobalMaxPool>(),
-           SupportsFold, FoldLayouts, CompileFold, SliceSizes, true},
-          {Ops<ops::ArgMax, ops::ArgMin>(), SupportsArgExtreme, FoldLayouts, CompileArgExtreme}};
+           SupportsFold, ReductionLayouts, CompileFold, SliceSizes, true},
+          {Ops<ops::ArgMax, ops::ArgMin>(), SupportsArgExtreme, ReductionLayouts, CompileArgExtreme}};
 }
 
 }  // namespace graphopt::opencl

@@ -15,9 +15,9 @@ namespace graphopt::fuzz {
 inline constexpr uint64_t kQuickSeeds = 300;
 
 // The first seed and the one after the last.
-inline std::pair<uint64_t, uint64_t> Seeds() {
+inline std::pair<uint64_t, uint64_t> Seeds(uint64_t quick_count = kQuickSeeds) {
   const char* setting = std::getenv("GRAPHOPT_SEEDS");
-  if (!setting) return {0, kQuickSeeds};
+  if (!setting) return {0, quick_count};
   const std::pair<std::string, std::string> ends = absl::StrSplit(setting, '-');
   uint64_t first = 0;
   uint64_t last = 0;

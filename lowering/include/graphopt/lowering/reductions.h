@@ -9,7 +9,7 @@ namespace graphopt {
 // As ops::ResolveReduction, and also for ArgMax, ArgMin and the global pools.
 std::optional<ops::Reduction> ReductionOf(const Node& node);
 
-// The operand in this layout, and the result's axes in the same order.
-NodeLayouts ReductionLayouts(const Node& node, const Layout& operand);
+// The operand stays as it is, and the result has its axes in the same order.
+NodeLayouts ReductionLayouts(const Node& node);
 
 }  // namespace graphopt
