@@ -21,6 +21,8 @@ bool AllFindAHome(const std::vector<Node*>& nodes, const Backend& backend) {
     return !value || value->constant() || value->type().contents || folded.contains(value);
   };
   return std::ranges::all_of(nodes, [&](const Node* node) {
+    // Control flow is never folded, and a trip for each element is no gain.
+    if (node->num_bodies() > 0) return false;
     if (std::ranges::all_of(node->operands(), is_folded)) {
       for (const Value* result : node->results()) folded.insert(result);
       return true;

@@ -190,6 +190,14 @@ TEST_CASE("an input's default is used unless it is given", "[runtime]") {
   CHECK(Numbers(ValueOf(sum.executable.Run({Floats({1, 2}), Floats({1, 1})}))[0]) == std::vector<double>{2, 3});
 }
 
+TEST_CASE("a Range that is too large to fold does not become a loop", "[runtime]") {
+  const Model model = Parse("g () => (y) <int64 a = {0}, int64 b = {16777217}, int64 c = {1}> { y = Range(a, b, c) }");
+  std::string steps;
+  const auto record = [&](const PlanSummary& plan) { steps += plan.ToString(); };
+  RequireOk(Executable::Compile(model, OnednnBackend(), {.on_plan = record, .warms_up = false}).status());
+  CHECK(steps.find("Range") != std::string::npos);
+}
+
 TEST_CASE("wrong inputs are named", "[errors]") {
   const Compiled sum("g (float[n] x, float[n] b) => (float[] y) { y = Add(x, b) }");
   const Tensor two = Floats({1, 2});
