@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graphopt/ir/limits.h"
 #include "ir/onnx/schema.h"
 
 namespace graphopt {
@@ -11,6 +12,7 @@ namespace {
 absl::Status CheckResultShapes(InferContext& context) {
   for (const Type& type : context.results()) {
     if (!type.shape) continue;
+    if (type.rank() > ModelLimits::kMostRank) return Invalid("the result would have rank ", type.rank());
     Sizes static_sizes;
     for (const Dim& dim : *type.shape) {
       if (dim.is_static()) static_sizes.push_back(dim.value());

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/core.h"
+#include "ir/guard.h"
 #include "ir/inference.h"
 #include "ir/onnx/schema.h"
 #include "ir/stepwise.h"
@@ -84,7 +85,9 @@ bool CanEvaluate(const Node& node) {
 }
 
 absl::StatusOr<std::vector<Datum>> Interpret(const Graph& graph, absl::Span<const Datum> inputs) {
-  return InterpretStepwise(graph, inputs, [](const Node&, absl::Span<const Datum>, std::vector<Datum>&) {});
+  return Guarded("run the graph", [&] {
+    return InterpretStepwise(graph, inputs, [](const Node&, absl::Span<const Datum>, std::vector<Datum>&) {});
+  });
 }
 
 absl::StatusOr<std::vector<Datum>> InterpretStepwise(const Graph& graph, absl::Span<const Datum> inputs,

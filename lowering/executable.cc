@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <map>
-#include <new>
 
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
+#include "ir/guard.h"
 #include "lowering/runtime.h"
 
 namespace graphopt {
@@ -72,12 +72,7 @@ absl::Status CheckVariables(const Graph& graph, int count) {
   return absl::OkStatus();
 }
 
-// Kernel libraries and allocation report by exception.
-absl::Status Guarded(absl::FunctionRef<absl::Status()> action) try { return action(); } catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("there is not enough memory to run the model at this size");
-} catch (const std::exception& error) {
-  return absl::UnknownError(error.what());
-}
+constexpr const char* kRun = "run the model at this size";
 
 }  // namespace
 
@@ -93,9 +88,7 @@ Variables& Variables::operator=(Variables&&) noexcept = default;
 Variables::~Variables() = default;
 
 absl::StatusOr<std::vector<Tensor>> Variables::Read() const {
-  absl::StatusOr<std::vector<Tensor>> values;
-  ABSL_RETURN_IF_ERROR(Guarded([&] { return (values = state_->store.Read()).status(); }));
-  return values;
+  return Guarded("read the variables", [&] { return state_->store.Read(); });
 }
 
 struct Executable::State {
@@ -109,7 +102,7 @@ struct Executable::State {
 
   absl::Status Run(absl::Span<const Datum> given, std::vector<Datum>& outputs, VariableStore* variables,
                    Profile* profile) {
-    return Guarded([&] {
+    return Guarded(kRun, [&] {
       std::vector<Datum> storage;
       // The inputs may be entries of `outputs`, which the run replaces.
       const auto is_first_input = [&](const Datum& output) { return &output == given.data(); };
@@ -139,7 +132,7 @@ struct Executable::State {
 absl::StatusOr<Executable> Executable::Compile(const Model& model, std::shared_ptr<const Backend> backend,
                                                CompileOptions options) {
   std::optional<Executable> executable;
-  ABSL_RETURN_IF_ERROR(Guarded([&]() -> absl::Status {
+  ABSL_RETURN_IF_ERROR(Guarded(kRun, [&]() -> absl::Status {
     ABSL_RETURN_IF_ERROR(CheckVariables(*model.graph, options.num_variables));
     const auto state = std::make_shared<State>(std::move(backend), std::move(options), model.opset);
     Model optimized = model.Clone();
@@ -161,7 +154,7 @@ absl::StatusOr<Executable> Executable::Compile(const Model& model, std::shared_p
 }
 
 absl::Status Executable::Prepare(absl::Span<const Datum> inputs, std::vector<Datum>* outputs) const {
-  return Guarded([&] {
+  return Guarded(kRun, [&] {
     std::vector<Datum> storage;
     inputs = state_->Complete(inputs, storage);
     const auto check = [&] { return CheckInputs(state_->inputs(), inputs); };
@@ -184,9 +177,9 @@ absl::StatusOr<Variables> Executable::NewVariables(absl::Span<const Tensor> valu
     return Invalid("variable ", Quoted(variable->name()), " must be ", variable->type().ToString(), ", not ",
                    values[i].type().ToString());
   }
-  absl::StatusOr<VariableStore> store;
-  ABSL_RETURN_IF_ERROR(Guarded([&] { return (store = VariableStore::Of(values, state_->device)).status(); }));
-  return Variables(std::make_unique<Variables::State>(state_, *std::move(store)));
+  ABSL_ASSIGN_OR_RETURN(VariableStore store,
+                        Guarded("hold the variables", [&] { return VariableStore::Of(values, state_->device); }));
+  return Variables(std::make_unique<Variables::State>(state_, std::move(store)));
 }
 
 absl::Status Executable::RunInto(Variables& variables, absl::Span<const Datum> inputs, std::vector<Datum>& outputs,

@@ -68,6 +68,12 @@ absl::StatusOr<Pool<Plan::Context>::Lease> Plan::TakeContext(Arena& arena, const
   return context;
 }
 
+int64_t Plan::HostBytes() const {
+  int64_t bytes = host_bytes_;
+  for (const auto& [dtype, sizes] : outputs_) bytes += CountElements(sizes).value_or(0) * ElementSize(dtype);
+  return bytes;
+}
+
 absl::Status Plan::Reserve(Arena& arena) const { return TakeContext(arena, nullptr).status(); }
 
 void Plan::PrepareOutputs(absl::Span<const Datum> inputs, std::vector<Datum>& outputs) const {

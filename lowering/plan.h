@@ -18,6 +18,8 @@ class Plan {
                                                      WeightCache& weights, int num_variables, bool allow_fallback);
 
   const PlanSummary& summary() const { return summary_; }
+  // Of the arena and the outputs.
+  int64_t HostBytes() const;
   // Gets the memory that a run needs.
   absl::Status Reserve(Arena& arena) const;
   // Runs the backend's kernels on zeros, and reads the constants.

@@ -10,6 +10,7 @@
 #include "graphopt/passes/pipelines.h"
 #include "ir/inference.h"
 #include "ir/ops/strided.h"
+#include "lowering/demands.h"
 #include "lowering/passes.h"
 #include "lowering/transfers.h"
 #include "passes/autodiff/passes.h"
@@ -139,6 +140,7 @@ absl::StatusOr<std::unique_ptr<Plan>> Runtime::MakePlan(std::unique_ptr<Graph> g
   ABSL_RETURN_IF_ERROR(RunPasses(model, PlanPipeline(*backend_, num_variables, options_.allow_fallback)));
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Plan> plan, Plan::Build(std::move(model.graph), *backend_, weights_,
                                                                 num_variables, options_.allow_fallback));
+  ABSL_RETURN_IF_ERROR(CheckMemory("a run", plan->HostBytes(), options_.limits));
   ABSL_RETURN_IF_ERROR(plan->Reserve(*arenas_.Take()));
   if (options_.on_plan) options_.on_plan(plan->summary());
   return plan;
@@ -176,6 +178,7 @@ absl::StatusOr<Runtime::Shared> Runtime::Specialize(const Program& program, absl
   Pipeline pipeline = retyped ? *options_.pipeline : Pipeline{};
   Append(pipeline, Decomposition(*backend_));
   ABSL_RETURN_IF_ERROR(RunPasses(model, std::move(pipeline)));
+  ABSL_RETURN_IF_ERROR(CheckDemands(*model.graph, options_.limits));
   if (IsWhollyPlannable(*model.graph)) {
     const auto num_variables = static_cast<int>(program->inputs().size() - inputs.size());
     ABSL_ASSIGN_OR_RETURN(result->plan, MakePlan(std::move(model.graph), num_variables));

@@ -2,6 +2,7 @@
 
 #include "graphopt/ir/verifier.h"
 #include "graphopt/passes/pass.h"
+#include "ir/guard.h"
 #include "passes/folding.h"
 
 namespace graphopt {
@@ -58,7 +59,7 @@ absl::StatusOr<bool> PassManager::Run(const Pass& pass) {
   if (!pass.is_required && options_.skip.contains(pass.name)) return false;
   for (PassObserver* observer : options_.observers) observer->BeforePass(pass, *model_);
   in_required_pass_ = pass.is_required;
-  absl::StatusOr<bool> changed = RunOn(*model_->graph, pass);
+  absl::StatusOr<bool> changed = Guarded("optimize the model", [&] { return RunOn(*model_->graph, pass); });
   in_required_pass_ = false;
   if (absl::IsInternal(changed.status())) return WithContext("pass " + pass.name, changed.status());
   ABSL_RETURN_IF_ERROR(changed.status());

@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "graphopt/ir/model.h"
 #include "ir/onnx/conformance.h"
+#include "ir/onnx/nesting.h"
 #include "ir/onnx/protos.h"
 #include "onnx/defs/parser.h"
 #include "onnx/defs/schema.h"
@@ -181,6 +182,7 @@ absl::StatusOr<std::vector<TextFunction>> ParseFunctions(std::string_view text, 
   // Files that were joined have a byte-order mark in the middle, and text from a web page has no-break spaces.
   const std::string plain =
       absl::StrReplaceAll(text, {{"\xEF\xBB\xBF", ""}, {"\xC2\xA0", " "}, {"\r\n", "\n"}, {"\r", "\n"}});
+  ABSL_RETURN_IF_ERROR(CheckBrackets(plain));
   std::vector<TextFunction> functions;
   for (Reader reader(plain, opset); !reader.EndOfInput();) {
     ABSL_ASSIGN_OR_RETURN(functions.emplace_back(), reader.ReadFunction());

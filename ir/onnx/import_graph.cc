@@ -17,6 +17,7 @@ struct Environment {
   const OpRegistry* ops;
   ExternalData* external;
   std::map<std::string, int> opsets;
+  int64_t max_rank = ModelLimits::kMostRank;
 };
 
 std::map<std::string, int> OpsetsOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports) {
@@ -56,6 +57,10 @@ class GraphImporter {
 
   absl::Status Define(std::string_view name, Value* value) {
     if (value) graph_->SetName(value, std::string(name));
+    if (value && value->type().shape && value->type().rank() > environment_->max_rank) {
+      return Invalid(Quoted(name), " has rank ", value->type().rank(), ", over the limit of ", environment_->max_rank,
+                     "; raise --max-rank");
+    }
     if (initializers_.contains(name) || !values_.emplace(name, value).second) {
       return Invalid("the name ", Quoted(name), " is defined twice");
     }
@@ -227,8 +232,10 @@ class GraphImporter {
 
 }  // namespace
 
-absl::StatusOr<Model> ImportModel(const onnx::ModelProto& proto, ExternalData& external, const OpRegistry& ops) {
-  Environment environment{&ops, &external, OpsetsOf(proto.opset_import())};
+absl::StatusOr<Model> ImportModel(const onnx::ModelProto& proto, ExternalData& external, const OpRegistry& ops,
+                                  const ModelLimits& limits) {
+  Environment environment{&ops, &external, OpsetsOf(proto.opset_import()),
+                          std::min(limits.max_rank, ModelLimits::kMostRank)};
   if (proto.ir_version() < 3) environment.opsets.try_emplace("", 1);
   Model model;
   model.opset = environment.opsets.try_emplace("", kLatestOpset).first->second;

@@ -7,6 +7,7 @@
 #include "ir/onnx/envelope.h"
 #include "ir/onnx/import_graph.h"
 #include "ir/onnx/local_functions.h"
+#include "ir/onnx/nesting.h"
 #include "ir/onnx/wire.h"
 #include "onnx/defs/parser.h"
 
@@ -31,23 +32,26 @@ absl::Status NotAModel(std::string_view bytes) {
   return Invalid("this is no ONNX model, or a truncated one; download or export it again");
 }
 
-absl::StatusOr<Model> Import(onnx::ModelProto& proto, ExternalData& external, const OpRegistry& ops) {
+absl::StatusOr<Model> Import(onnx::ModelProto& proto, ExternalData& external, const OpRegistry& ops,
+                             const ModelLimits& limits) {
   if (!proto.training_info().empty()) {
     return Unsupported("it has training_info, which refers to the graph by name; export it for inference");
   }
   const auto source_bytes = static_cast<int64_t>(proto.ByteSizeLong());
-  if (!proto.functions().empty()) InlineLocalFunctions(proto);
-  ABSL_ASSIGN_OR_RETURN(Model model, ImportModel(proto, external, ops));
+  if (!proto.functions().empty()) ABSL_RETURN_IF_ERROR(InlineLocalFunctions(proto, limits));
+  ABSL_RETURN_IF_ERROR(CheckNesting(proto.graph(), limits));
+  ABSL_ASSIGN_OR_RETURN(Model model, ImportModel(proto, external, ops, limits));
   model.envelope = SealEnvelope(proto, source_bytes);
   return model;
 }
 
 absl::StatusOr<Model> ParseAndImport(const SharedBytes& bytes, bool is_text, std::optional<std::filesystem::path> path,
-                                     const OpRegistry& ops) {
+                                     const OpRegistry& ops, const ModelLimits& limits) {
   google::protobuf::Arena arena;
   onnx::ModelProto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
   if (is_text) {
     const std::string text(absl::StripPrefix(bytes.view, "\xEF\xBB\xBF"));
+    ABSL_RETURN_IF_ERROR(CheckBrackets(text));
     if (const auto status = onnx::OnnxParser::Parse(proto, text.c_str()); !status.IsOK()) {
       return Invalid(status.ErrorMessage());
     }
@@ -57,15 +61,15 @@ absl::StatusOr<Model> ParseAndImport(const SharedBytes& bytes, bool is_text, std
     return Invalid("it names no opset, so it may be truncated; download or export it again");
   }
   ExternalData external(bytes, std::move(path));
-  return Import(proto, external, ops);
+  return Import(proto, external, ops, limits);
 }
 
 // ONNX reports by exception, in messages of several lines.
 absl::StatusOr<Model> Load(const SharedBytes& bytes, bool is_text, std::optional<std::filesystem::path> path,
-                           const OpRegistry& ops) {
+                           const OpRegistry& ops, const ModelLimits& limits) {
   absl::Status failure;
   try {
-    absl::StatusOr<Model> model = ParseAndImport(bytes, is_text, std::move(path), ops);
+    absl::StatusOr<Model> model = ParseAndImport(bytes, is_text, std::move(path), ops, limits);
     if (model.ok()) return model;
     failure = model.status();
   } catch (const std::bad_alloc&) {
@@ -80,19 +84,19 @@ absl::StatusOr<Model> Load(const SharedBytes& bytes, bool is_text, std::optional
 
 }  // namespace
 
-absl::StatusOr<Model> LoadModel(const std::filesystem::path& path, const OpRegistry& ops) {
+absl::StatusOr<Model> LoadModel(const std::filesystem::path& path, const OpRegistry& ops, const ModelLimits& limits) {
   ABSL_ASSIGN_OR_RETURN(const SharedBytes bytes, ReadFile(path));
-  absl::StatusOr<Model> model = Load(bytes, path.extension() == ".onnxtxt", path, ops);
+  absl::StatusOr<Model> model = Load(bytes, path.extension() == ".onnxtxt", path, ops, limits);
   if (!model.ok()) return WithContext(Quoted(path.string()), model.status());
   return model;
 }
 
-absl::StatusOr<Model> ModelFromBytes(std::string bytes, const OpRegistry& ops) {
-  return Load(SharedBytes::Own(std::move(bytes)), false, std::nullopt, ops);
+absl::StatusOr<Model> ModelFromBytes(std::string bytes, const OpRegistry& ops, const ModelLimits& limits) {
+  return Load(SharedBytes::Own(std::move(bytes)), false, std::nullopt, ops, limits);
 }
 
-absl::StatusOr<Model> ModelFromText(std::string_view text, const OpRegistry& ops) {
-  return Load(SharedBytes::Own(std::string(text)), true, std::nullopt, ops);
+absl::StatusOr<Model> ModelFromText(std::string_view text, const OpRegistry& ops, const ModelLimits& limits) {
+  return Load(SharedBytes::Own(std::string(text)), true, std::nullopt, ops, limits);
 }
 
 }  // namespace graphopt

@@ -1,13 +1,18 @@
 // From a Model to files, bytes and text.
+#include <unistd.h>
+
 #include <limits>
 
 #include "graphopt/ir/onnx.h"
+#include "ir/guard.h"
 #include "ir/onnx/text_printer.h"
 #include "ir/onnx/weight_file.h"
 #include "ir/onnx/wire.h"
 
 namespace graphopt {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr int64_t kMaxMessageBytes = std::numeric_limits<int32_t>::max();
 // Lets a runtime map the weights and use them where they are.
@@ -24,11 +29,12 @@ int64_t TotalSize(const ExportedModel& model) {
   return size;
 }
 
-void MoveWeightsTo(WeightFile* file, ExportedModel& model) {
+// `location` is what the model is to call the file, if not by its name.
+void MoveWeightsTo(WeightFile* file, ExportedModel& model, const std::string& location = "") {
   for (auto& [header, tensor] : model.weights) {
     if (file) {
       const WeightFile::Place place = file->Store(tensor);
-      SetExternal(header, file->location(), place.offset, place.length);
+      SetExternal(header, location.empty() ? file->location() : location, place.offset, place.length);
     } else {
       header.set_data_location(onnx::TensorProto::EXTERNAL);
     }
@@ -58,6 +64,87 @@ absl::Status Serialize(ExportedModel& model, Sink sink) {
   return absl::OkStatus();
 }
 
+absl::Status Write(ExportedModel model, bool is_text, OutputFile& file) {
+  if (is_text) {
+    file.Write(PrintText(model));
+  } else {
+    ABSL_RETURN_IF_ERROR(Serialize(model, [&](std::string_view bytes) { return file.Write(bytes); }));
+  }
+  return file.Flush();
+}
+
+// Two files cannot be replaced at once, and the old model would read the new data wrongly. So the data goes under a
+// spare name first, with a model that names it: at every moment, `path` is a whole model.
+absl::Status ReplaceWithData(const Model& model, bool is_text, const fs::path& path, const fs::path& data) {
+  std::error_code error;
+  // One that is taken may be what an interrupted run left the model with.
+  fs::path spare = absl::StrCat(data.string(), ".", getpid());
+  while (fs::exists(spare, error)) spare += "0";
+  const fs::path link = spare.string() + ".link";
+  WeightFile weights(spare);
+  OutputFile interim(path);
+  OutputFile final(path);
+  for (const auto& [file, location] : {std::pair(&interim, spare), std::pair(&final, data)}) {
+    ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
+    MoveWeightsTo(&weights, exported, location.filename().string());
+    ABSL_RETURN_IF_ERROR(Write(std::move(exported), is_text, *file));
+  }
+  ABSL_RETURN_IF_ERROR(weights.Commit());
+  if (absl::Status status = interim.Commit(); !status.ok()) {
+    fs::remove(spare, error);
+    return status;
+  }
+  // Where a file cannot have two names, the model keeps the spare one.
+  fs::create_hard_link(spare, link, error);
+  if (!error) fs::rename(link, data, error);
+  if (error) {
+    fs::remove(link, error);
+    return absl::OkStatus();
+  }
+  ABSL_RETURN_IF_ERROR(final.Commit());
+  fs::remove(spare, error);
+  return absl::OkStatus();
+}
+
+absl::Status Save(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
+  const bool is_text = path.extension() == ".onnxtxt";
+  const fs::path data = path.string() + ".data";
+  WeightFile weights(data);
+  if (!exported.weights.empty() && (is_text || options.external_data || TotalSize(exported) > kMaxMessageBytes)) {
+    std::error_code ignored;
+    if (fs::is_regular_file(path, ignored) && fs::is_regular_file(data, ignored)) {
+      return ReplaceWithData(model, is_text, path, data);
+    }
+    MoveWeightsTo(&weights, exported);
+  }
+  // The model appears only after its data.
+  OutputFile file(path);
+  ABSL_RETURN_IF_ERROR(Write(std::move(exported), is_text, file));
+  ABSL_RETURN_IF_ERROR(weights.Commit());
+  return file.Commit();
+}
+
+absl::StatusOr<std::string> ToBytes(const Model& model) {
+  ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
+  std::string bytes;
+  ABSL_RETURN_IF_ERROR(Serialize(exported, [&](std::string_view piece) {
+    bytes.append(piece);
+    return true;
+  }));
+  return bytes;
+}
+
+absl::StatusOr<std::string> ToText(const Model& model) {
+  ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
+  for (const auto& [header, tensor] : exported.weights) {
+    onnx::TensorProto& initializer = *exported.proto->mutable_graph()->add_initializer();
+    initializer.set_name(header.name());
+    ToProto(tensor, initializer);
+  }
+  return PrintText(exported);
+}
+
 }  // namespace
 
 WeightFile::Place WeightFile::Store(const Tensor& tensor) {
@@ -70,41 +157,16 @@ WeightFile::Place WeightFile::Store(const Tensor& tensor) {
   return place;
 }
 
-absl::Status SaveModel(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
-  ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
-  const bool is_text = path.extension() == ".onnxtxt";
-  WeightFile weights(path.string() + ".data");
-  if (is_text || options.external_data || TotalSize(exported) > kMaxMessageBytes) MoveWeightsTo(&weights, exported);
-  OutputFile file(path);
-  if (is_text) {
-    file.Write(PrintText(exported));
-  } else {
-    ABSL_RETURN_IF_ERROR(Serialize(exported, [&](std::string_view bytes) { return file.Write(bytes); }));
-  }
-  // Neither file is replaced until both are written.
-  ABSL_RETURN_IF_ERROR(file.Flush());
-  ABSL_RETURN_IF_ERROR(weights.Commit());
-  return file.Commit();
+absl::Status SaveModel(const Model& model, const fs::path& path, const SaveOptions& options) {
+  return Guarded("save the model", [&] { return Save(model, path, options); });
 }
 
 absl::StatusOr<std::string> ModelToBytes(const Model& model) {
-  ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
-  std::string bytes;
-  ABSL_RETURN_IF_ERROR(Serialize(exported, [&](std::string_view piece) {
-    bytes.append(piece);
-    return true;
-  }));
-  return bytes;
+  return Guarded("serialize the model", [&] { return ToBytes(model); });
 }
 
 absl::StatusOr<std::string> ModelToText(const Model& model) {
-  ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
-  for (const auto& [header, tensor] : exported.weights) {
-    onnx::TensorProto& initializer = *exported.proto->mutable_graph()->add_initializer();
-    initializer.set_name(header.name());
-    ToProto(tensor, initializer);
-  }
-  return PrintText(exported);
+  return Guarded("print the model", [&] { return ToText(model); });
 }
 
 absl::StatusOr<std::string> DumpText(const Model& model, WeightFile* weights) {

@@ -5,6 +5,7 @@
 
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/wire_format_lite.h"
+#include "graphopt/ir/limits.h"
 
 namespace graphopt {
 namespace {
@@ -30,9 +31,12 @@ constexpr Edge kEdges[] = {
     {Message::kAttribute, onnx::AttributeProto::kGFieldNumber, Message::kGraph},
 };
 
+// A body is a graph in an attribute of a node.
+constexpr int kDeepestMessage = 3 * ModelLimits::kMostNesting + 16;
+
 // Appends `message` to `out` without its large raw data.
 bool Strip(std::string_view message, Message kind, std::string_view file, int depth, std::string& out) {
-  if (depth > CodedInputStream::GetDefaultRecursionLimit()) return false;
+  if (depth > kDeepestMessage) return false;
   CodedInputStream in(reinterpret_cast<const uint8_t*>(message.data()), static_cast<int>(message.size()));
   while (!in.ExpectAtEnd()) {
     const int start = in.CurrentPosition();
@@ -69,8 +73,11 @@ bool Strip(std::string_view message, Message kind, std::string_view file, int de
 
 bool ParseModelInPlace(std::string_view bytes, onnx::ModelProto& model) {
   std::string stripped;
-  return !bytes.empty() && bytes.size() <= std::numeric_limits<int>::max() &&
-         Strip(bytes, Message::kModel, bytes, 0, stripped) && model.ParseFromString(stripped);
+  if (bytes.empty() || bytes.size() > std::numeric_limits<int>::max()) return false;
+  if (!Strip(bytes, Message::kModel, bytes, 0, stripped)) return false;
+  CodedInputStream in(reinterpret_cast<const uint8_t*>(stripped.data()), static_cast<int>(stripped.size()));
+  in.SetRecursionLimit(kDeepestMessage);
+  return model.ParseFromCodedStream(&in) && in.ConsumedEntireMessage();
 }
 
 std::string FieldHeader(int number, int64_t length) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/cleanup/cleanup.h"
 #include "graphopt/ir/graph.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
@@ -15,6 +16,8 @@ namespace {
 
 // After this many rounds, whatever still changes about a carried value's shape is given up.
 constexpr int kPreciseRounds = 3;
+// Each round of a loop takes all the rounds of those within it. So this many loops down, shapes are given up at once.
+constexpr int kPreciseDepth = 4;
 
 absl::StatusOr<int64_t> OnlyElement(const Datum& datum, std::string_view role) {
   const auto* tensor = std::get_if<Tensor>(&datum);
@@ -35,6 +38,10 @@ Type JoinCarried(const Type& given, Type handed_on) {
 // types of the operands, and widen until they cover what the body hands on. Returns the body's result types.
 absl::StatusOr<std::vector<Type>> InferTrips(const InferContext& c, std::vector<Type>& arguments, int first,
                                              int count) {
+  static thread_local int depth = 0;
+  ++depth;
+  const absl::Cleanup leave = [] { --depth; };
+  for (int i = 0; depth > kPreciseDepth && i < count; ++i) arguments[first + i].shape.reset();
   for (int round = 1;; ++round) {
     std::vector<Type> results = c.InferBody(0, &arguments);
     if (std::ssize(results) < std::max(count, first + c.num_results())) {

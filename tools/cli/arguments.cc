@@ -68,7 +68,8 @@ class Binder {
 
 }  // namespace
 
-absl::Status CommandLine::Parse(const std::vector<FlagGroup>& groups) const {
+absl::Status CommandLine::Parse(std::vector<FlagGroup> groups) const {
+  groups.insert(groups.end(), shared.begin(), shared.end());
   CLI::App app(summary, name);
   app.set_help_flag("-h,--help", "Shows this help.")->group("Options");
   app.get_formatter()->label("POSITIONALS", "Arguments");

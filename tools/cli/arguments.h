@@ -59,10 +59,12 @@ struct CommandLine {
   std::string summary;
   std::string footer;
   std::vector<std::string> arguments;
+  // Flags that every command has.
+  std::vector<FlagGroup> shared;
 
   // Fills the targets of the flags. A positional argument in capitals must be given. Fails with WrongUsage, or prints
   // the help and returns Finished.
-  absl::Status Parse(const std::vector<FlagGroup>& groups) const;
+  absl::Status Parse(std::vector<FlagGroup> groups) const;
 };
 
 }  // namespace graphopt::cli

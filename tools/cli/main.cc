@@ -72,6 +72,7 @@ absl::Status Dispatch(std::vector<std::string> arguments, Workspace& workspace) 
   line.summary = command->summary;
   absl::StrAppend(&line.footer, "Examples:\n", command->examples);
   line.arguments = std::move(arguments);
+  line.shared = {workspace.limit_options.Flags()};
   absl::Status status = command->run(line, workspace);
   status.Update(workspace.WriteReport(status));
   workspace.PrintObservations();

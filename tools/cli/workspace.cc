@@ -212,7 +212,7 @@ absl::Status Workspace::AssembleObservers() {
 
 absl::StatusOr<Model> Workspace::Read(const std::string& path) {
   const Progress progress("Reading " + path);
-  ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path, ops()));
+  ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path, ops(), limit_options.limits()));
   if (recorder_) recording()->model = path;
   ABSL_RETURN_IF_ERROR(Dump("input", model));
   const absl::StatusOr<bool> changed = interface.ApplyTo(model);
@@ -247,7 +247,8 @@ CompileOptions Workspace::MakeCompileOptions(bool is_observed) {
                          .pipeline = pipeline_,
                          .optimize = !pipeline_.empty(),
                          .allow_fallback = !backend_options.no_fallback,
-                         .warms_up = backend_options.warms_up};
+                         .warms_up = backend_options.warms_up,
+                         .limits = limit_options.limits()};
   if (!is_observed) options.passes.observers.clear();
   if (is_observed && !debug_options.dot_file.empty()) {
     options.passes.observers.push_back(other_observers_.emplace_back(std::make_unique<DrawingObserver>(*this)).get());

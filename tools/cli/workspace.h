@@ -15,6 +15,7 @@
 #include "tools/cli/arguments.h"
 #include "tools/cli/interface_options.h"
 #include "tools/cli/json.h"
+#include "tools/cli/limit_options.h"
 #include "tools/report/recorder.h"
 
 namespace graphopt::cli {
@@ -66,6 +67,7 @@ class Workspace {
   PipelineOptions pipeline_options;
   ExtensionOptions extension_options;
   BackendOptions backend_options;
+  LimitOptions limit_options;
   DebugOptions debug_options;
   bool json = false;
 

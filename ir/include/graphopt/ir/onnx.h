@@ -5,16 +5,20 @@
 #include <string>
 #include <string_view>
 
+#include "graphopt/ir/limits.h"
 #include "graphopt/ir/model.h"
 #include "graphopt/ir/op_registry.h"
 
 namespace graphopt {
 
 // Reads a binary model, or a text one if the name ends in ".onnxtxt". Weights stay in the file, mapped into memory.
-absl::StatusOr<Model> LoadModel(const std::filesystem::path& path, const OpRegistry& ops = OpRegistry::Builtin());
+absl::StatusOr<Model> LoadModel(const std::filesystem::path& path, const OpRegistry& ops = OpRegistry::Builtin(),
+                                const ModelLimits& limits = {});
 // These read a model that has no external data.
-absl::StatusOr<Model> ModelFromBytes(std::string bytes, const OpRegistry& ops = OpRegistry::Builtin());
-absl::StatusOr<Model> ModelFromText(std::string_view text, const OpRegistry& ops = OpRegistry::Builtin());
+absl::StatusOr<Model> ModelFromBytes(std::string bytes, const OpRegistry& ops = OpRegistry::Builtin(),
+                                     const ModelLimits& limits = {});
+absl::StatusOr<Model> ModelFromText(std::string_view text, const OpRegistry& ops = OpRegistry::Builtin(),
+                                    const ModelLimits& limits = {});
 
 struct SaveOptions {
   // Puts large weights into "<file name>.data". A model over 2 GiB, and a text model, does so anyway.

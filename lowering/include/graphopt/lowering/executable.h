@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "graphopt/ir/limits.h"
 #include "graphopt/lowering/backend.h"
 
 namespace graphopt {
@@ -68,6 +69,7 @@ struct CompileOptions {
   int num_variables = 0;
   // Whether Compile and Prepare run a new plan's kernels once on zeros, which makes its first run as fast as the next.
   bool warms_up = true;
+  ModelLimits limits;
 };
 
 // What a model carries from one run to the next, such as the weights in training. It stays where the backend computes,
