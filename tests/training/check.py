@@ -30,8 +30,13 @@ OPTIMIZERS = {
     "adam": torch.optim.Adam,
     "adamw": torch.optim.AdamW,
 }
+# In float32, rounding flips a ReLU or a maximum now and then, and the run goes another way from there. A subject with
+# such kinks may end this many times as far from the exact run as PyTorch's own float32 run does.
+KINK_FACTOR = 3
 
 Arrays = dict[str, np.ndarray]
+# The losses, and the weights at the end.
+Run = tuple[list[float], Arrays]
 
 
 def require(what: str, error: float, limit: float) -> str:
@@ -42,6 +47,10 @@ def require(what: str, error: float, limit: float) -> str:
 
 def norm(array: np.ndarray) -> float:
     return float(np.linalg.norm(array.astype(np.float64)))
+
+
+def converted(batch: Batch, dtype: torch.dtype) -> list[torch.Tensor]:
+    return [value.to(dtype) if value.is_floating_point() else value for value in batch.values()]
 
 
 def weights_of(model: nn.Module) -> Arrays:
@@ -69,7 +78,7 @@ class Comparison:
 
     def exact_gradients(self, batch: Batch) -> Arrays:
         model = copy.deepcopy(self.model).double()
-        loss = model(*(value.double() if value.is_floating_point() else value for value in batch.values()))
+        loss = model(*converted(batch, torch.float64))
         loss.backward()
         gradients = {f"{name}_grad": tensor.grad.numpy() for name, tensor in model.named_parameters()}
         return {"loss": loss.detach().numpy(), **gradients}
@@ -100,29 +109,39 @@ class Comparison:
         )
         trained = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
 
-        model = copy.deepcopy(self.model)
+        losses = json.loads(report)["losses"]
+        exact = self.pytorch_run(optimizer, rate, torch.float64)
+        loss_error, weight_error = self.errors((losses, trained), exact)
+        loss_limit, weight_limit = self.subject.loss_tolerance, self.subject.weight_tolerance
+        remark = f"loss {losses[0]:.3f} to {losses[-1]:.3f}"
+        if self.subject.has_kinks:
+            own_loss, own_weights = self.errors(self.pytorch_run(optimizer, rate, torch.float32), exact)
+            loss_limit = max(loss_limit, KINK_FACTOR * own_loss)
+            weight_limit = max(weight_limit, KINK_FACTOR * own_weights)
+            remark += f" (PyTorch in float32: {own_loss:.1e} and {own_weights:.1e})"
+        loss = require("a loss", loss_error, loss_limit)
+        return f"{loss}, {require('the way of the weights', weight_error, weight_limit)}; {remark}"
+
+    def pytorch_run(self, optimizer: str, rate: float, dtype: torch.dtype) -> Run:
+        model = copy.deepcopy(self.model).to(dtype)
         update = OPTIMIZERS[optimizer](model.parameters(), lr=rate, weight_decay=WEIGHT_DECAY)
         losses = []
         for step in range(STEPS):
             update.zero_grad()
-            loss = model(*self.batches[step % BATCHES].values())
+            loss = model(*converted(self.batches[step % BATCHES], dtype))
             loss.backward()
             update.step()
             losses.append(loss.item())
+        return losses, weights_of(model)
 
-        start, end = weights_of(self.model), weights_of(model)
+    def errors(self, run: Run, exact: Run) -> tuple[float, float]:
+        """That of the worst loss, and that of the weights over the distance that they have moved."""
+        start, end = weights_of(self.model), exact[1]
         # Adam makes whole steps of the noise in a gradient of 0.
         names = [name for name in start if norm(self.expected[f"{name}_grad"]) > 1e-9 * self.largest]
-        miss = norm(np.array([norm(trained[name] - end[name]) for name in names]))
+        miss = norm(np.array([norm(run[1][name] - end[name]) for name in names]))
         distance = norm(np.array([norm(end[name] - start[name]) for name in names]))
-        loss_error = np.abs(np.array(json.loads(report)["losses"]) / losses - 1).max()
-        return ", ".join(
-            [
-                f"loss {losses[0]:.3f} to {losses[-1]:.3f}",
-                require("a loss", loss_error, self.subject.loss_tolerance),
-                require("the way of the weights", miss / distance, self.subject.weight_tolerance),
-            ]
-        )
+        return float(np.abs(np.array(run[0]) / exact[0] - 1).max()), miss / distance
 
 
 def digits(backend: str) -> str:

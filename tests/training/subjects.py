@@ -27,6 +27,7 @@ class Subject:
     gradient_tolerance: float = 1e-4
     loss_tolerance: float = 1e-4
     weight_tolerance: float = 1e-3
+    has_kinks: bool = False
 
 
 class Transformer(nn.Module):
@@ -97,9 +98,7 @@ def subjects(shrink: int) -> list[Subject]:
     make_vgg = partial(vgg.Vgg, dropout=False, shrink=shrink)
     return [
         Subject("transformer", Transformer, token_batch, (0.1, 0.003)),
-        # Rounding flips a ReLU or a maximum now and then. Even at these rates, PyTorch's weights with channels last end
-        # 1% of the way from those with channels first. At ten times the rates, its losses differ by up to 4e-3.
-        Subject("vgg", make_vgg, image_batch, (1e-6, 1e-7), weight_tolerance=3e-2),
+        Subject("vgg", make_vgg, image_batch, (1e-5, 1e-6), has_kinks=True),
     ]
 
 
