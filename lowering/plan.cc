@@ -104,10 +104,14 @@ absl::Status Plan::WarmUp(Arena& arena) const {
   for (const Place& place : places_) {
     if (place.kind == Place::Kind::kConstant) TouchPages(constants_[place.index]);
   }
+  // What is left to warm on the host is a fixed cost, which a longer run does not feel. A driver may build each kernel
+  // when it is first started.
+  const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
   bool all_ran = true;
   void** pointers = context->pointers.data();
   for (Step& step : context->steps) {
     if (step.is_interpreted) continue;
+    if (!device_ && std::chrono::steady_clock::now() > end) break;
     // Zeros may be no valid input.
     all_ran &= step.run({pointers + step.operands, pointers + step.results, pointers[step.scratch], true, arena.fault(),
                          step.fault_code})

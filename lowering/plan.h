@@ -22,7 +22,7 @@ class Plan {
   int64_t HostBytes() const;
   // Gets the memory that a run needs.
   absl::Status Reserve(Arena& arena) const;
-  // Runs the backend's kernels on zeros, and reads the constants.
+  // Runs the backend's kernels on zeros, on the host only for a short while, and reads the constants.
   absl::Status WarmUp(Arena& arena) const;
   void PrepareOutputs(absl::Span<const Datum> inputs, std::vector<Datum>& outputs) const;
   // `inputs` are tensors of the graph's input types. For `outputs`, see Executable::RunInto.
