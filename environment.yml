@@ -12,6 +12,7 @@ dependencies:
   - libhwy
   - xbyak
   - ocl-icd
+  - ocl-icd-system
   - opencl-headers
   - pocl-cpu
   - catch2 3.*

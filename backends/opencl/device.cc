@@ -48,10 +48,11 @@ absl::Status ClDevice::Connect() const {
   cl_int code = CL_SUCCESS;
   cl_context context = clCreateContext(nullptr, 1, &found_.id, nullptr, nullptr, &code);
   ABSL_RETURN_IF_ERROR(Check(code, "open " + Quoted(found_.description.name)));
-  context_ = {context, clReleaseContext};
+  WatchForExit();
+  context_ = Own(context, clReleaseContext);
   cl_command_queue queue = clCreateCommandQueue(context, found_.id, CL_QUEUE_PROFILING_ENABLE, &code);
   ABSL_RETURN_IF_ERROR(Check(code, "make a queue"));
-  queue_ = {queue, [](cl_command_queue done) { clFinish(done), clReleaseCommandQueue(done); }};
+  queue_ = Own(queue, [](cl_command_queue done) { clFinish(done), clReleaseCommandQueue(done); });
   return absl::OkStatus();
 }
 
@@ -75,7 +76,7 @@ absl::StatusOr<Device::Buffer> ClDevice::Allocate(int64_t bytes) const {
   cl_mem memory = clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, &code);
   ABSL_RETURN_IF_ERROR(Check(code, "allocate a buffer"));
   *allocated_bytes_ += bytes;
-  return Buffer(memory, [allocated = allocated_bytes_, bytes](cl_mem freed) {
+  return Own(memory, [allocated = allocated_bytes_, bytes](cl_mem freed) {
     clReleaseMemObject(freed);
     *allocated -= bytes;
   });
@@ -140,7 +141,7 @@ Shared<cl_program> ClDevice::Load(const std::string& binary) const {
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
   cl_program loaded = clCreateProgramWithBinary(context_.get(), 1, &found_.id, &size, &bytes, nullptr, nullptr);
   if (!loaded) return nullptr;
-  Shared<cl_program> program(loaded, clReleaseProgram);
+  const Shared<cl_program> program = Own(loaded, clReleaseProgram);
   const cl_int code = clBuildProgram(loaded, 1, &found_.id, found_.build_options.c_str(), nullptr, nullptr);
   return code == CL_SUCCESS ? program : nullptr;
 }
@@ -150,7 +151,7 @@ absl::StatusOr<Shared<cl_program>> ClDevice::Compile(std::string_view name, cons
   cl_int code = CL_SUCCESS;
   cl_program created = clCreateProgramWithSource(context_.get(), 1, &text, nullptr, &code);
   ABSL_RETURN_IF_ERROR(Check(code, "read a program"));
-  Shared<cl_program> program(created, clReleaseProgram);
+  Shared<cl_program> program = Own(created, clReleaseProgram);
   code = clBuildProgram(created, 1, &found_.id, found_.build_options.c_str(), nullptr, nullptr);
   ABSL_RETURN_IF_ERROR(
       Check(code, absl::StrCat("build ", name, ": ", code == CL_SUCCESS ? "" : BuildLog(created, found_.id))));
@@ -161,6 +162,7 @@ absl::StatusOr<Shared<cl_program>> ClDevice::Build(std::string_view name, const 
   const std::scoped_lock lock(programs_mutex_);
   Shared<cl_program>& program = programs_[source];
   if (program) return program;
+  const absl::Cleanup watch = [] { WatchForExit(); };
   const std::string key = absl::StrCat(found_.identity, "\n", found_.build_options, "\n", source);
   if (const std::optional<std::string> binary = cache_.Find(key)) program = Load(*binary);
   if (program) return program;

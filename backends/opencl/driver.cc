@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <cstdlib>
 #include <mutex>
 
 #include "absl/strings/ascii.h"
@@ -11,6 +13,8 @@
 namespace graphopt {
 namespace opencl {
 namespace {
+
+std::atomic<bool> is_exiting = false;
 
 template <typename T>
 T Info(cl_device_id device, cl_device_info name) {
@@ -57,6 +61,12 @@ FoundDevice Describe(cl_platform_id platform, cl_device_id id) {
 }
 
 }  // namespace
+
+void WatchForExit() {
+  std::atexit([] { is_exiting = true; });
+}
+
+bool IsExiting() { return is_exiting; }
 
 absl::Status Check(cl_int code, std::string_view action) {
   if (code == CL_SUCCESS) return absl::OkStatus();

@@ -16,6 +16,19 @@ namespace graphopt::opencl {
 template <typename Handle>
 using Shared = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
+// A driver is loaded later than a static backend is made, and so shuts down before that is destroyed. Call this after
+// the driver may have loaded more of itself: IsExiting then holds from before any of that shuts down.
+void WatchForExit();
+bool IsExiting();
+
+// At the process's exit, `release` is left out.
+template <typename Handle, typename Release>
+Shared<Handle> Own(Handle handle, Release release) {
+  return {handle, [release](Handle done) {
+            if (!IsExiting()) release(done);
+          }};
+}
+
 // `action` completes "the OpenCL driver failed to".
 absl::Status Check(cl_int code, std::string_view action);
 

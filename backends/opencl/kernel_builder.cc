@@ -50,7 +50,7 @@ class BoundKernels {
       cl_int code = CL_SUCCESS;
       cl_kernel kernel = clCreateKernel(launch.program.get(), launch.name.c_str(), &code);
       ABSL_RETURN_IF_ERROR(Check(code, "find the kernel " + launch.name));
-      kernels_.emplace_back(kernel, clReleaseKernel);
+      kernels_.push_back(Own(kernel, clReleaseKernel));
     }
     for (size_t i = 0; i < launches.size(); ++i) ABSL_RETURN_IF_ERROR(Bind(kernels_[i].get(), launches[i], buffers));
     is_bound_ = true;

@@ -5,8 +5,7 @@
 namespace graphopt::testing {
 
 std::shared_ptr<const Backend> OpenClShaped(Shaped shape) {
-  // Never destroyed: the driver is loaded later than this is made, and so shuts down earlier.
-  static auto& backends = *new std::map<Shaped, std::shared_ptr<const Backend>>;
+  static std::map<Shaped, std::shared_ptr<const Backend>> backends;
   const auto adjust = [shape](opencl::Limits& limits) {
     limits.is_cpu = shape == Shaped::kLikeCpu;
     if (limits.is_cpu) return;
