@@ -80,6 +80,48 @@ std::vector<size_t> LargestFirst(const std::vector<Lifetime>& buffers) {
   return order;
 }
 
+// The careful plans take time for each pair of buffers that meet. Whether there are too many such pairs.
+bool IsCrowded(const std::vector<Lifetime>& buffers, size_t num_steps) {
+  std::vector<int64_t> live(num_steps + 1);
+  for (const Lifetime& buffer : buffers) ++live[buffer.first], --live[buffer.last + 1];
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  int64_t pairs = 0;
+  for (const Lifetime& buffer : buffers) pairs += live[buffer.first];
+  return pairs > (int64_t{4} << 20U) + 32 * std::ssize(buffers);
+}
+
+// In the order of the steps, each buffer takes the smallest free block that holds it.
+BlockPlan TakeTurns(const std::vector<Lifetime>& buffers) {
+  std::vector<size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t buffer) { return buffers[buffer].first; });
+  BlockPlan plan{std::vector<int64_t>(buffers.size())};
+  // Blocks by their last step, and by their size.
+  std::multimap<int64_t, int64_t> busy, free;
+  for (const size_t buffer : order) {
+    for (; !busy.empty() && busy.begin()->first < buffers[buffer].first; busy.erase(busy.begin())) {
+      free.emplace(plan.block_bytes[busy.begin()->second], busy.begin()->second);
+    }
+    const int64_t bytes = Aligned(buffers[buffer].bytes);
+    if (const auto found = free.lower_bound(bytes); found != free.end()) {
+      plan.blocks[buffer] = free.extract(found).mapped();
+    } else {
+      plan.blocks[buffer] = std::ssize(plan.block_bytes);
+      plan.block_bytes.push_back(bytes);
+    }
+    busy.emplace(buffers[buffer].last, plan.blocks[buffer]);
+  }
+  return plan;
+}
+
+MemoryPlan EndToEnd(const BlockPlan& blocks, int64_t peak_live_bytes) {
+  std::vector<int64_t> starts = {0};
+  for (const int64_t bytes : blocks.block_bytes) starts.push_back(starts.back() + bytes);
+  MemoryPlan plan{{}, starts.back(), peak_live_bytes};
+  for (const int64_t block : blocks.blocks) plan.offsets.push_back(starts[block]);
+  return plan;
+}
+
 }  // namespace
 
 // No one order is always good, so the better of two is taken: the largest buffers first, and those of the most crowded
@@ -87,6 +129,7 @@ std::vector<size_t> LargestFirst(const std::vector<Lifetime>& buffers) {
 MemoryPlan PlanMemory(const std::vector<Lifetime>& buffers) {
   if (buffers.empty()) return {};
   const std::vector<int64_t> live = LiveBytes(buffers);
+  if (IsCrowded(buffers, live.size())) return EndToEnd(TakeTurns(buffers), std::ranges::max(live));
   const int num_steps = static_cast<int>(live.size()) - 1;
   std::vector<size_t> order = LargestFirst(buffers);
   MemoryPlan by_size = PlaceInOrder(buffers, order, num_steps);
@@ -103,7 +146,10 @@ MemoryPlan PlanMemory(const std::vector<Lifetime>& buffers) {
 BlockPlan PlanBlocks(const std::vector<Lifetime>& buffers) {
   if (buffers.empty()) return {};
   const std::vector<int64_t> live = LiveBytes(buffers);
-  BlockPlan plan{.blocks = std::vector<int64_t>(buffers.size()), .peak_live_bytes = std::ranges::max(live)};
+  const bool is_crowded = IsCrowded(buffers, live.size());
+  BlockPlan plan = is_crowded ? TakeTurns(buffers) : BlockPlan{std::vector<int64_t>(buffers.size())};
+  plan.peak_live_bytes = std::ranges::max(live);
+  if (is_crowded) return plan;
   PlacedBuffers placed(static_cast<int>(live.size()) - 1);
   for (const size_t buffer : LargestFirst(buffers)) {
     std::set<int64_t> taken;

@@ -28,7 +28,7 @@ MemoryPlan PlanMemory(const std::vector<Lifetime>& buffers);
 struct BlockPlan {
   // For each buffer, a position in `block_bytes`.
   std::vector<int64_t> blocks;
-  // In descending order, so that plans can share blocks.
+  // Descending, which lets plans share blocks well, unless thousands of buffers are live at once.
   std::vector<int64_t> block_bytes;
   int64_t peak_live_bytes = 0;
 };

@@ -44,6 +44,26 @@ TEST_CASE("buffers that live together do not overlap, and the arena stays near t
   CHECK(total_ratio / kRounds < 1.03);
 }
 
+TEST_CASE("thousands of buffers that live together do not overlap either", "[memory]") {
+  constexpr int kCount = 12'000;
+  constexpr int kLife = 3000;
+  std::vector<Lifetime> buffers(kCount);
+  for (int step = 0; step < kCount; ++step) buffers[step] = {64 * (1 + step % 7), step, step + kLife - step % 3};
+  const MemoryPlan plan = PlanMemory(buffers);
+  const BlockPlan blocks = PlanBlocks(buffers);
+  std::vector<int> taken_until(plan.arena_bytes / 64, -1), block_taken_until(blocks.block_bytes.size(), -1);
+  int faults = 0;
+  for (int i = 0; i < kCount; ++i) {
+    const auto [bytes, first, last] = buffers[i];
+    for (int64_t at = 0; at < bytes; at += 64)
+      faults += std::exchange(taken_until.at((plan.offsets[i] + at) / 64), last) >= first;
+    faults += std::exchange(block_taken_until.at(blocks.blocks[i]), last) >= first;
+    faults += blocks.block_bytes[blocks.blocks[i]] < bytes;
+  }
+  CHECK(faults == 0);
+  CHECK(2 * plan.arena_bytes < 3 * plan.peak_live_bytes);
+}
+
 TEST_CASE("a reshape in its layouts moves no element", "[layouts]") {
   for (int seed = 0; seed < 500; ++seed) {
     std::mt19937 random(seed);
