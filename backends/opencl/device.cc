@@ -29,7 +29,7 @@ std::string BuildLog(cl_program program, cl_device_id device) {
   clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
   std::string log(size, '\0');
   clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
-  return absl::StrReplaceAll(std::string_view(log.c_str()).substr(0, kLongest), {{"\n", " "}});
+  return absl::StrReplaceAll(log.substr(0, std::min(log.find('\0'), kLongest)), {{"\n", " "}});
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ std::string Text(Getter get, Handle handle, cl_uint name) {
   get(handle, name, 0, nullptr, &size);
   std::string text(size, '\0');
   get(handle, name, size, text.data(), nullptr);
-  return std::string(absl::StripAsciiWhitespace(text.c_str()));
+  return std::string(absl::StripAsciiWhitespace(std::string_view(text).substr(0, text.find('\0'))));
 }
 
 FoundDevice Describe(cl_platform_id platform, cl_device_id id) {

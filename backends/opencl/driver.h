@@ -23,8 +23,8 @@ bool IsExiting();
 
 // At the process's exit, `release` is left out.
 template <typename Handle, typename Release>
-Shared<Handle> Own(Handle handle, Release release) {
-  return {handle, [release](Handle done) {
+Shared<Handle> Own(Handle handle, const Release& release) {
+  return {handle, [release = std::decay_t<Release>(release)](Handle done) {
             if (!IsExiting()) release(done);
           }};
 }

@@ -88,7 +88,7 @@ Grid KernelBuilder::Flat(int64_t count) const {
 
 Device::Buffer KernelBuilder::Keep(absl::StatusOr<Device::Buffer> buffer) {
   status_.Update(buffer.status());
-  return buffer.value_or(nullptr);
+  return buffer.ok() ? *std::move(buffer) : nullptr;
 }
 
 Argument KernelBuilder::Constant(const Tensor& tensor) {
