@@ -23,10 +23,18 @@ Calls TakeCalls(const char* call = nullptr) {
   return {};
 }
 
+// Oclgrind calls its own entry points, and those calls do not count.
+thread_local bool is_in_driver = false;
+
 template <typename Function>
-Function* Counted(const char* name) {
-  TakeCalls(name);
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+auto Counted(const char* name) {
+  return [name](auto... arguments) {
+    const bool is_nested = std::exchange(is_in_driver, true);
+    if (!is_nested) TakeCalls(name);
+    const auto result = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name))(arguments...);
+    is_in_driver = is_nested;
+    return result;
+  };
 }
 
 }  // namespace
