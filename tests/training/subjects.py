@@ -94,11 +94,21 @@ def image_batch() -> Batch:
     return dict(zip(("image", "label"), vgg.random_batch(8), strict=True))
 
 
+def smooth_vgg(shrink: int) -> nn.Module:
+    """The VGG without its kinks, so that rounding errors stay as small as they start."""
+    model = vgg.Vgg(dropout=False, shrink=shrink)
+    for index, layer in enumerate(list(model.layers)):
+        if isinstance(layer, nn.ReLU | nn.MaxPool2d):
+            model.layers[index] = nn.Tanh() if isinstance(layer, nn.ReLU) else nn.AvgPool2d(2)
+    return model
+
+
 def subjects(shrink: int) -> list[Subject]:
     make_vgg = partial(vgg.Vgg, dropout=False, shrink=shrink)
     return [
         Subject("transformer", Transformer, token_batch, (0.1, 0.003)),
         Subject("vgg", make_vgg, image_batch, (1e-5, 1e-6), has_kinks=True),
+        Subject("smooth-vgg", partial(smooth_vgg, shrink), image_batch, (1e-3, 1e-5)),
     ]
 
 
