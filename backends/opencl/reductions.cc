@@ -19,7 +19,6 @@ namespace {
 constexpr int64_t kMostTerms = 256;
 constexpr int64_t kFewestTerms = 8;
 
-int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 int64_t PowerOfTwoFor(int64_t count) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count))); }
 
 absl::Status SupportsFold(const Node& node) {
