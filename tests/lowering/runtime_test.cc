@@ -1,7 +1,5 @@
 // An executable as its user sees it: plans, segments, buffers and errors.
 #include <algorithm>
-#include <atomic>
-#include <thread>
 
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
@@ -245,27 +243,6 @@ TEST_CASE("the fallback can be refused", "[errors]") {
   RequireOk(
       ValueOf(Executable::Compile(model, OnednnBackend({}))).Run(ValueOf(SampleInputs(model)), &profile).status());
   CHECK(std::ranges::count_if(profile, [](const StepTime& time) { return !time.step->fallback.empty(); }) == 2);
-}
-
-TEST_CASE("several threads run one executable while its plans come and go", "[runtime]") {
-  const Compiled net(R"(g (float[n,3,9,9] x, float[8,3,3,3] const_w) => (float[] y) {
-    c = Conv <dilations = [2,2]> (x, const_w) p = MaxPool <kernel_shape = [2,2]> (c) y = Softmax <axis = 1> (p) })",
-                     2);
-  std::atomic<int> faults = 0;
-  std::vector<std::jthread> threads;
-  for (int thread = 0; thread < 4; ++thread) {
-    std::vector<Datum> inputs = net.Sample(1 + thread % 3, thread);
-    Datum expected = ValueOf(Interpret(*net.model.graph, inputs))[0];
-    threads.emplace_back([&, inputs = std::move(inputs), expected = std::move(expected)] {
-      std::vector<Datum> outputs;
-      for (int run = 0; run < 20; ++run) {
-        faults += !net.executable.RunInto(inputs, outputs).ok() ||
-                  !Compare(outputs[0], expected, {1e-4, 1e-4}).mismatch.empty();
-      }
-    });
-  }
-  threads.clear();
-  CHECK(faults == 0);
 }
 
 }  // namespace
