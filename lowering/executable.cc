@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/lowering/layouts.h"
 #include "ir/guard.h"
 #include "lowering/runtime.h"
 
@@ -127,6 +128,8 @@ struct Executable::State {
   Runtime runtime;
   Runtime::Program program;
   std::map<size_t, Tensor> defaults;
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
 };
 
 absl::StatusOr<Executable> Executable::Compile(const Model& model, std::shared_ptr<const Backend> backend,
@@ -139,10 +142,13 @@ absl::StatusOr<Executable> Executable::Compile(const Model& model, std::shared_p
     ABSL_RETURN_IF_ERROR(state->runtime.Optimize(optimized));
     ABSL_RETURN_IF_ERROR(CheckAllOpsRun(optimized));
     state->program = std::move(optimized.graph);
+    state->output_names = state->program->output_names();
+    state->output_names.resize(state->program->outputs().size() - state->num_variables);
     executable = Executable(state);
 
     std::vector<Datum> shapes;
     for (const Value* input : state->inputs()) {
+      state->input_names.push_back(input->name());
       const Type& type = input->type();
       if (type.is_static() && CountElements(type.sizes()))
         shapes.emplace_back(Tensor::Borrow(type.dtype, type.sizes(), nullptr));
@@ -152,6 +158,9 @@ absl::StatusOr<Executable> Executable::Compile(const Model& model, std::shared_p
   }));
   return *std::move(executable);
 }
+
+const std::vector<std::string>& Executable::input_names() const { return state_->input_names; }
+const std::vector<std::string>& Executable::output_names() const { return state_->output_names; }
 
 absl::Status Executable::Prepare(absl::Span<const Datum> inputs, std::vector<Datum>* outputs) const {
   return Guarded(kRun, [&] {

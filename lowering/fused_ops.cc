@@ -1,7 +1,5 @@
 #include "graphopt/lowering/fused_ops.h"
 
-#include <cmath>
-
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/elementwise.h"
@@ -50,15 +48,6 @@ Value* Activate(const Activation& activation, Value* x, Builder& b) {
 
 Value* AddIfPresent(Value* x, Value* addend, Builder& b) { return addend ? b.Add(ops::Add{}, x, addend) : x; }
 
-std::optional<Activation> AsClip(const Node& node) {
-  float bounds[] = {-HUGE_VALF, HUGE_VALF};
-  for (const int i : {1, 2}) {
-    if (node.operand(i) && !node.operand(i)->constant()) return std::nullopt;
-    if (node.operand(i)) bounds[i - 1] = static_cast<float>(node.operand(i)->constant()->DoubleAt(0));
-  }
-  return bounds[0] <= bounds[1] ? std::optional(Activation{Kind::kClip, bounds[0], bounds[1]}) : std::nullopt;
-}
-
 }  // namespace
 
 void FusedConv::Fields(FieldVisitor& f) {
@@ -101,21 +90,6 @@ absl::Status EmbeddingBag::Infer(InferContext& c) const {
 
 absl::StatusOr<Values> EmbeddingBag::Decompose(const Node& node, Builder& b) const {
   return Values{b.Add(ops::ReduceSum{false}, b.Add(ops::Gather{}, node.operand(0), node.operand(1)), b.Ints({-2}))};
-}
-
-std::optional<Activation> AsActivation(const Node& node) {
-  if (node.Is<ops::Relu>()) return Activation{Kind::kClip, 0, HUGE_VALF};
-  if (node.Is<ops::Clip>()) return AsClip(node);
-  if (node.Is<ops::Sigmoid>()) return Activation{Kind::kSigmoid};
-  if (node.Is<ops::Tanh>()) return Activation{Kind::kTanh};
-  if (node.Is<ops::HardSwish>()) return Activation{Kind::kHardSwish, 1.0F / 6, 0.5F};
-  if (const auto* op = node.As<ops::LeakyRelu>()) return Activation{Kind::kLeakyRelu, op->alpha};
-  if (const auto* op = node.As<ops::Swish>()) return Activation{Kind::kSwish, op->alpha};
-  if (const auto* op = node.As<ops::HardSigmoid>()) return Activation{Kind::kHardSigmoid, op->alpha, op->beta};
-  if (const auto* op = node.As<ops::Gelu>()) {
-    return Activation{op->approximate == ops::Gelu::Approximation::kTanh ? Kind::kGeluTanh : Kind::kGeluErf};
-  }
-  return std::nullopt;
 }
 
 }  // namespace graphopt

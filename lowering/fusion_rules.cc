@@ -1,4 +1,6 @@
 // The rules that make fused convolutions and products.
+#include <cmath>
+
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/gather.h"
@@ -12,6 +14,8 @@
 
 namespace graphopt {
 namespace {
+
+using Kind = Activation::Kind;
 
 Pattern Supported(const Pattern& pattern, const NodePredicate& is_supported) {
   return pattern.Where([=](const Value& value) { return is_supported(*value.producer()); }, "have a kernel");
@@ -75,8 +79,7 @@ const Activation& ActivationOf(const Node& fused) {
 // A fused op that can still take more.
 Pattern OpenProduct() {
   return Op<FusedConv, FusedMatMul>().UsedOnce().Where(
-      [](const Value& value) { return ActivationOf(*value.producer()).kind == Activation::Kind::kNone; },
-      "have no activation yet");
+      [](const Value& value) { return ActivationOf(*value.producer()).kind == Kind::kNone; }, "have no activation yet");
 }
 
 Values OperandsOf(const Node& fused) {
@@ -119,6 +122,31 @@ Rule FuseViewedResidual() {
             Value* fused = b.Add(m.node(product).op(), std::move(operands));
             return transpose ? b.Add(*transpose, fused) : Reshaped(fused, SizesOf(m[sum]), b);
           }};
+}
+
+std::optional<Activation> AsClip(const Node& node) {
+  float bounds[] = {-HUGE_VALF, HUGE_VALF};
+  for (const int i : {1, 2}) {
+    if (node.operand(i) && !node.operand(i)->constant()) return std::nullopt;
+    if (node.operand(i)) bounds[i - 1] = static_cast<float>(node.operand(i)->constant()->DoubleAt(0));
+  }
+  return bounds[0] <= bounds[1] ? std::optional(Activation{Kind::kClip, bounds[0], bounds[1]}) : std::nullopt;
+}
+
+// What `node` computes from its operand 0, if a fused op can.
+std::optional<Activation> AsActivation(const Node& node) {
+  if (node.Is<ops::Relu>()) return Activation{Kind::kClip, 0, HUGE_VALF};
+  if (node.Is<ops::Clip>()) return AsClip(node);
+  if (node.Is<ops::Sigmoid>()) return Activation{Kind::kSigmoid};
+  if (node.Is<ops::Tanh>()) return Activation{Kind::kTanh};
+  if (node.Is<ops::HardSwish>()) return Activation{Kind::kHardSwish, 1.0F / 6, 0.5F};
+  if (const auto* op = node.As<ops::LeakyRelu>()) return Activation{Kind::kLeakyRelu, op->alpha};
+  if (const auto* op = node.As<ops::Swish>()) return Activation{Kind::kSwish, op->alpha};
+  if (const auto* op = node.As<ops::HardSigmoid>()) return Activation{Kind::kHardSigmoid, op->alpha, op->beta};
+  if (const auto* op = node.As<ops::Gelu>()) {
+    return Activation{op->approximate == ops::Gelu::Approximation::kTanh ? Kind::kGeluTanh : Kind::kGeluErf};
+  }
+  return std::nullopt;
 }
 
 Rule FuseActivation() {

@@ -1,11 +1,11 @@
-#include "graphopt/lowering/movement.h"
-
+// The ops that only move elements, in terms of the layouts of their values.
 #include <algorithm>
 #include <map>
 
 #include "graphopt/ir/ops/blocks.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "graphopt/lowering/op_layouts.h"
 
 namespace graphopt {
 namespace {

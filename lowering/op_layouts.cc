@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "graphopt/ir/ops/normalization.h"
+#include "graphopt/ir/ops/pooling.h"
+#include "graphopt/ir/ops/shape.h"
 #include "ir/ops/axes.h"
+#include "lowering/reordering.h"
 
 namespace graphopt {
 namespace {
@@ -19,6 +22,24 @@ Sizes SpannedAxes(const Node& node) {
 }
 
 }  // namespace
+
+NodeLayouts LikeFirstOperand(const Node& node) {
+  const Layout& layout = node.operand(0)->layout();
+  return {{layout}, std::vector<Layout>(node.num_results(), layout)};
+}
+
+NodeLayouts ChannelsLastLayouts(const Node& node) {
+  const Layout layout = ChannelsLast(node.operand(0)->type().rank());
+  return {{layout}, {layout}};
+}
+
+NodeLayouts ViewLayouts(const Node& node) {
+  const Value* x = node.operand(0);
+  // The axes keep their places in memory, under their new numbers.
+  if (const auto* op = node.As<ops::Transpose>()) return {{x->layout()}, {Permute(Inverse(op->perm), AxisOrder(*x))}};
+  const auto [operand, result] = LayoutsOfReshape(SizesOf(x), x->layout(), SizesOf(node.result()));
+  return {{operand}, {result}};
+}
 
 NodeLayouts ElementwiseLayouts(const Node& node) {
   const int64_t rank = node.result()->type().rank();
@@ -92,6 +113,24 @@ bool OperandsFitRow(const Node& node) {
     const Sizes tail(sizes.end() - std::min(std::ssize(sizes), rank), sizes.end());
     return CountOf(operand) == RowLength(node) && CountElements(tail) == RowLength(node);
   });
+}
+
+std::optional<ops::Reduction> ReductionOf(const Node& node) {
+  if (const auto* op = node.As<ops::ArgMax>()) return ops::Reduction{{op->axis}, op->keepdims};
+  if (const auto* op = node.As<ops::ArgMin>()) return ops::Reduction{{op->axis}, op->keepdims};
+  if (!node.Is<ops::GlobalAveragePool, ops::GlobalMaxPool>()) return ops::ResolveReduction(node);
+  const Sizes axes = AllAxes(node.operand(0)->type().rank());
+  return ops::Reduction{{axes.begin() + 2, axes.end()}};
+}
+
+NodeLayouts ReductionLayouts(const Node& node) {
+  const auto [axes, keepdims] = *ReductionOf(node);
+  const Sizes order = AxisOrder(*node.operand(0));
+  Sizes kept;
+  for (const int64_t axis : order) {
+    if (!Contains(axes, axis)) kept.push_back(axis - (std::ranges::lower_bound(axes, axis) - axes.begin()));
+  }
+  return {{order}, {keepdims ? order : kept}};
 }
 
 }  // namespace graphopt

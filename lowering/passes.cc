@@ -10,6 +10,7 @@
 #include "graphopt/lowering/layouts.h"
 #include "graphopt/passes/edit.h"
 #include "graphopt/passes/pipelines.h"
+#include "lowering/reordering.h"
 
 namespace graphopt {
 namespace {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "absl/strings/str_format.h"
+#include "graphopt/lowering/layouts.h"
 #include "lowering/pages.h"
 
 namespace graphopt {

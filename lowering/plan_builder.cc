@@ -5,6 +5,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "lowering/memory_plan.h"
 #include "lowering/plan.h"
+#include "lowering/reordering.h"
 #include "lowering/transfers.h"
 
 namespace graphopt {

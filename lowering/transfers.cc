@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/op_context.h"
+#include "graphopt/lowering/layouts.h"
 #include "lowering/min_cut.h"
 
 namespace graphopt {

@@ -78,9 +78,11 @@ class Worklist {
   absl::flat_hash_set<uint64_t> pending_;
 };
 
-class Driver {
+}  // namespace
+
+class RewriteDriver {
  public:
-  Driver(const RuleIndex& rules, Graph& graph, PassManager& manager)
+  RewriteDriver(const RuleIndex& rules, Graph& graph, PassManager& manager)
       : rules_(&rules), graph_(&graph), manager_(&manager) {
     Walk(graph, [&](const Node& node) { fuel_ += kFuelPerNode * std::max(1, node.num_operands()); });
   }
@@ -164,7 +166,7 @@ class Driver {
   void Follow(const Edit& edit) {
     for (const uint64_t id : edit.erased()) worklist_.Forget(id);
     for (Node* node : std::views::reverse(edit.added())) worklist_.PushFront(*node);
-    for (Value* value : edit.touched()) {
+    for (Value* value : edit.touched_) {
       if (value->num_uses() <= kFewUses) PushUsers({value});
     }
   }
@@ -177,11 +179,9 @@ class Driver {
   std::deque<std::string_view> recent_;
 };
 
-}  // namespace
-
 Pass RewritePass(std::string name, std::string description, Rules rules) {
   const auto run = [index = std::make_shared<const RuleIndex>(rules)](Graph& graph, PassManager& manager) {
-    return Driver(*index, graph, manager).Run();
+    return RewriteDriver(*index, graph, manager).Run();
   };
   return {std::move(name), std::move(description), run, std::move(rules)};
 }

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/only_user.h"
 #include "ir/ops/axes.h"
 #include "passes/builtin.h"
 #include "passes/pieces.h"
@@ -81,10 +82,10 @@ Values SplitWithNextAxis(Value* whole, const Partition& partition, Builder& b) {
 
 // `part`, or the reshape that alone reads it.
 Value* AsItIsUsed(Value* part) {
-  const Node& user = (*part->uses().begin()).user();
-  const bool is_reshaped = part->num_uses() == 1 && user.op().Has(kReshapes) && user.operand(0) == part &&
-                           user.is_used() && user.result()->type().is_ranked();
-  return is_reshaped ? user.result() : part;
+  const Node* user = OnlyUser(part);
+  const bool is_reshaped = user && user->op().Has(kReshapes) && user->operand(0) == part && user->is_used() &&
+                           user->result()->type().is_ranked();
+  return is_reshaped ? user->result() : part;
 }
 
 // Returns whether it made one, and then adds the nodes that are gone to `erased`.

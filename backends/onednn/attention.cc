@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/onednn/kernels.h"
 #include "backends/onednn/matrix_product.h"
 #include "backends/onednn/parallel.h"
-#include "backends/onednn/passes.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/op_context.h"

@@ -1,9 +1,8 @@
 #include <omp.h>
 
-#include <algorithm>
 #include <cstdlib>
 
-#include "absl/container/flat_hash_map.h"
+#include "backends/kernel_table.h"
 #include "backends/onednn/elementwise/instruction_set.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/passes.h"
@@ -18,20 +17,12 @@ namespace onednn {
 
 namespace {
 
-const Lowering* FindLowering(const Node& node) {
-  static const auto kByOp = [] {
-    absl::flat_hash_map<const OpDef*, Lowering> by_op;
-    const auto add = [&](const Lowerings& lowerings) {
-      for (const Lowering& lowering : lowerings) {
-        for (const OpDef* op : lowering.ops) by_op.emplace(op, lowering);
-      }
-    };
-#define GRAPHOPT_KERNEL_FAMILY(Family) add(Family##Lowerings());
+const KernelTable<Lowering>& Kernels() {
+  static const KernelTable<Lowering> kKernels({
+#define GRAPHOPT_KERNEL_FAMILY(Family) Family##Lowerings(),
 #include "backends/onednn/families.def"
-    return by_op;
-  }();
-  const auto found = kByOp.find(&node.op().def());
-  return found == kByOp.end() ? nullptr : &found->second;
+  });
+  return kKernels;
 }
 
 // oneDNN's variable holds for the kernels of this backend too. Highway's choice is one for the whole process, so it is
@@ -53,13 +44,10 @@ class Onednn final : public Backend {
     return stage == Stage::kSelection ? SelectionPasses(threads_) : Pipeline{};
   }
 
-  NodeLayouts Layouts(const Node& node) const override {
-    const Lowering& lowering = *FindLowering(node);
-    return lowering.layouts ? lowering.layouts(node) : NodeLayouts{};
-  }
+  NodeLayouts Layouts(const Node& node) const override { return Kernels().Layouts(node); }
 
   absl::StatusOr<Kernel> Compile(const Node& node, WeightCache& weights) const override {
-    const Lowering& lowering = *FindLowering(node);
+    const Lowering& lowering = *Kernels().Find(node);
     if (!lowering.compile) return absl::InternalError("no kernel was selected for it");
     return lowering.compile(node, {threads_, weights});
   }
@@ -70,16 +58,7 @@ class Onednn final : public Backend {
 
 }  // namespace
 
-absl::Status HasKernel(const Node& node) {
-  const Lowering* lowering = FindLowering(node);
-  if (!lowering) return Unsupported("there is no kernel for this op");
-  const auto is_empty = [](const Value* value) { return value && CountOf(value) == 0; };
-  if (!lowering->takes_empty &&
-      (std::ranges::any_of(node.operands(), is_empty) || std::ranges::any_of(node.results(), is_empty))) {
-    return Unsupported("a tensor is empty");
-  }
-  return lowering->supports(node);
-}
+absl::Status HasKernel(const Node& node) { return Kernels().Supports(node); }
 
 }  // namespace onednn
 

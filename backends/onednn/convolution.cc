@@ -30,13 +30,7 @@ Kernel CompilePrimitive(const Node& node, const Target& target) {
   const dnnl::convolution_forward::primitive_desc descriptor(
       Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, image, AnyLayout(weights),
       bias, result, strides, gaps, before, after, PrimitiveAttributes(has_residual, op.activation));
-  std::map<int, Argument> arguments = {{DNNL_ARG_SRC, PrimitiveKernel::Operand(kInput, image)},
-                                       {DNNL_ARG_WEIGHTS, kernel.Packed(kWeights, weights, descriptor.weights_desc())},
-                                       {DNNL_ARG_DST, PrimitiveKernel::Result(0, result)}};
-  if (node.operand(kBias)) arguments.emplace(DNNL_ARG_BIAS, PrimitiveKernel::Operand(kBias, bias));
-  if (has_residual) kernel.StartFrom(kResidual);
-  kernel.Add(descriptor, std::move(arguments));
-  return std::move(kernel).Finish();
+  return std::move(kernel).FinishAsProduct(descriptor, weights);
 }
 
 absl::StatusOr<Kernel> CompileConv(const Node& node, const Target& target) {

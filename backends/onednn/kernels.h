@@ -1,10 +1,10 @@
 // What each file of kernels in this backend provides, and what it is given.
 #pragma once
 
-#include <optional>
 #include <vector>
 
-#include "graphopt/lowering/backend.h"
+#include "backends/support.h"
+#include "graphopt/lowering/op_layouts.h"
 
 namespace graphopt::onednn {
 
@@ -25,18 +25,9 @@ struct Lowering {
   bool takes_empty = false;
 };
 
-template <OpStruct... T>
-std::vector<const OpDef*> Ops() {
-  return {&kOpDef<T>...};
-}
-
 using Lowerings = std::vector<Lowering>;
 
-// For Lowering::supports.
-inline absl::Status Always(const Node& /*node*/) { return absl::OkStatus(); }
-// Fails unless operand 0 and result 0 are float32.
-absl::Status NeedsFloat(const Node& node);
-// Fails if a result other than the first is used.
-absl::Status NeedsOneResult(const Node& node);
+// What Backend::Supports answers.
+absl::Status HasKernel(const Node& node);
 
 }  // namespace graphopt::onednn

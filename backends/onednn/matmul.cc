@@ -7,7 +7,9 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/lowering/layouts.h"
+#include "ir/only_user.h"
 #include "ir/ops/strided.h"
+#include "lowering/reordering.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -43,10 +45,9 @@ absl::Status SupportsMatMul(const Node& node) {
 // Whether a product in this order of axes would be reordered for a Reshape, and is larger than its left factor.
 bool IsBetterReorderedFirst(const Node& node, const Sizes& order) {
   const Value* result = node.result();
-  if (result->num_uses() != 1 || CountOf(result) <= CountOf(node.operand(kInput))) return false;
-  const Node& user = (*result->uses().begin()).user();
-  if (!user.Is<ops::Reshape>()) return false;
-  return !SameMemory(SizesOf(result), order, LayoutsOfReshape(SizesOf(result), order, SizesOf(user.result())).operand);
+  const Node* user = OnlyUser(result);
+  if (!user || !user->Is<ops::Reshape>() || CountOf(result) <= CountOf(node.operand(kInput))) return false;
+  return !SameMemory(SizesOf(result), order, LayoutsOfReshape(SizesOf(result), order, SizesOf(user->result())).operand);
 }
 
 // The panel kernel packs its right factor anyway, and needs only the rows of its left one to be contiguous. With one
@@ -107,13 +108,7 @@ Kernel CompilePrimitive(const Node& node, const Target& target) {
   const dnnl::matmul::primitive_desc descriptor(
       Engine(), describe(kInput), node.operand(kWeights)->constant() ? AnyLayout(weights) : weights, bias, result,
       PrimitiveAttributes(has_residual, node.As<FusedMatMul>()->activation));
-  std::map<int, Argument> arguments = {{DNNL_ARG_SRC, PrimitiveKernel::Operand(kInput, describe(kInput))},
-                                       {DNNL_ARG_WEIGHTS, kernel.Packed(kWeights, weights, descriptor.weights_desc())},
-                                       {DNNL_ARG_DST, PrimitiveKernel::Result(0, result)}};
-  if (node.operand(kBias)) arguments.emplace(DNNL_ARG_BIAS, PrimitiveKernel::Operand(kBias, bias));
-  if (has_residual) kernel.StartFrom(kResidual);
-  kernel.Add(descriptor, std::move(arguments));
-  return std::move(kernel).Finish();
+  return std::move(kernel).FinishAsProduct(descriptor, weights);
 }
 
 absl::StatusOr<Kernel> CompileMatMul(const Node& node, const Target& target) {

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "backends/rounding.h"
+
 namespace graphopt::onednn {
 
 // Of at most `threads`, as many as pay for their start on a job that reads and writes this many bytes.
@@ -13,9 +15,6 @@ inline int ThreadsFor(int64_t bytes, int threads) {
   constexpr int64_t kBytesPerThread = int64_t{48} << 10U;
   return static_cast<int>(std::clamp<int64_t>(bytes / kBytesPerThread, 1, threads));
 }
-
-inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-inline int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDiv(a, multiple) * multiple; }
 
 // Calls body(begin, end, thread) for even shares of [0, count), with thread < threads. Kernels share out their work in
 // the order of memory, so that each thread mostly reads what it wrote in the step before.

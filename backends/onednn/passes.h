@@ -5,9 +5,6 @@
 
 namespace graphopt::onednn {
 
-// What Backend::Supports answers.
-absl::Status HasKernel(const Node& node);
-
 Pipeline SymbolicPasses();
 Pipeline SelectionPasses(int threads);
 

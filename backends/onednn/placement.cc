@@ -2,17 +2,16 @@
 
 #include "backends/onednn/algorithms.h"
 #include "backends/onednn/depthwise_block.h"
-#include "backends/onednn/passes.h"
+#include "backends/onednn/kernels.h"
 #include "backends/onednn/scaled_conv.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/lowering/layouts.h"
+#include "ir/only_user.h"
 
 namespace graphopt::onednn {
 namespace {
-
-const Node& OnlyUser(const Value* value) { return (*value->uses().begin()).user(); }
 
 bool CanSpacePixels(const Node& node) {
   if (const auto* conv = node.As<FusedConv>()) {
@@ -31,13 +30,13 @@ bool CanSpacePixels(const Node& node) {
 }  // namespace
 
 bool IsWrittenIntoConcat(const Value* value) {
-  if (!value->producer() || value->num_uses() != 1 || value->type().dtype != DType::kFloat32) return false;
-  const auto* concat = OnlyUser(value).As<ops::Concat>();
+  if (!value->producer() || !OnlyUser(value) || value->type().dtype != DType::kFloat32) return false;
+  const auto* concat = OnlyUser(value)->As<ops::Concat>();
   return concat && concat->axis == 1 && value->layout() == ChannelsLast(4) && CanSpacePixels(*value->producer());
 }
 
 int64_t PixelStride(const Value* value) {
-  return (IsWrittenIntoConcat(value) ? OnlyUser(value).result() : value)->type().dim(1).value();
+  return (IsWrittenIntoConcat(value) ? OnlyUser(value)->result() : value)->type().dim(1).value();
 }
 
 RowWriter::RowWriter(const Value* result, int64_t row_bytes) : row_bytes_(row_bytes) {

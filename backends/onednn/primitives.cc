@@ -4,8 +4,10 @@
 #include <cstring>
 
 #include "backends/onednn/parallel.h"
+#include "graphopt/lowering/fused_ops.h"
 #include "lowering/memory_plan.h"
 #include "lowering/pages.h"
+#include "lowering/reordering.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -171,8 +173,6 @@ Argument PrimitiveKernel::Packed(int operand, const memory::desc& plain, const m
   return {Source::kConstant, 0, wanted, target_->weights.Get(*constant, Spell(plain) + Spell(wanted), pack)};
 }
 
-void PrimitiveKernel::StartFrom(int operand) { kernel_.may_overwrite = {operand}; }
-
 void PrimitiveKernel::Add(const dnnl::primitive_desc& descriptor, std::map<int, Argument> arguments) {
   if (descriptor.scratchpad_desc().get_size() > 0)
     arguments.emplace(DNNL_ARG_SCRATCHPAD, Scratch(descriptor.scratchpad_desc()));
@@ -186,6 +186,17 @@ void PrimitiveKernel::AddReorder(const Argument& from, const Argument& to) {
   if (descriptor.scratchpad_desc().get_size() > 0)
     arguments.emplace(DNNL_ARG_SCRATCHPAD, Scratch(descriptor.scratchpad_desc()));
   calls_.push_back({dnnl::reorder(descriptor), std::move(arguments)});
+}
+
+Kernel PrimitiveKernel::FinishAsProduct(const dnnl::primitive_desc& descriptor, const memory::desc& weights) && {
+  std::map<int, Argument> arguments = {{DNNL_ARG_SRC, Operand(kInput, descriptor.src_desc(0))},
+                                       {DNNL_ARG_WEIGHTS, Packed(kWeights, weights, descriptor.weights_desc(0))},
+                                       {DNNL_ARG_DST, Result(0, descriptor.dst_desc(0))}};
+  if (node_->operand(kBias)) arguments.emplace(DNNL_ARG_BIAS, Operand(kBias, descriptor.weights_desc(1)));
+  // The result then holds the residual before the primitive runs, for its sum post-op.
+  if (node_->operand(kResidual)) kernel_.may_overwrite = {kResidual};
+  Add(descriptor, std::move(arguments));
+  return std::move(*this).Finish();
 }
 
 Kernel PrimitiveKernel::Finish() && {

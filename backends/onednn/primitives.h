@@ -72,13 +72,13 @@ class PrimitiveKernel {
   Argument Scratch(const dnnl::memory::desc& desc);
   // An operand that is `plain`, as `wanted`: a constant is reordered once for all plans, anything else on each run.
   Argument Packed(int operand, const dnnl::memory::desc& plain, const dnnl::memory::desc& wanted);
-  // Has result 0 hold this operand before the first primitive runs, for a sum post-op.
-  void StartFrom(int operand);
 
   // Appends a primitive. The last of these names the kernel.
   void Add(const dnnl::primitive_desc& descriptor, std::map<int, Argument> arguments);
   void AddReorder(const Argument& from, const Argument& to);
   Kernel Finish() &&;
+  // For a FusedConv or a FusedMatMul that is this one primitive. `weights` describes the operand as it lies.
+  Kernel FinishAsProduct(const dnnl::primitive_desc& descriptor, const dnnl::memory::desc& weights) &&;
 
   struct Call {
     dnnl::primitive primitive;

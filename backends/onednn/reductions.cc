@@ -1,6 +1,4 @@
 // Reductions over any axes of a tensor in any layout. oneDNN's own fall to its reference kernel for most of them.
-#include "graphopt/lowering/reductions.h"
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -10,6 +8,7 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/pooling.h"
+#include "graphopt/lowering/op_layouts.h"
 #include "ir/ops/axes.h"
 
 namespace graphopt::onednn {

@@ -8,6 +8,7 @@
 #include "backends/onednn/placement.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/lowering/layouts.h"
+#include "ir/only_user.h"
 #include "ir/ops/resize_taps.h"
 
 namespace graphopt::onednn {
@@ -51,7 +52,7 @@ absl::Status SupportsResize(const Node& node) {
 // An enlarged image that leaves the graph is better reordered while it is small.
 NodeLayouts ResizeLayouts(const Node& node) {
   const Value* result = node.result();
-  const bool is_output = result->num_uses() == 1 && (*result->uses().begin()).user().is_return();
+  const bool is_output = OnlyUser(result) && OnlyUser(result)->is_return();
   const bool reorders_first = is_output && CountOf(result) >= 16 * CountOf(node.operand(0));
   const Sizes order =
       WithAxesTogether(AxisOrder(reorders_first ? Layout{} : node.operand(0)->layout(), result->type().rank()),

@@ -1,7 +1,7 @@
 #include "backends/onednn/training_ops.h"
 
 #include "backends/onednn/convolution.h"
-#include "backends/onednn/passes.h"
+#include "backends/onednn/kernels.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/elementwise.h"

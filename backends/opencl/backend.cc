@@ -34,10 +34,7 @@ class OpenCl final : public Backend {
     return {{{FoldSliceSizesPass()}}};
   }
 
-  NodeLayouts Layouts(const Node& node) const override {
-    const Lowering& lowering = *FindLowering(node);
-    return lowering.layouts ? lowering.layouts(node) : NodeLayouts{};
-  }
+  NodeLayouts Layouts(const Node& node) const override { return Kernels().Layouts(node); }
 
   absl::StatusOr<Kernel> Compile(const Node& node, WeightCache& weights) const override {
     ABSL_RETURN_IF_ERROR(device_.Open());
@@ -64,7 +61,7 @@ class OpenCl final : public Backend {
 
   // The node that runs has `num_tables` operands after those of `node`.
   absl::StatusOr<Kernel> Build(const Node& node, int64_t num_tables, WeightCache& weights) const {
-    const Lowering& lowering = *FindLowering(node);
+    const Lowering& lowering = *Kernels().Find(node);
     if (!lowering.compile) return absl::InternalError("no kernel was selected for it");
     KernelBuilder builder(node, device_, weights);
     for (int64_t i = 0; i < num_tables; ++i) builder.AddTableOperand();

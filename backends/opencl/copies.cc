@@ -7,7 +7,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "graphopt/lowering/movement.h"
+#include "graphopt/lowering/op_layouts.h"
 #include "ir/ops/axes.h"
 
 namespace graphopt::opencl {

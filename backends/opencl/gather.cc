@@ -131,7 +131,7 @@ void CompileEmbeddingBag(const Node& node, KernelBuilder& builder) {
                  WithIndices({Operand{0}, Result{}, bags, bag_size, table[0], table[1]}, node, {table[0]}));
 }
 
-ops::ScatterReduction ReductionOf(const Node& node) {
+ops::ScatterReduction ScatterReductionOf(const Node& node) {
   if (node.Is<ops::GatherGrad>()) return ops::ScatterReduction::kAdd;
   const auto* slices = node.As<ops::ScatterND>();
   return slices ? slices->reduction : node.As<ops::ScatterElements>()->reduction;
@@ -139,7 +139,7 @@ ops::ScatterReduction ReductionOf(const Node& node) {
 
 absl::Status SupportsScatter(const Node& node) {
   ABSL_RETURN_IF_ERROR(SupportsIndices(node));
-  return ReductionOf(node) == ops::ScatterReduction::kNone ? absl::OkStatus() : NeedsFloat(node);
+  return ScatterReductionOf(node) == ops::ScatterReduction::kNone ? absl::OkStatus() : NeedsFloat(node);
 }
 
 // The gradient of a Gather is a scatter into zeros.
@@ -151,7 +151,7 @@ void CompileScatter(const Node& node, KernelBuilder& builder) {
   const DType dtype = node.result()->type().dtype;
   const Program program = LaneProgram("scatter.cl", builder.limits())
                               .Define("ELEMENT", dtype == DType::kFloat32 ? "float" : BitsType(dtype))
-                              .Define("COMBINED", kCombined.at(static_cast<size_t>(ReductionOf(node))));
+                              .Define("COMBINED", kCombined.at(static_cast<size_t>(ScatterReductionOf(node))));
   const Blocks blocks = BlocksOf(node);
   const int64_t count = CountOf(node.result());
   builder.Describe("scatter");

@@ -2,6 +2,7 @@
 
 #include "absl/functional/overload.h"
 #include "backends/opencl/device.h"
+#include "backends/rounding.h"
 
 namespace graphopt::opencl {
 namespace {
@@ -115,7 +116,7 @@ void KernelBuilder::Launch(const Program& program, std::string_view name, const 
   for (size_t axis = 0; axis < launch.items.size(); ++axis) {
     const int64_t group = grid.group[axis];
     launch.group[axis] = group;
-    launch.items[axis] = std::max<int64_t>((grid.items[axis] + group - 1) / group, 1) * group;
+    launch.items[axis] = std::max(RoundUp(grid.items[axis], group), group);
   }
   for (const Argument& argument : arguments) {
     const auto* operand = std::get_if<Operand>(&argument.held());

@@ -4,8 +4,10 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/kernel_table.h"
 #include "backends/opencl/kernel_builder.h"
-#include "graphopt/lowering/backend.h"
+#include "backends/support.h"
+#include "graphopt/lowering/op_layouts.h"
 
 namespace graphopt::opencl {
 
@@ -24,26 +26,16 @@ struct Lowering {
   bool takes_empty = false;
 };
 
-template <OpStruct... T>
-std::vector<const OpDef*> Ops() {
-  return {&kOpDef<T>...};
-}
-
 // For one of ONNX's ops, also if its struct is private.
 const OpDef* OpNamed(std::string_view name);
 
 using Lowerings = std::vector<Lowering>;
 
-// Null if there is none.
-const Lowering* FindLowering(const Node& node);
+const KernelTable<Lowering>& Kernels();
 // OK, or the reason why not.
 absl::Status HasKernel(const Node& node);
 
-// For Lowering::supports.
-inline absl::Status Always(const Node& /*node*/) { return absl::OkStatus(); }
-// Fails unless operand 0 and result 0 are float32.
-absl::Status NeedsFloat(const Node& node);
-// Fails unless all operands and results are.
+// Fails unless all operands and results are float32.
 absl::Status NeedsOnlyFloats(const Node& node);
 // Fails unless BitsType has a type for result 0.
 absl::Status NeedsBitsType(const Node& node);

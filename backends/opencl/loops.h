@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/opencl/kernel_builder.h"
+#include "backends/rounding.h"
 
 namespace graphopt::opencl {
 
@@ -25,8 +26,7 @@ inline int64_t SpanOf(int64_t length, const Limits& limits) {
 
 // An item for each span of each row. See cl/span.cl.
 inline Grid SpanGrid(int64_t rows, int64_t length, const KernelBuilder& b) {
-  const int64_t span = SpanOf(length, b.limits());
-  return b.Flat(rows * ((length + span - 1) / span));
+  return b.Flat(rows * CeilDiv(length, SpanOf(length, b.limits())));
 }
 
 }  // namespace graphopt::opencl

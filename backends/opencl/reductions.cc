@@ -1,7 +1,5 @@
 // Reductions over any axes in any layout: a tree within each work-group, and a second launch if several groups share
 // a result. Nothing is atomic, so every run gives the same bits.
-#include "graphopt/lowering/reductions.h"
-
 #include <algorithm>
 #include <bit>
 
@@ -9,6 +7,7 @@
 #include "backends/opencl/loops.h"
 #include "backends/opencl/tiling.h"
 #include "graphopt/ir/ops/pooling.h"
+#include "graphopt/lowering/op_layouts.h"
 #include "ir/ops/axes.h"
 #include "ir/ops/strided.h"
 

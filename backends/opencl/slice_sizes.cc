@@ -21,7 +21,7 @@ Values AddLike(const Node& like, Operator op, Values operands, Builder& b) {
 }
 
 Tables TablesOf(const Node& node) {
-  const Lowering* lowering = FindLowering(node);
+  const Lowering* lowering = Kernels().Find(node);
   return lowering && lowering->tables && HasKernel(node).ok() ? lowering->tables(node) : Tables{};
 }
 

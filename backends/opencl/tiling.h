@@ -2,10 +2,9 @@
 #pragma once
 
 #include "backends/opencl/kernel_builder.h"
+#include "backends/rounding.h"
 
 namespace graphopt::opencl {
-
-inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // LANES. A GPU has no vectors, but loads four floats as fast as one.
 inline int64_t LaneCount(const Limits& limits) {

@@ -7,6 +7,7 @@
 
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/passes/rule.h"
+#include "ir/only_user.h"
 #include "ir/ops/axes.h"
 #include "passes/pieces.h"
 #include "passes/savings.h"
@@ -95,8 +96,7 @@ Rule MergeSlices() {
 
 // Whether `value` comes from a Concat, and only goes into another along the same axis.
 bool IsNested(const Value& value) {
-  return value.ProducedBy<Concat>() && value.num_uses() == 1 &&
-         (*value.uses().begin()).user().op() == value.producer()->op();
+  return value.ProducedBy<Concat>() && OnlyUser(&value) && OnlyUser(&value)->op() == value.producer()->op();
 }
 
 Rule FlattenConcat() {

@@ -6,6 +6,7 @@
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/optimizers.h"
+#include "graphopt/lowering/layouts.h"
 #include "ir/compare.h"
 #include "tests/testing/testing.h"
 

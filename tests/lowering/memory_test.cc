@@ -5,6 +5,7 @@
 
 #include "graphopt/lowering/layouts.h"
 #include "lowering/memory_plan.h"
+#include "lowering/reordering.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

@@ -54,6 +54,14 @@ TEST_CASE("a variable that its update reads last is updated in place", "[variabl
   CHECK(CheckRuns("=> (y, a, b) { y = Softmax(v) a = Add(v, x) b = Softmax(w) }", OnednnBackend({1})) == 0);
 }
 
+TEST_CASE("an executable names its inputs and outputs, but not its variables", "[variables]") {
+  const Model model =
+      Parse("g (float[n] x, float[4] unused, float[4] v) => (z, y, a) { y = Abs(x) z = Abs(x) a = Neg(v) }");
+  const Executable executable = ValueOf(Executable::Compile(model, OnednnBackend({1}), {.num_variables = 1}));
+  CHECK(executable.input_names() == std::vector<std::string>{"x", "unused"});
+  CHECK(executable.output_names() == std::vector<std::string>{"z", "y"});
+}
+
 TEST_CASE("variables are checked", "[variables]") {
   const auto compile = [](std::string_view text, int count) {
     return Executable::Compile(Parse(text), OnednnBackend({1}), {.num_variables = count});

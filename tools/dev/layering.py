@@ -63,6 +63,8 @@ def header_fault(root: Path, path: Path, header: Path) -> str | None:
     backend, other_backend = backend_of(root, path), backend_of(root, header)
     if backend and other_backend and backend != other_backend:
         return f"the {backend} backend must not depend on the {other_backend} backend"
+    if backend == "opencl" and other in ("passes", "lowering") and not is_public(header):
+        return f"the opencl backend shows what an outside one can do, so it must not use a private header of {other}"
     return None if is_public(header) else leak(root, path, header, set())
 
 

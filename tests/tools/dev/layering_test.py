@@ -17,6 +17,7 @@ ALLOWED = [
     ("backends/onednn/pad.cc", "<oneapi/dnnl/dnnl.hpp>"),
     ("backends/onednn/pad.cc", '"graphopt/backends/onednn.h"'),
     ("backends/onednn/pad.cc", '"graphopt/backends/registry.h"'),
+    ("backends/onednn/pad.cc", '"lowering/pages.h"'),
     ("backends/registry.cc", '"backends/onednn/conv.h"'),
     ("tests/ir/onnx/import_test.cc", "<google/protobuf/message.h>"),
 ]
@@ -34,6 +35,7 @@ FORBIDDEN = [
     ("backends/onednn/pad.cc", "<CL/opencl.hpp>", "only backends/opencl may use OpenCL"),
     ("backends/onednn/pad.cc", '"backends/reference/step.h"', "must not depend on the reference backend"),
     ("backends/onednn/pad.cc", '"graphopt/backends/reference.h"', "must not depend on the reference backend"),
+    ("backends/opencl/pad.cc", '"lowering/pages.h"', "private header of lowering"),
     ("ir/include/graphopt/ir/graph.h", '"ir/ops/strided.h"', "must not include a private one"),
     ("ir/include/graphopt/ir/onnx/import.h", '"onnx/onnx_pb.h"', "must not expose ONNX"),
     ("ir/include/graph.h", "<vector>", "belong in ir/include/graphopt/ir"),

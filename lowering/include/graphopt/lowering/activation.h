@@ -1,4 +1,5 @@
 // The activation functions that a convolution or a matrix product applies to its results before they leave the cache.
+// It is apart from fused_ops.h so that the innermost loops of a kernel need not include the graph.
 #pragma once
 
 #include <cstdint>

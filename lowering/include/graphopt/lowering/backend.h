@@ -5,13 +5,12 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "graphopt/lowering/device.h"
-#include "graphopt/lowering/layouts.h"
 #include "graphopt/passes/pass.h"
 
 namespace graphopt {
@@ -94,6 +93,13 @@ class WeightCache {
   std::shared_ptr<const Entry> Remember(const Key& key, Entry entry);
 
   std::map<Key, std::weak_ptr<const Entry>> entries_;
+};
+
+// What Backend::Layouts answers. op_layouts.h has answers for most ops.
+struct NodeLayouts {
+  // Missing entries are row-major.
+  std::vector<Layout> operands;
+  std::vector<Layout> results;
 };
 
 class Backend {

@@ -99,6 +99,10 @@ class Executable {
   static absl::StatusOr<Executable> Compile(const Model& model, std::shared_ptr<const Backend> backend,
                                             CompileOptions options = {});
 
+  // In the order in which every call takes and gives them. Variables are left out.
+  const std::vector<std::string>& input_names() const;
+  const std::vector<std::string>& output_names() const;
+
   // `inputs` has one datum for each input of the model; std::monostate stands for an input's default.
   absl::StatusOr<std::vector<Datum>> Run(absl::Span<const Datum> inputs, Profile* profile = nullptr) const;
 

@@ -57,7 +57,4 @@ struct EmbeddingBag {
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 
-// What `node` computes from its operand 0, if a fused op can.
-std::optional<Activation> AsActivation(const Node& node);
-
 }  // namespace graphopt

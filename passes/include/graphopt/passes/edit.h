@@ -35,12 +35,13 @@ class Edit {
   absl::StatusOr<bool> Commit(Replacements replacements);
 
   const std::string& refusal() const { return refusal_; }
-  // After a Commit: the new nodes in order, the ids of the erased ones, and the values that gained or lost a use.
+  // After a Commit: the new nodes in order, and the ids of the erased ones.
   const std::vector<Node*>& added() const { return added_; }
   const std::vector<uint64_t>& erased() const { return erased_; }
-  const Values& touched() const { return touched_; }
 
  private:
+  friend class RewriteDriver;
+
   absl::Status CheckTypes(const Replacements& replacements);
   void Fold(Replacements& replacements);
   void DropUnused(const Replacements& replacements);
@@ -54,6 +55,7 @@ class Edit {
   std::string refusal_;
   std::vector<Node*> added_;
   std::vector<uint64_t> erased_;
+  // The values that gained or lost a use.
   Values touched_;
 };
 
