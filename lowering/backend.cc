@@ -5,7 +5,6 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/op_context.h"
-#include "graphopt/lowering/layouts.h"
 #include "lowering/reordering.h"
 
 namespace graphopt {

@@ -7,7 +7,6 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/lowering/fused_ops.h"
-#include "graphopt/lowering/layouts.h"
 #include "graphopt/passes/edit.h"
 #include "graphopt/passes/pipelines.h"
 #include "lowering/reordering.h"

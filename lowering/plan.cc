@@ -109,14 +109,11 @@ absl::Status Plan::WarmUp(Arena& arena) const {
   // when it is first started.
   const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
   bool all_ran = true;
-  void** pointers = context->pointers.data();
   for (Step& step : context->steps) {
     if (step.is_interpreted) continue;
     if (!device_ && std::chrono::steady_clock::now() > end) break;
     // Zeros may be no valid input.
-    all_ran &= step.run({pointers + step.operands, pointers + step.results, pointers[step.scratch], true, arena.fault(),
-                         step.fault_code})
-                   .ok();
+    all_ran &= step.RunOn(context->pointers.data(), true, arena.fault()).ok();
   }
   context->is_bound = all_ran;
   if (!faults_.empty()) ABSL_RETURN_IF_ERROR(arena.ClearFault(*device_));
@@ -126,10 +123,7 @@ absl::Status Plan::WarmUp(Arena& arena) const {
 absl::Status Plan::RunSteps(Context& context, Arena& arena, Profile* profile) const {
   void** pointers = context.pointers.data();
   for (Step& step : context.steps) {
-    const auto run = [&] {
-      return step.run({pointers + step.operands, pointers + step.results, pointers[step.scratch], !context.is_bound,
-                       arena.fault(), step.fault_code});
-    };
+    const auto run = [&] { return step.RunOn(pointers, !context.is_bound, arena.fault()); };
     ABSL_RETURN_IF_ERROR(profile ? RunTimed(run, step.info, step.is_interpreted ? nullptr : device_, *profile) : run());
   }
   context.is_bound = true;

@@ -51,6 +51,11 @@ class Plan {
     size_t operands;
     size_t results;
     size_t scratch;
+
+    // `pointers` has one for each of places_.
+    absl::Status RunOn(void* const* pointers, bool are_new, void* fault) {
+      return run({pointers + operands, pointers + results, pointers[scratch], are_new, fault, fault_code});
+    }
   };
   // Of an output or a variable that no step writes in place. These follow the steps, in order.
   struct Copy {

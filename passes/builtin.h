@@ -1,4 +1,4 @@
-// The passes that every pipeline is made of. Those of one topic declare themselves in a header beside their source.
+// The whole-graph passes of the default pipeline, but for those of autodiff/passes.h.
 #pragma once
 
 #include "graphopt/passes/pass.h"
@@ -11,5 +11,7 @@ Pass FoldSubgraphsPass();
 Pass ShareShapesPass();
 Pass MoveTransposesPass();
 Pass FormSplitsPass();
+Pass FoldPartScalesPass();
+Pass MergeUpdatesPass();
 
 }  // namespace graphopt

@@ -1,9 +1,9 @@
-#include "passes/merge_updates.h"
-
+// Gathers the updates of a training step into one node, which a backend runs in one launch.
 #include <algorithm>
 
 #include "graphopt/ir/ops/optimizers.h"
 #include "graphopt/passes/edit.h"
+#include "passes/builtin.h"
 
 namespace graphopt {
 namespace {

@@ -1,12 +1,12 @@
-#include "passes/part_scales.h"
-
-#include <algorithm>
+// Folds the scale of one part of a Split into the weights before it, as for the queries of a packed projection. That
+// replaces the other parts too, which a rule cannot do.
 #include <cmath>
 
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/edit.h"
+#include "passes/builtin.h"
 #include "passes/rules/affine.h"
 #include "passes/rules/arithmetic.h"
 

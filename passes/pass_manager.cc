@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "graphopt/ir/verifier.h"
 #include "graphopt/passes/pass.h"
 #include "ir/guard.h"

@@ -4,8 +4,6 @@
 
 #include "passes/autodiff/passes.h"
 #include "passes/builtin.h"
-#include "passes/merge_updates.h"
-#include "passes/part_scales.h"
 
 namespace graphopt {
 

@@ -1,5 +1,4 @@
 // Finds the Slices and Gathers that between them cut a tensor into parts, and makes them one Split.
-#include <algorithm>
 #include <map>
 
 #include "absl/container/flat_hash_set.h"

@@ -1,9 +1,11 @@
 #include "backends/onednn/primitives.h"
 
+#include <omp.h>
+
 #include <cmath>
 #include <cstring>
 
-#include "backends/onednn/parallel.h"
+#include "backends/rounding.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "lowering/memory_plan.h"
 #include "lowering/pages.h"

@@ -1,8 +1,6 @@
 // Resize of one or two axes, in every mode, from the same tables of taps as the reference.
 #include "graphopt/ir/ops/resize.h"
 
-#include <algorithm>
-
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/placement.h"

@@ -1,9 +1,9 @@
 #include "backends/onednn/tiling.h"
 
 #include "backends/onednn/algorithms.h"
-#include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/training_ops.h"
+#include "backends/rounding.h"
 
 namespace graphopt::onednn {
 namespace {

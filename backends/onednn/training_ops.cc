@@ -3,7 +3,6 @@
 #include "backends/onednn/convolution.h"
 #include "backends/onednn/kernels.h"
 #include "graphopt/ir/op_context.h"
-#include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/reduction.h"

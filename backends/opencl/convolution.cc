@@ -3,7 +3,7 @@
 
 #include "backends/opencl/kernels.h"
 #include "backends/opencl/product.h"
-#include "backends/opencl/tiling.h"
+#include "backends/rounding.h"
 #include "graphopt/ir/ops/training.h"
 #include "ir/ops/axes.h"
 #include "ir/ops/strided.h"

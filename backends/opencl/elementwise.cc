@@ -4,6 +4,7 @@
 #include "backends/opencl/formulas.h"
 #include "backends/opencl/kernels.h"
 #include "backends/opencl/lanes.h"
+#include "backends/opencl/translation.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "graphopt/lowering/op_layouts.h"
 

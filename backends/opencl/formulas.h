@@ -1,10 +1,10 @@
-// Translates an elementwise node or a Cluster into the statements of cl/elementwise.cl.
+// What each elementwise op computes, in OpenCL C.
 #pragma once
 
-#include <string>
+#include <string_view>
 #include <vector>
 
-#include "backends/opencl/kernel_builder.h"
+#include "graphopt/ir/graph.h"
 
 namespace graphopt::opencl {
 
@@ -13,19 +13,22 @@ std::vector<const OpDef*> OpsWithFormulas();
 // OK, or the reason why not.
 absl::Status HasFormula(const Node& node);
 
+// For a node that has one. $0 is the first operand, and $alpha the attribute of that name. An op with any number of
+// operands applies its formula from left to right.
+std::string_view FormulaOf(const Node& node);
+inline constexpr int kMaxOperandsInFormula = 3;
+
 // Whether the node can be part of a Cluster that has a translation.
 bool CanJoinCluster(const Node& node);
 
 // A constant of one element is passed as a number, and so is not read.
 bool IsRead(const Value* operand);
 
-// The text depends on the ops and the element types alone. Numbers are arguments.
-struct Translation {
-  std::string parameters;
-  std::string statements;
-  std::vector<Argument> arguments;
-};
+inline DType ElementType(const Value* value) { return value->type().dtype; }
+// That of the operands that the node computes on, which a condition is not.
+DType DataType(const Node& node);
 
-Translation Translate(const Node& node);
+// As cl/elements.cl has it; empty for a type that is not there.
+std::string_view VectorType(DType dtype);
 
 }  // namespace graphopt::opencl

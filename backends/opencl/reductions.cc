@@ -5,7 +5,7 @@
 
 #include "backends/opencl/kernels.h"
 #include "backends/opencl/loops.h"
-#include "backends/opencl/tiling.h"
+#include "backends/rounding.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/lowering/op_layouts.h"
 #include "ir/ops/axes.h"

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/ops/core.h"
 #include "ir/inference.h"
+#include "ir/numeric.h"
 #include "ir/onnx/recognition.h"
 #include "passes/matcher.h"
 
@@ -12,8 +13,6 @@ namespace graphopt {
 namespace {
 
 constexpr int64_t kMaxShownElements = 8;
-
-bool IsNumeric(DType dtype) { return IsFloat(dtype) || IsInteger(dtype) || dtype == DType::kBool; }
 
 std::string Show(const Tensor& tensor) {
   std::string type = tensor.type().ToString();

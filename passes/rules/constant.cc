@@ -1,6 +1,4 @@
 // Rules that do at compile time what does not depend on the inputs.
-#include <algorithm>
-
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/rule.h"

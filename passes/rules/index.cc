@@ -1,6 +1,4 @@
 // Rules about indices that are computed from Ranges, as when a model indexes a tensor with arange().
-#include <algorithm>
-
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/shape.h"

@@ -1,8 +1,6 @@
 // Rules about the shortest way to write a matrix product.
 #include "graphopt/ir/ops/linear.h"
 
-#include <algorithm>
-
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/rule.h"

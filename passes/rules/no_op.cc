@@ -1,6 +1,4 @@
 // Rules that remove a node which gives its operand back.
-#include <algorithm>
-
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/elementwise.h"

@@ -1,8 +1,6 @@
 // Rules that take the tensors out of a sequence whose length is known.
 #include "graphopt/ir/ops/sequence.h"
 
-#include <algorithm>
-
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"

@@ -1,5 +1,8 @@
 #include "passes/surgery/operation.h"
 
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
 #include "passes/builtin.h"
 
 namespace graphopt {
@@ -10,6 +13,23 @@ absl::Status Operate(Model& model, absl::FunctionRef<absl::Status(Model&)> chang
   ABSL_RETURN_IF_ERROR(changed.graph->ReinferAll().status());
   model = std::move(changed);
   return absl::OkStatus();
+}
+
+absl::Status NoSuch(std::string_view kind, std::string_view name, const std::vector<std::string>& known) {
+  constexpr size_t kMaxListed = 12;
+  std::vector<std::string> quoted;
+  for (size_t i = 0; i < std::min(known.size(), kMaxListed); ++i) quoted.push_back(Quoted(known[i]));
+  if (known.size() > kMaxListed) quoted.emplace_back("...");
+  return Invalid("the model has no ", kind, " ", Quoted(name), "; it has ",
+                 known.empty() ? "none" : absl::StrJoin(quoted, ", "));
+}
+
+absl::StatusOr<Value*> FindInput(const Graph& graph, std::string_view name) {
+  const auto* found = std::ranges::find(graph.inputs(), name, &Value::name);
+  if (found != graph.inputs().end()) return *found;
+  std::vector<std::string> known;
+  for (const Value* input : graph.inputs()) known.push_back(input->name());
+  return NoSuch("input", name, known);
 }
 
 absl::Status RemoveUnusedNodes(Model& model) {

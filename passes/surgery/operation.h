@@ -9,6 +9,10 @@ namespace graphopt {
 // Runs `change` on a copy of the model, which replaces the model if that succeeds and its types can be inferred again.
 absl::Status Operate(Model& model, absl::FunctionRef<absl::Status(Model&)> change);
 
+// The failure for a name that is not among `known`, which are the model's inputs or outputs, as `kind` says.
+absl::Status NoSuch(std::string_view kind, std::string_view name, const std::vector<std::string>& known);
+absl::StatusOr<Value*> FindInput(const Graph& graph, std::string_view name);
+
 absl::Status RemoveUnusedNodes(Model& model);
 
 // A node like `node`, bodies and origin included, but for its op.

@@ -1,6 +1,4 @@
 // graph-opt grad: from a model with a loss to one that also gives its gradients.
-#include <algorithm>
-
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/surgery.h"

@@ -1,6 +1,4 @@
 // graph-opt test: runs folders in the layout of ONNX's backend tests.
-#include <algorithm>
-
 #include "ir/compare.h"
 #include "ir/data_set.h"
 #include "ir/files.h"

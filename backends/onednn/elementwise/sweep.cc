@@ -7,7 +7,6 @@
 #include <cstring>
 #include <memory>
 
-#include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/lanes.h"
 #include "graphopt/lowering/op_layouts.h"

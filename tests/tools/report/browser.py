@@ -1,6 +1,5 @@
 """Drives headless Chromium through the DevTools protocol, over a pair of pipes."""
 
-import base64
 import json
 import os
 import select
@@ -140,6 +139,3 @@ class Browser:
 
     def prefer(self, scheme: str) -> None:
         self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
-
-    def screenshot(self) -> bytes:
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
