@@ -16,6 +16,8 @@ struct Placeholder {
 
 Values Builder::AddNode(NodeSpec spec) {
   const int num_results = spec.num_results;
+  // Discard must know of every node, so nothing may fail between making one and listing it.
+  if (added_.size() == added_.capacity()) added_.reserve(2 * added_.size() + 4);
   absl::StatusOr<Node*> node = graph_->Insert(std::move(spec), before_);
   if (!node.ok()) {
     status_.Update(node.status());

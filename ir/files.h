@@ -19,7 +19,7 @@ struct SharedBytes {
   static SharedBytes Own(std::string bytes);
 };
 
-// Maps a regular file, and reads anything else, such as a pipe. Failures name the path.
+// Maps a regular file, reads a pipe of up to 2 GiB, and refuses a device. Failures name the path.
 absl::StatusOr<SharedBytes> ReadFile(const std::filesystem::path& path);
 
 // Writes beside the target and renames on Commit. Without a Commit, the target stays as it was.
@@ -34,14 +34,19 @@ class OutputFile {
   bool Write(std::string_view bytes);
   int64_t size() const { return size_; }
   absl::Status Flush();
+  // Also waits until the bytes are on the disk. Commit does so if it replaces a file.
+  absl::Status Sync();
   // Writing may go on afterwards, to the file under its final name.
   absl::Status Commit();
 
  private:
   void Fail();
+  int OpenBeside();
 
   std::filesystem::path target_;
+  // Where the file waits for its Commit, from the time that it has a name.
   std::filesystem::path temporary_;
+  bool is_in_place_ = false;
   std::FILE* file_ = nullptr;
   int64_t size_ = 0;
   absl::Status status_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/log/absl_check.h"
 #include "ir/inference.h"
@@ -98,7 +99,6 @@ std::unique_ptr<Node> Graph::MakeNode(NodeSpec spec) {
   while (!spec.operands.empty() && !spec.operands.back()) spec.operands.pop_back();
   node->num_captures_ = static_cast<int>(spec.captures.size());
   spec.operands.insert(spec.operands.end(), spec.captures.begin(), spec.captures.end());
-  AssignOperands(*node, std::move(spec.operands));
   node->bodies_ = std::move(spec.bodies);
   for (const std::unique_ptr<Graph>& body : node->bodies_) body->parent_ = node.get();
   node->results_.resize(spec.num_results);
@@ -109,6 +109,8 @@ std::unique_ptr<Node> Graph::MakeNode(NodeSpec spec) {
     result.index_ = i;
     result.id_ = NextId();
   }
+  // Last, so that no failure to allocate leaves an operand with a use by a node that is gone.
+  AssignOperands(*node, std::move(spec.operands));
   return node;
 }
 
@@ -117,10 +119,9 @@ absl::StatusOr<Node*> Graph::Insert(NodeSpec spec, Node* before) {
     return Invalid(spec.op.name(), " takes ", spec.op.body_names().size(), " bodies, not ", spec.bodies.size());
   }
   std::unique_ptr<Node> node = MakeNode(std::move(spec));
-  if (const absl::StatusOr<bool> inferred = Infer(*node, !is_body_ || parent_); !inferred.ok()) {
-    AssignOperands(*node, {});
-    return inferred.status();
-  }
+  absl::Cleanup drop_uses = [&] { AssignOperands(*node, {}); };
+  ABSL_RETURN_IF_ERROR(Infer(*node, !is_body_ || parent_).status());
+  std::move(drop_uses).Cancel();
   Link(*node, before);
   return node.release();
 }
@@ -251,9 +252,10 @@ void Graph::Unlink(Node& node) {
 }
 
 void Graph::AssignOperands(Node& node, Values operands) {
+  decltype(node.uses_) uses(operands.size());
   for (int i = 0; i < std::ssize(node.operands_); ++i) UnlinkUse(node, i);
   node.operands_ = std::move(operands);
-  node.uses_.assign(node.operands_.size(), Use());
+  node.uses_ = std::move(uses);
   for (int i = 0; i < std::ssize(node.operands_); ++i) LinkUse(node, i);
 }
 

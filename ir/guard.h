@@ -1,24 +1,22 @@
-// Keeps exceptions within the library: allocation and some dependencies report by them, and the public API does not.
+// Keeps exceptions within the library: allocation, some dependencies and a user's code report by them, and the public
+// API does not.
 #pragma once
 
-#include <new>
-#include <stdexcept>
 #include <type_traits>
 
 #include "graphopt/ir/status.h"
 
 namespace graphopt {
 
-// `action` returns a Status or a StatusOr. `task` completes "there is not enough memory to".
+// The exception that is being handled, as a failure. `task` completes "there is not enough memory to".
+absl::Status Caught(const char* task);
+
+// `action` returns a Status or a StatusOr.
 template <typename Action>
 std::invoke_result_t<Action> Guarded(const char* task, const Action& action) try {
   return action();
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError(absl::StrCat("there is not enough memory to ", task));
-} catch (const std::length_error&) {
-  return absl::ResourceExhaustedError(absl::StrCat("there is not enough memory to ", task));
-} catch (const std::exception& error) {
-  return absl::UnknownError(error.what());
+} catch (...) {
+  return Caught(task);
 }
 
 }  // namespace graphopt

@@ -1,15 +1,18 @@
 #include "graphopt/ir/interpreter.h"
 
-#include <new>
-#include <stdexcept>
+#include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/builder.h"
+#include "graphopt/ir/ops/cast.h"
+#include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/sequence.h"
 #include "ir/guard.h"
 #include "ir/inference.h"
 #include "ir/onnx/schema.h"
 #include "ir/stepwise.h"
+#include "ir/work.h"
 
 namespace graphopt {
 namespace {
@@ -39,6 +42,32 @@ absl::StatusOr<std::vector<Datum>> EvaluateDecomposition(const Node& node, absl:
   return Interpret(graph, inputs);
 }
 
+// Of an op with kAnyOperands. These few go through all that they are given, and the rest only hand it on.
+Work WorkOnData(const Operator& op, absl::Span<const Datum> operands) {
+  if (!op.Is<ops::Cast, ops::CastLike, ops::ConcatFromSequence, ops::Scan>()) return {};
+  Work work;
+  const auto add = [&](const Tensor& tensor) {
+    double extent = 1;
+    for (const int64_t size : tensor.sizes()) extent *= static_cast<double>(std::max<int64_t>(size, 1));
+    // Scan runs its body for each slice, even of an empty tensor.
+    work.bytes += extent * ElementSize(tensor.dtype());
+    work.steps += extent;
+  };
+  for (const Datum& operand : operands.first(op.Is<ops::CastLike>() ? 1 : operands.size())) {
+    if (const auto* tensor = std::get_if<Tensor>(&operand)) add(*tensor);
+    if (const auto* sequence = std::get_if<Sequence>(&operand)) std::ranges::for_each(sequence->tensors, add);
+  }
+  return work;
+}
+
+// A kernel would still loop over the other axes, however long they are.
+bool IsVastAndEmpty(const Type& type) {
+  constexpr int64_t kVast = int64_t{1} << 20U;
+  if (!type.is_static()) return false;
+  Sizes others = type.sizes();
+  return std::erase(others, 0) > 0 && CountElements(others) > kVast;
+}
+
 absl::StatusOr<std::vector<Datum>> EvaluateKernel(const Node& node, absl::Span<const Datum> operands) {
   Operator op = node.op();
   std::vector<Type> result_types;
@@ -54,7 +83,16 @@ absl::StatusOr<std::vector<Datum>> EvaluateKernel(const Node& node, absl::Span<c
     }
     InferContext inference(std::move(known), node.num_results());
     ABSL_ASSIGN_OR_RETURN(op, InferTypes(op, inference));
+    if (std::ranges::all_of(inference.results(), IsVastAndEmpty)) {
+      std::vector<Datum> results;
+      for (const Type& type : inference.results()) results.emplace_back(Tensor(type.dtype, type.sizes()));
+      return results;
+    }
+    ABSL_ASSIGN_OR_RETURN(const Work work, EstimateWork(op, inference));
+    ABSL_RETURN_IF_ERROR(WorkLimit::Spend(work));
     result_types = std::move(inference.results());
+  } else {
+    ABSL_RETURN_IF_ERROR(WorkLimit::Spend(WorkOnData(op, operands.first(node.num_operands()))));
   }
   EvalContext context(node, operands, std::move(result_types));
   ABSL_RETURN_IF_ERROR(op.def().evaluate(op.erased(), context));
@@ -63,20 +101,20 @@ absl::StatusOr<std::vector<Datum>> EvaluateKernel(const Node& node, absl::Span<c
 
 absl::StatusOr<std::vector<Datum>> EvaluateOrCatch(const Node& node, absl::Span<const Datum> operands) try {
   return node.op().def().evaluate ? EvaluateKernel(node, operands) : EvaluateDecomposition(node, operands);
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("there is not enough memory for its result");
-} catch (const std::length_error&) {
-  return absl::ResourceExhaustedError("there is not enough memory for its result");
 } catch (const std::bad_variant_access&) {
   return Invalid("a value is a tensor where a sequence is needed, or the reverse, or an empty optional");
+} catch (...) {
+  return Caught("compute its result");
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<Datum>> Evaluate(const Node& node, absl::Span<const Datum> operands) {
+absl::StatusOr<std::vector<Datum>> Evaluate(const Node& node, absl::Span<const Datum> operands) try {
   absl::StatusOr<std::vector<Datum>> results = EvaluateOrCatch(node, operands);
   if (!results.ok()) return WithContext(node.Describe(), results.status());
   return results;
+} catch (...) {
+  return Caught("run a node");
 }
 
 bool CanEvaluate(const Node& node) {

@@ -10,6 +10,8 @@
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/gather.h"
 #include "ir/numeric.h"
+#include "ir/ops/reals.h"
+#include "ir/work.h"
 
 namespace graphopt {
 namespace {
@@ -92,11 +94,11 @@ class Sampler {
   Tensor Sample(const Value& input, const Sizes& sizes) {
     const DType dtype = input.type().dtype;
     if (!IsNumeric(dtype)) return {dtype, sizes};
+    const bool is_mask = absl::StrContainsIgnoreCase(input.name(), "mask") && sizes.size() == 2;
+    if (IsFloat(dtype) && !is_mask) return SampleFloats(dtype, sizes);
     std::vector<double> values(CountElements(sizes).value_or(0));
-    if (absl::StrContainsIgnoreCase(input.name(), "mask") && sizes.size() == 2) {
+    if (is_mask) {
       FillMask(values, sizes.back());
-    } else if (IsFloat(dtype)) {
-      for (double& value : values) value = 4 * Uniform() - 2;
     } else {
       FillIntegers(values, input);
     }
@@ -107,6 +109,18 @@ class Sampler {
   // The standard's distributions differ between libraries, so the numbers are made from the raw bits.
   double Uniform() { return static_cast<double>(random_() >> 11U) * 0x1p-53; }
   double Below(int64_t count) { return std::floor(Uniform() * static_cast<double>(count)); }
+
+  // In blocks, since as doubles they would take more memory than the tensor.
+  Tensor SampleFloats(DType dtype, const Sizes& sizes) {
+    Tensor tensor(dtype, sizes);
+    std::vector<double> block;
+    for (int64_t done = 0; done < tensor.num_elements(); done += std::ssize(block)) {
+      block.resize(std::min<int64_t>(4096, tensor.num_elements() - done));
+      for (double& value : block) value = 4 * Uniform() - 2;
+      ops::WriteReals(block, tensor, done);
+    }
+    return tensor;
+  }
 
   // No row is masked altogether, which would make Softmax divide by 0.
   void FillMask(std::vector<double>& values, int64_t length) {
@@ -146,7 +160,11 @@ absl::StatusOr<std::vector<Datum>> SampleInputs(const Model& model, const Sample
       sampler.Bind(input->type(), found->second);
     }
   }
+  // More could not be meant, and trying would only use up the machine's memory.
+  constexpr int64_t kMostElements = int64_t{1} << 30;
+  int64_t elements_left = kMostElements;
   std::vector<Datum> inputs;
+  std::vector<std::pair<const Value*, Sizes>> to_make;
   for (const Value* input : model.graph->inputs()) {
     const Type& type = input->type();
     const auto chosen = options.sizes.find(input->name());
@@ -160,13 +178,20 @@ absl::StatusOr<std::vector<Datum>> SampleInputs(const Model& model, const Sample
                          ", which cannot be made up; give it with --input");
     }
     const Sizes sizes = has_sizes ? chosen->second : sampler.ChooseSizes(type);
-    // More could not be meant, and trying would only use up the machine's memory.
-    constexpr int64_t kMostElements = int64_t{1} << 30;
-    if (CountElements(sizes).value_or(INT64_MAX) > kMostElements) {
+    const int64_t count = CountElements(sizes).value_or(kMostElements + 1);
+    elements_left -= type.dtype == DType::kString ? 8 * count : count;
+    if (elements_left < 0) {
       return Invalid("input ", Quoted(input->name()), " is too large to make up at ", ToString(sizes));
     }
-    inputs.emplace_back(sampler.Sample(*input, sizes));
+    inputs.emplace_back();
+    to_make.emplace_back(input, sizes);
   }
+  double bytes = 0;
+  for (const auto& [input, sizes] : to_make) {
+    bytes += static_cast<double>(*CountElements(sizes) * ElementSize(input->type().dtype));
+  }
+  ABSL_RETURN_IF_ERROR(CheckMemory("making up the inputs", bytes, WorkLimit::limits()));
+  for (const auto& [input, sizes] : to_make) inputs[input->index()] = sampler.Sample(*input, sizes);
   return inputs;
 }
 

@@ -1,6 +1,7 @@
 #include "graphopt/ir/verifier.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "ir/guard.h"
 #include "ir/inference.h"
 
 namespace graphopt {
@@ -65,7 +66,7 @@ absl::Status VerifyUseCount(const Value* value, const UseCounts& counts) {
 
 }  // namespace
 
-absl::Status Verify(const Graph& graph) {
+absl::Status Verify(const Graph& graph) try {
   UseCounts counts;
   counts.reserve(graph.num_nodes());
   for (const Value* input : graph.inputs()) counts[input] = 0;
@@ -79,6 +80,8 @@ absl::Status Verify(const Graph& graph) {
     for (int i = 0; i < node.num_results(); ++i) ABSL_RETURN_IF_ERROR(VerifyUseCount(node.result(i), counts));
   }
   return absl::OkStatus();
+} catch (...) {
+  return Caught("verify the graph");
 }
 
 }  // namespace graphopt

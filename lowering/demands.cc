@@ -1,17 +1,19 @@
 #include "lowering/demands.h"
 
-#include <unistd.h>
+#include <algorithm>
 
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/sequence.h"
+#include "ir/inference.h"
 
 namespace graphopt {
 namespace {
 
-// 1 unless the node is a Loop that nothing but its constant count can stop.
+// 1 unless the node is a Loop that nothing but its constant count can stop. One without a count never ends.
 int64_t CertainTrips(const Node& node) {
-  const std::optional<Sizes> count =
-      node.Is<ops::Loop>() && node.operand(0) ? KnownInts(node.operand(0)) : std::nullopt;
+  if (!node.Is<ops::Loop>()) return 1;
+  const std::optional<Sizes> count = node.operand(0) ? KnownInts(node.operand(0)) : Sizes{INT64_MAX};
   if (!count || count->size() != 1 || node.body(0).outputs().empty() || node.body(0).inputs().size() < 2) return 1;
   const auto is_true = [](const Value* value) {
     return value->constant() && value->constant()->UniformValue().value_or(0) != 0;
@@ -24,7 +26,9 @@ int64_t CertainTrips(const Node& node) {
 
 absl::Status CheckTrips(const Graph& graph, int64_t allowed, const ModelLimits& limits) {
   for (const Node& node : graph.nodes()) {
+    if (!node.is_used()) continue;
     const int64_t trips = CertainTrips(node);
+    if (trips > 1 && !node.operand(0)) return absl::ResourceExhaustedError(node.Describe() + " never ends");
     if (trips > allowed) {
       return absl::ResourceExhaustedError(absl::StrCat(node.Describe(), " makes ", trips,
                                                        " trips, which with any loops around it is over the limit of ",
@@ -36,25 +40,30 @@ absl::Status CheckTrips(const Graph& graph, int64_t allowed, const ModelLimits& 
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status CheckMemory(std::string_view what, int64_t bytes, const ModelLimits& limits) {
-  static const int64_t kInstalled = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  const int64_t limit = limits.max_memory.value_or(kInstalled);
-  if (bytes <= limit) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(what, " needs ", bytes, " bytes of memory, over the limit of ",
-                                                   limit, "; use smaller inputs, or raise --max-memory"));
+absl::Status CheckWork(const Node& node, const ModelLimits& limits) {
+  // Such an op hands its operands on, or has no types that tell.
+  if (node.op().Has(kAnyOperands)) return absl::OkStatus();
+  InferContext context = ContextOf(node);
+  context.results() = TypesOf(node.results());
+  ABSL_ASSIGN_OR_RETURN(const Work work, EstimateWork(node.op(), context));
+  if (node.Is<ops::SplitToSequence>()) ABSL_RETURN_IF_ERROR(CheckMemory("its sequence", work.bytes, limits));
+  const auto is_empty = [](const Type& type) { return type.is_static() && CountElements(type.sizes()) == 0; };
+  return std::ranges::all_of(context.results(), is_empty) ? absl::OkStatus() : CheckSteps(work.steps, 1e5, limits);
 }
+
+}  // namespace
 
 absl::Status CheckDemands(const Graph& graph, const ModelLimits& limits) {
   for (const Node& node : graph.nodes()) {
+    if (!node.is_used()) continue;
     for (const Value* result : node.results()) {
       const Type& type = result->type();
       if (!type.is_static() || (result->constant() && !result->constant()->is_splat())) continue;
-      const int64_t bytes = CountElements(type.sizes()).value_or(0) * ElementSize(type.dtype);
+      const auto bytes = static_cast<double>(CountElements(type.sizes()).value_or(0) * ElementSize(type.dtype));
       if (CheckMemory("", bytes, limits).ok()) continue;
       return CheckMemory(absl::StrCat(node.Describe(), ": ", type.ToString()), bytes, limits);
     }
+    if (const absl::Status status = CheckWork(node, limits); !status.ok()) return WithContext(node.Describe(), status);
   }
   return CheckTrips(graph, std::max<int64_t>(limits.max_trips, 1), limits);
 }

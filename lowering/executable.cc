@@ -8,6 +8,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/lowering/layouts.h"
 #include "ir/guard.h"
+#include "ir/work.h"
 #include "lowering/runtime.h"
 
 namespace graphopt {
@@ -96,6 +97,7 @@ struct Executable::State {
   State(std::shared_ptr<const Backend> backend, CompileOptions options, int opset)
       : device(backend->device()),
         num_variables(options.num_variables),
+        limits(options.limits),
         runtime(std::move(backend), std::move(options), opset) {}
 
   // Those that are no variables.
@@ -104,6 +106,7 @@ struct Executable::State {
   absl::Status Run(absl::Span<const Datum> given, std::vector<Datum>& outputs, VariableStore* variables,
                    Profile* profile) {
     return Guarded(kRun, [&] {
+      const WorkLimit limit(limits);
       std::vector<Datum> storage;
       // The inputs may be entries of `outputs`, which the run replaces.
       const auto is_first_input = [&](const Datum& output) { return &output == given.data(); };
@@ -125,6 +128,7 @@ struct Executable::State {
 
   const Device* device;
   int num_variables;
+  ModelLimits limits;
   Runtime runtime;
   Runtime::Program program;
   std::map<size_t, Tensor> defaults;
@@ -171,12 +175,15 @@ absl::Status Executable::Prepare(absl::Span<const Datum> inputs, std::vector<Dat
   });
 }
 
-absl::Status Executable::RunInto(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, Profile* profile) const {
+absl::Status Executable::RunInto(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, Profile* profile) const
+    try {
   if (state_->num_variables > 0) return Invalid("the model has variables; run it on those that NewVariables gives");
   return state_->Run(inputs, outputs, nullptr, profile);
+} catch (...) {
+  return Caught(kRun);
 }
 
-absl::StatusOr<Variables> Executable::NewVariables(absl::Span<const Tensor> values) const {
+absl::StatusOr<Variables> Executable::NewVariables(absl::Span<const Tensor> values) const try {
   if (std::ssize(values) != state_->num_variables) {
     return Invalid("the model has ", state_->num_variables, " variables, but was given ", values.size());
   }
@@ -186,15 +193,18 @@ absl::StatusOr<Variables> Executable::NewVariables(absl::Span<const Tensor> valu
     return Invalid("variable ", Quoted(variable->name()), " must be ", variable->type().ToString(), ", not ",
                    values[i].type().ToString());
   }
-  ABSL_ASSIGN_OR_RETURN(VariableStore store,
-                        Guarded("hold the variables", [&] { return VariableStore::Of(values, state_->device); }));
+  ABSL_ASSIGN_OR_RETURN(VariableStore store, VariableStore::Of(values, state_->device));
   return Variables(std::make_unique<Variables::State>(state_, std::move(store)));
+} catch (...) {
+  return Caught("hold the variables");
 }
 
 absl::Status Executable::RunInto(Variables& variables, absl::Span<const Datum> inputs, std::vector<Datum>& outputs,
-                                 Profile* profile) const {
+                                 Profile* profile) const try {
   if (!variables.state_ || variables.state_->maker != state_) return Invalid("the variables are not this model's");
   return state_->Run(inputs, outputs, &variables.state_->store, profile);
+} catch (...) {
+  return Caught(kRun);
 }
 
 absl::StatusOr<std::vector<Datum>> Executable::Run(absl::Span<const Datum> inputs, Profile* profile) const {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "absl/strings/strip.h"
+#include "ir/guard.h"
 
 namespace graphopt {
 namespace {
@@ -48,7 +49,7 @@ Pipeline Extensions::AddedTo(Pipeline pipeline) const {
   return pipeline;
 }
 
-absl::Status LoadPlugin(const std::filesystem::path& path, Extensions& extensions) {
+absl::Status LoadPlugin(const std::filesystem::path& path, Extensions& extensions) try {
   const std::string subject = "plug-in " + Quoted(path.string());
   const absl::StatusOr<const PluginEntry*> entry = FindEntry(path);
   if (!entry.ok()) return WithContext(subject, entry.status());
@@ -58,6 +59,8 @@ absl::Status LoadPlugin(const std::filesystem::path& path, Extensions& extension
     return Invalid(subject, ": it failed with ", Quoted(error.what()));
   }
   return absl::OkStatus();
+} catch (...) {
+  return Caught("load the plug-in");
 }
 
 }  // namespace graphopt

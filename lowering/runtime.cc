@@ -140,7 +140,7 @@ absl::StatusOr<std::unique_ptr<Plan>> Runtime::MakePlan(std::unique_ptr<Graph> g
   ABSL_RETURN_IF_ERROR(RunPasses(model, PlanPipeline(*backend_, num_variables, options_.allow_fallback)));
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Plan> plan, Plan::Build(std::move(model.graph), *backend_, weights_,
                                                                 num_variables, options_.allow_fallback));
-  ABSL_RETURN_IF_ERROR(CheckMemory("a run", plan->HostBytes(), options_.limits));
+  ABSL_RETURN_IF_ERROR(CheckMemory("a run", static_cast<double>(plan->HostBytes()), options_.limits));
   ABSL_RETURN_IF_ERROR(plan->Reserve(*arenas_.Take()));
   if (options_.on_plan) options_.on_plan(plan->summary());
   return plan;

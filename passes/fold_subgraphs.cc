@@ -64,6 +64,8 @@ struct Subgraph {
   // The values that other nodes read.
   Values results;
   int64_t growth = 0;
+  // Of the constants that it reads, but for splats.
+  int64_t stored_bytes = 0;
   // Whether the results are as large as a weight that they are made from, and which stays.
   bool copies_weight = false;
 };
@@ -81,6 +83,7 @@ Subgraph Weigh(Component nodes, const NodeSet& members) {
   const int64_t result_bytes = subgraph.growth = TotalBytes(subgraph.results);
   for (const auto& [constant, count] : reads) {
     const int64_t bytes = BytesOf(constant->type());
+    if (!constant->constant()->is_splat()) subgraph.stored_bytes += bytes;
     if (GoesAwayWith(*constant, count)) {
       subgraph.growth -= bytes;
     } else if (bytes >= kWeightBytes && result_bytes >= bytes) {
@@ -96,6 +99,8 @@ std::optional<std::vector<Tensor>> Compute(const Subgraph& subgraph) {
     Tensor tensor;
     int uses_left;
   };
+  // On its own, each node could multiply what the one before it has made.
+  const WorkLimit limit(FoldingAllowance(subgraph.stored_bytes));
   absl::flat_hash_map<const Value*, Computed> computed;
   for (const Node* node : subgraph.nodes) {
     std::vector<Datum> operands(node->num_operands());

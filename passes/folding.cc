@@ -1,6 +1,7 @@
 #include "passes/folding.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
@@ -9,11 +10,14 @@
 namespace graphopt {
 namespace {
 
-// A result may be this much larger than a multiple of the operands. Otherwise a few bytes of model could ask for any
-// amount of memory and time before the limit on growth gets to refuse the result.
-constexpr int64_t kFreeBytes = int64_t{64} << 20U;
-// Enough for a Cast from the narrowest type to the widest.
-constexpr int64_t kMaxFactor = 8;
+// The limit on growth counts a string as one element, whatever its length.
+bool HasManyCharacters(const Tensor& tensor) {
+  constexpr size_t kMostCharacters = size_t{16} << 10U;
+  if (tensor.dtype() != DType::kString) return false;
+  size_t count = 0;
+  for (const std::string& text : tensor.values<std::string>()) count += text.size();
+  return count > kMostCharacters;
+}
 
 }  // namespace
 
@@ -41,6 +45,12 @@ bool IsFoldable(const Node& node) {
          IsOfFoldableKind(node);
 }
 
+Work FoldingAllowance(int64_t stored_bytes) {
+  const auto bytes = static_cast<double>(stored_bytes);
+  // The factor is that of a Cast from the narrowest type to the widest, and the power that of a product of matrices.
+  return {.bytes = 0x1p26 + 8 * bytes, .steps = 0x1p29 + 32 * bytes + std::pow(bytes, 1.5) / 4};
+}
+
 absl::StatusOr<std::vector<Tensor>> Fold(const Node& node) {
   std::vector<Datum> operands;
   for (const Value* operand : node.operands()) operands.push_back(operand ? Datum(*operand->constant()) : Datum());
@@ -48,11 +58,13 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node) {
 }
 
 absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Datum>& operands) {
-  int64_t allowance = kFreeBytes;
+  int64_t stored_bytes = 0;
   for (const Datum& operand : operands) {
     const auto* tensor = std::get_if<Tensor>(&operand);
-    if (tensor && !tensor->is_splat()) allowance += kMaxFactor * tensor->num_bytes();
+    if (tensor && !tensor->is_splat()) stored_bytes += tensor->num_bytes();
   }
+  const WorkLimit limit(FoldingAllowance(stored_bytes));
+  auto allowance = static_cast<int64_t>(FoldingAllowance(stored_bytes).bytes);
   for (const Value* result : node.results()) {
     const Type& type = result->type();
     if (type.is_static()) allowance -= BytesOf(type);
@@ -66,6 +78,7 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Dat
     const bool is_new = std::ranges::none_of(operands, [&](const Datum& operand) {
       return std::holds_alternative<Tensor>(operand) && std::get<Tensor>(operand).identity() == tensor->identity();
     });
+    if (is_new && HasManyCharacters(*tensor)) return absl::ResourceExhaustedError("its strings are too long to fold");
     tensors.push_back(is_new ? KeepOrSpill(*tensor) : *tensor);
   }
   for (const Datum& operand : operands) {

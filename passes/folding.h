@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graphopt/ir/graph.h"
+#include "ir/work.h"
 
 namespace graphopt {
 
@@ -18,7 +19,11 @@ bool IsOfFoldableKind(const Node& node);
 // Whether they are, too.
 bool IsFoldable(const Node& node);
 
-// The results of a foldable node. Fails if they are too large to hold, or if the node would fail at run time.
+// What folding may spend on constants that take this many bytes. Otherwise a few bytes of model could ask for any
+// amount of memory and time before the limit on growth gets to refuse the result.
+Work FoldingAllowance(int64_t stored_bytes);
+
+// The results of a foldable node. Fails if they are over that allowance, or if the node would fail at run time.
 absl::StatusOr<std::vector<Tensor>> Fold(const Node& node);
 // The same on these operands.
 absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Datum>& operands);

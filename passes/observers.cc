@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
+#include "ir/guard.h"
 #include "ir/onnx/weight_file.h"
 #include "passes/text_diff.h"
 
@@ -131,15 +132,19 @@ absl::StatusOr<fs::path> Dumper::NextFile(std::string_view name, std::string_vie
   return folder_ / absl::StrFormat("%03d-%s%s", count_++, stem, extension);
 }
 
-absl::Status Dumper::Write(std::string_view name, const Model& model) {
+absl::Status Dumper::Write(std::string_view name, const Model& model) try {
   ABSL_ASSIGN_OR_RETURN(const fs::path path, NextFile(name, ".onnxtxt"));
   ABSL_ASSIGN_OR_RETURN(const std::string text, DumpText(model, weights_.get()));
   return WriteFile(path, text);
+} catch (...) {
+  return Caught("dump the model");
 }
 
-absl::Status Dumper::Write(std::string_view name, std::string_view text) {
+absl::Status Dumper::Write(std::string_view name, std::string_view text) try {
   ABSL_ASSIGN_OR_RETURN(const fs::path path, NextFile(name, ".txt"));
   return WriteFile(path, text);
+} catch (...) {
+  return Caught("write a dump");
 }
 
 void Dumper::BeforePass(const Pass& /*pass*/, const Model& model) {

@@ -9,6 +9,8 @@ namespace {
 // Real models settle in a few rounds.
 constexpr int kMaxRounds = 64;
 
+constexpr const char* kTask = "optimize the model";
+
 class VerifyingObserver final : public PassObserver {
  public:
   absl::Status AfterPass(const Pass& pass, const Model& model, bool changed) override {
@@ -39,7 +41,7 @@ absl::Status PassManager::Run(const Pipeline& pipeline) {
   return absl::OkStatus();
 }
 
-absl::Status PassManager::Run(const Phase& phase) {
+absl::Status PassManager::Run(const Phase& phase) try {
   const size_t count = phase.passes.size();
   for (size_t step = 0, quiet = 0; phase.repeats ? quiet < count : step < count; ++step) {
     const Pass& pass = phase.passes[step % count];
@@ -51,18 +53,23 @@ absl::Status PassManager::Run(const Phase& phase) {
     }
   }
   return absl::OkStatus();
+} catch (...) {
+  return Caught(kTask);
 }
 
-absl::StatusOr<bool> PassManager::Run(const Pass& pass) {
+absl::StatusOr<bool> PassManager::Run(const Pass& pass) try {
   if (!pass.is_required && options_.skip.contains(pass.name)) return false;
   for (PassObserver* observer : options_.observers) observer->BeforePass(pass, *model_);
   in_required_pass_ = pass.is_required;
-  absl::StatusOr<bool> changed = Guarded("optimize the model", [&] { return RunOn(*model_->graph, pass); });
+  absl::StatusOr<bool> changed = Guarded(kTask, [&] { return RunOn(*model_->graph, pass); });
   in_required_pass_ = false;
-  if (absl::IsInternal(changed.status())) return WithContext("pass " + pass.name, changed.status());
+  if (absl::IsInternal(changed.status()) || absl::IsUnknown(changed.status()))
+    return WithContext("pass " + pass.name, changed.status());
   ABSL_RETURN_IF_ERROR(changed.status());
   for (PassObserver* observer : options_.observers) ABSL_RETURN_IF_ERROR(observer->AfterPass(pass, *model_, *changed));
   return changed;
+} catch (...) {
+  return Caught(kTask);
 }
 
 absl::StatusOr<bool> PassManager::RunOn(Graph& graph, const Pass& pass) {

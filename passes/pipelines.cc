@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/guard.h"
 #include "passes/autodiff/passes.h"
 #include "passes/builtin.h"
 
@@ -70,8 +71,10 @@ Pipeline DefaultPipeline() {
   return {training, {.passes = local, .repeats = true}, {.passes = all, .repeats = true}};
 }
 
-absl::Status Optimize(Model& model, PassOptions options) {
+absl::Status Optimize(Model& model, PassOptions options) try {
   return PassManager(model, std::move(options)).Run(DefaultPipeline());
+} catch (...) {
+  return Caught("optimize the model");
 }
 
 std::vector<Pass> PassesOf(const Pipeline& pipeline) {
@@ -84,7 +87,7 @@ std::vector<Pass> PassesOf(const Pipeline& pipeline) {
   return passes;
 }
 
-absl::StatusOr<Pipeline> SelectPasses(const std::vector<Pass>& known, const std::vector<std::string>& names) {
+absl::StatusOr<Pipeline> SelectPasses(const std::vector<Pass>& known, const std::vector<std::string>& names) try {
   Phase phase;
   for (const std::string& name : names) {
     if (const auto found = std::ranges::find(known, name, &Pass::name); found != known.end()) {
@@ -99,6 +102,8 @@ absl::StatusOr<Pipeline> SelectPasses(const std::vector<Pass>& known, const std:
     phase.passes.push_back(RewritePass(name, rules.front().description, rules));
   }
   return Pipeline{std::move(phase)};
+} catch (...) {
+  return Caught("select the passes");
 }
 
 }  // namespace graphopt

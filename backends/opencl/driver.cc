@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "ir/guard.h"
 
 namespace graphopt {
 namespace opencl {
@@ -119,11 +120,13 @@ absl::StatusOr<FoundDevice> ChooseDevice(std::string_view choice) {
 
 }  // namespace opencl
 
-absl::StatusOr<std::vector<OpenClDevice>> OpenClDevices() {
+absl::StatusOr<std::vector<OpenClDevice>> OpenClDevices() try {
   ABSL_ASSIGN_OR_RETURN(const std::vector<opencl::FoundDevice> found, opencl::FindDevices());
   std::vector<OpenClDevice> devices(found.size());
   std::ranges::transform(found, devices.begin(), &opencl::FoundDevice::description);
   return devices;
+} catch (...) {
+  return Caught("list the devices");
 }
 
 }  // namespace graphopt

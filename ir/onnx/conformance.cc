@@ -5,6 +5,7 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
+#include "ir/guard.h"
 #include "ir/onnx/protos.h"
 #include "onnx/defs/schema.h"
 
@@ -145,7 +146,7 @@ bool IsOptionalResult(const Operator& op, int index) {
   return parameter && parameter->GetOption() == onnx::OpSchema::Optional;
 }
 
-absl::Status CheckExportable(const Node& node, int opset) {
+absl::Status CheckExportable(const Node& node, int opset) try {
   if (node.Is<ops::Constant>()) return absl::OkStatus();
   if (opset < 11 && node.Is<ops::If>() && !HaveOneShape(node.body(0).outputs(), node.body(1).outputs())) {
     return Unsupported("its branches must give the same shapes before opset 11");
@@ -160,6 +161,8 @@ absl::Status CheckExportable(const Node& node, int opset) {
     }
   }
   return CheckOperandTypes(*schema, spelled);
+} catch (...) {
+  return Caught("check a node");
 }
 
 }  // namespace graphopt

@@ -43,6 +43,7 @@ void Write(const Sequence& sequence, onnx::SequenceProto& proto) {
 template <typename Proto>
 absl::Status WriteNamed(const std::filesystem::path& path, const std::string& name, Proto& proto) {
   proto.set_name(name);
+  if (proto.ByteSizeLong() > INT32_MAX) return Unsupported(Quoted(name), " is over 2 GiB, the limit of a .pb file");
   return WriteFile(path, proto.SerializeAsString());
 }
 

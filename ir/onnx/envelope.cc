@@ -1,10 +1,12 @@
 #include "ir/onnx/envelope.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
 #include "ir/onnx/protos.h"
+#include "onnx/common/visitor.h"
 
 namespace graphopt {
 namespace {
@@ -45,6 +47,24 @@ void UpdateOutput(const Type& type, bool inputs_changed, onnx::TypeProto& declar
   if (says_nothing || is_stale || (read.is_tensor() && !read.shape)) ToProto(type, declared);
 }
 
+struct DataLocations final : onnx::internal::Visitor {
+  std::set<std::string> locations;
+
+  void Add(const onnx::TensorProto& tensor) {
+    for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+      if (entry.key() == "location" && !entry.value().empty()) locations.insert(entry.value());
+    }
+  }
+  bool ProcessGraph(const onnx::GraphProto& graph) override {
+    for (const onnx::TensorProto& initializer : graph.initializer()) Add(initializer);
+    return true;
+  }
+  bool ProcessAttribute(const onnx::AttributeProto& attribute) override {
+    Add(attribute.t());
+    return true;
+  }
+};
+
 }  // namespace
 
 void Declare(const std::string& name, const Type& type, onnx::ValueInfoProto& proto) {
@@ -60,15 +80,31 @@ void RequireOpset(onnx::ModelProto& proto, const std::string& domain, int versio
   opset.set_version(version);
 }
 
-// The size travels as the name of the only value_info.
-std::string SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes) {
+// The size travels as the name of the first value_info, and the files as those of the others.
+std::string SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes,
+                         const std::optional<std::filesystem::path>& path) {
   onnx::GraphProto& graph = *proto.mutable_graph();
+  DataLocations data;
+  data.VisitGraph(graph);
   graph.clear_node();
   graph.clear_initializer();
   graph.clear_sparse_initializer();
   graph.clear_value_info();
   graph.add_value_info()->set_name(absl::StrCat(source_bytes));
+  if (std::error_code ignored; path && !data.locations.empty()) {
+    const std::filesystem::path file = std::filesystem::absolute(*path, ignored);
+    graph.add_value_info()->set_name(file.string());
+    for (const std::string& one : data.locations) graph.add_value_info()->set_name((file.parent_path() / one).string());
+  }
   return proto.SerializeAsString();
+}
+
+std::vector<std::filesystem::path> SourceFiles(const Model& model) {
+  std::vector<std::filesystem::path> files;
+  onnx::ModelProto proto;
+  if (!proto.ParseFromString(model.envelope)) return files;
+  for (int i = 1; i < proto.graph().value_info_size(); ++i) files.emplace_back(proto.graph().value_info(i).name());
+  return files;
 }
 
 absl::StatusOr<std::optional<int64_t>> OpenEnvelope(const Model& model, onnx::ModelProto& proto) {

@@ -1,14 +1,22 @@
 // Everything in an exported model but its nodes and weights: versions, annotations and the declared interface.
 #pragma once
 
+#include <filesystem>
+#include <optional>
+#include <vector>
+
 #include "graphopt/ir/model.h"
 #include "onnx/onnx_pb.h"
 
 namespace graphopt {
 
 // Takes the nodes and weights out of `proto` and serializes the rest. `source_bytes` is the size that it had without
-// the elements of its large tensors.
-std::string SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes);
+// the elements of its large tensors, and `path` is where it was read from.
+std::string SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes,
+                         const std::optional<std::filesystem::path>& path);
+
+// The file that the model was read from, followed by its data files. Empty if it had none of those.
+std::vector<std::filesystem::path> SourceFiles(const Model& model);
 
 // Starts `proto` from the model's envelope, with the inputs and outputs that its graph has now. Returns the
 // `source_bytes` that it was sealed with; nothing for a model that came from no file.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
+#include "ir/onnx/foreign_files.h"
 #include "ir/onnx/protos.h"
 
 namespace graphopt {
@@ -28,10 +29,9 @@ absl::StatusOr<SharedBytes> ExternalData::Open(const std::string& location) cons
   const fs::path folder = fs::canonical(fs::absolute(*model_path_, error).parent_path(), error);
   const fs::path real_folder = fs::canonical(*model_path_, error).parent_path();
   const fs::path file = fs::canonical(folder / relative, error);
-  if (error || !fs::is_regular_file(file, error)) {
-    return Invalid("its data file ", Quoted(location), " is missing; keep it beside the model");
-  }
+  if (error) return Invalid("its data file ", Quoted(location), " is missing; keep it beside the model");
   if (!IsWithin(file, folder) && file.parent_path() != real_folder) return outside;
+  if (!fs::is_regular_file(file, error)) return Invalid("its data file ", Quoted(location), " is no regular file");
   return ReadFile(file);
 }
 
@@ -46,12 +46,19 @@ absl::StatusOr<SharedBytes> ExternalData::Find(const onnx::TensorProto& proto, i
       return Invalid("its ", entry.key(), " is ", Quoted(entry.value()));
     }
   }
+  // ParseModelInPlace gives an empty location, together with an offset within the model.
+  if ((location.empty() && offset == 0) || location.find('\0') != std::string::npos) {
+    return Invalid("its data is external, but ", Quoted(location), " names no file");
+  }
   if (!files_.contains(location)) {
     ABSL_ASSIGN_OR_RETURN(SharedBytes file, Open(location));
     files_[location] = std::move(file);
   }
   SharedBytes bytes = files_[location];
   if (offset > std::ssize(bytes.view) || length > std::ssize(bytes.view) - offset) {
+    if (const auto foreign = RecognizeForeign(bytes.view); foreign && !location.empty()) {
+      return Invalid("its data file ", Quoted(location), " is ", *foreign);
+    }
     return Invalid("it needs ", length, " bytes at offset ", offset, ", but its data file ", Quoted(location),
                    " has only ", bytes.view.size());
   }

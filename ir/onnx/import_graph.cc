@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/core.h"
+#include "ir/onnx/body_checks.h"
 #include "ir/onnx/conformance.h"
 #include "ir/onnx/node_order.h"
 #include "ir/onnx/recognition.h"
@@ -41,6 +43,8 @@ Origin OriginOf(const onnx::NodeProto& proto) {
 absl::Status CheckAgainstSchema(const onnx::OpSchema& schema, const onnx::NodeProto& proto, const VersionedNode& node) {
   try {
     if (!schema.deprecated()) schema.Verify(proto);
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& error) {
     return Invalid(error.what());
   }
@@ -48,7 +52,18 @@ absl::Status CheckAgainstSchema(const onnx::OpSchema& schema, const onnx::NodePr
   const auto* parts =
       node.op == "Split" ? std::get_if<int64_t>(FindAttribute(node.attributes, "num_outputs")) : nullptr;
   if (parts && *parts != node.num_results) return Invalid("num_outputs is ", *parts, ", but it has ", node.num_results);
+  if (node.op == "Constant" && proto.attribute_size() != 1) return Invalid("it must have exactly one value");
   return CheckOperandTypes(schema, node);
+}
+
+// Exporters write -1 for "any size".
+absl::Status CheckDeclaredSizes(const onnx::ValueInfoProto& input) {
+  Sizes sizes;
+  for (const auto& dim : input.type().tensor_type().shape().dim()) {
+    if (dim.has_dim_value() && dim.dim_value() != -1) sizes.push_back(dim.dim_value());
+  }
+  if (CountElements(sizes)) return absl::OkStatus();
+  return Invalid("input ", Quoted(input.name()), " has the impossible sizes ", ToString(sizes));
 }
 
 class GraphImporter {
@@ -69,10 +84,11 @@ class GraphImporter {
 
   // Initializers become nodes when they are first read, unless an input of their name is defined by then.
   absl::Status ImportContents(const onnx::GraphProto& proto) {
-    for (const onnx::TensorProto& initializer : proto.initializer()) {
-      if (!values_.contains(initializer.name()) && !initializers_.emplace(initializer.name(), &initializer).second) {
+    for (absl::flat_hash_set<std::string_view> seen; const onnx::TensorProto& initializer : proto.initializer()) {
+      if (!seen.insert(initializer.name()).second) {
         return Invalid("the initializer ", Quoted(initializer.name()), " is defined twice");
       }
+      if (!values_.contains(initializer.name())) initializers_.emplace(initializer.name(), &initializer);
     }
     for (const auto* infos : {&proto.value_info(), &proto.output()}) {
       for (const onnx::ValueInfoProto& info : *infos) declared_[info.name()] = &info.type();
@@ -80,7 +96,12 @@ class GraphImporter {
     std::vector<std::string> outputs;
     for (const onnx::ValueInfoProto& output : proto.output()) outputs.push_back(output.name());
     for (const onnx::SparseTensorProto& sparse : proto.sparse_initializer()) ABSL_RETURN_IF_ERROR(ImportSparse(sparse));
-    return ImportNodes(proto.node(), std::move(outputs));
+    ABSL_RETURN_IF_ERROR(ImportNodes(proto.node(), std::move(outputs)));
+    // One that nothing reads is dropped, but if it is damaged then so is the file.
+    for (const onnx::TensorProto& initializer : proto.initializer()) {
+      if (initializers_.contains(initializer.name())) ABSL_RETURN_IF_ERROR(Read(initializer).status());
+    }
+    return absl::OkStatus();
   }
 
   absl::Status ImportNodes(const NodeProtos& nodes, std::vector<std::string> outputs) {
@@ -132,16 +153,18 @@ class GraphImporter {
     onnx::AttributeProto attribute;
     attribute.set_type(onnx::AttributeProto::SPARSE_TENSOR);
     *attribute.mutable_sparse_tensor() = sparse;
-    const ops::Opaque op{.name = "Constant",
-                         .version = environment_->opsets[""],
-                         .attributes = {{"sparse_value", SerializedAttribute{attribute.SerializeAsString()}}},
-                         .traits = 0};
+    attribute.set_name("sparse_value");
+    absl::StatusOr<Attribute> value = FromProto(attribute, *environment_->external);
+    if (!value.ok()) return WithContext(absl::StrCat("initializer ", Quoted(sparse.values().name())), value.status());
+    const ops::Opaque op{
+        .name = "Constant", .version = environment_->opsets[""], .attributes = {*std::move(value)}, .traits = 0};
     ABSL_ASSIGN_OR_RETURN(Node* const node, graph_->Insert({op}));
     return Define(sparse.values().name(), node->result());
   }
 
   absl::StatusOr<NodeSpec> ReadNode(const onnx::NodeProto& proto) {
     VersionedNode node{CanonicalDomain(proto.domain()), proto.op_type(), {}, {}, proto.output_size()};
+    if (node.op.empty()) return Invalid("it has no op");
     const auto opset = environment_->opsets.find(node.domain);
     if (opset == environment_->opsets.end())
       return Invalid("the model imports no opset for domain ", Quoted(node.domain));
@@ -153,6 +176,9 @@ class GraphImporter {
     std::map<std::string, const onnx::GraphProto*> bodies;
     for (const onnx::AttributeProto& attribute : proto.attribute()) {
       if (attribute.type() == onnx::AttributeProto::GRAPHS) return Unsupported("a list of subgraphs is not supported");
+      if (!attribute.ref_attr_name().empty()) {
+        return Invalid("it refers to the attribute ", Quoted(attribute.ref_attr_name()), ", but is in no function");
+      }
       if (attribute.has_g()) {
         bodies[attribute.name()] = &attribute.g();
       } else {
@@ -247,6 +273,7 @@ absl::StatusOr<Model> ImportModel(const onnx::ModelProto& proto, ExternalData& e
   absl::flat_hash_map<std::string_view, const onnx::TensorProto*> initializers;
   for (const onnx::TensorProto& tensor : proto.graph().initializer()) initializers[tensor.name()] = &tensor;
   for (const onnx::ValueInfoProto& input : proto.graph().input()) {
+    ABSL_RETURN_IF_ERROR(CheckDeclaredSizes(input));
     if (const auto found = initializers.find(input.name()); found != initializers.end()) {
       // Before IR version 4, being listed as an input did not make an initializer one.
       if (proto.ir_version() < 4) continue;
@@ -255,6 +282,7 @@ absl::StatusOr<Model> ImportModel(const onnx::ModelProto& proto, ExternalData& e
     ABSL_RETURN_IF_ERROR(importer.Define(input.name(), model.graph->AddInput("", FromProto(input.type()))));
   }
   ABSL_RETURN_IF_ERROR(importer.ImportContents(proto.graph()));
+  ABSL_RETURN_IF_ERROR(CheckBodies(*model.graph));
   return model;
 }
 

@@ -1,13 +1,16 @@
 #include "ir/onnx/local_functions.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <tuple>
 #include <utility>
 
+#include "ir/onnx/node_order.h"
 #include "onnx/common/visitor.h"
 #include "onnx/inliner/inliner.h"
 
@@ -75,52 +78,132 @@ class DefaultResolver final : public onnx::internal::MutableVisitor {
   Variant* current_ = nullptr;
 };
 
-// How many nodes the calls stand for, which may be exponential in the size of the file.
-class InlinedSize {
- public:
-  explicit InlinedSize(const onnx::ModelProto& model) {
-    for (const onnx::FunctionProto& function : model.functions()) {
-      functions_[{function.domain(), function.name(), function.overload()}] = {&function};
-    }
-  }
+// What a piece of a function becomes when its calls are inlined, which may be exponential in the size of the file.
+struct Expansion {
+  double nodes = 0;
+  // Of bodies within bodies, at most.
+  double depth = 0;
+  // How often it holds each attribute of the function that it is in.
+  std::map<std::string, double> references;
 
-  // The nodes themselves count only within a function.
-  double Of(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, bool is_in_function, int depth = 0) {
-    // ONNX refuses such a chain of calls, and CheckNesting such bodies.
-    constexpr int kDeepest = 1000;
-    double size = 0;
-    for (const onnx::NodeProto& node : nodes) {
-      if (depth > kDeepest) break;
-      size += is_in_function ? 1 : 0;
-      for (const onnx::AttributeProto& attribute : node.attribute()) {
-        if (attribute.has_g()) size += Of(attribute.g().node(), is_in_function, depth + 1);
-        if (is_in_function) size += static_cast<double>(attribute.ByteSizeLong()) / 1024;
-      }
-      const auto callee = functions_.find({node.domain(), node.op_type(), node.overload()});
-      if (callee == functions_.end()) continue;
-      Function& function = callee->second;
-      if (!std::exchange(function.is_seen, true)) function.size = Of(function.proto->node(), true, depth + 1);
-      size += function.size;
+  void Add(const Expansion& other, double times = 1) {
+    // Far beyond any limit, and short of infinity.
+    constexpr double kMost = 1e100;
+    nodes = std::min(nodes + times * other.nodes, kMost);
+    for (const auto& [name, count] : other.references)
+      references[name] = std::min(references[name] + times * count, kMost);
+  }
+};
+
+// The length of the longest name of a value, which may be handed down to any node of any function.
+struct LongestName final : onnx::internal::Visitor {
+  size_t length = 0;
+
+  bool ProcessNode(const onnx::NodeProto& node) override {
+    for (const auto* names : {&node.input(), &node.output()}) {
+      for (const std::string& name : *names) length = std::max(length, name.size());
     }
-    return size;
+    return true;
+  }
+};
+
+class ExpansionCounter {
+ public:
+  absl::StatusOr<Expansion> Count(const onnx::ModelProto& model) {
+    LongestName longest;
+    longest.VisitGraph(model.graph());
+    for (const onnx::FunctionProto& function : model.functions()) {
+      longest.VisitFunction(function);
+      if (!functions_.try_emplace({function.domain(), function.name(), function.overload()}, &function).second) {
+        return Invalid("the function ", Quoted(function.name()), " is defined twice");
+      }
+    }
+    nodes_per_name_ = std::floor(static_cast<double>(longest.length) / kBytesPerNode);
+    return OfNodes(model.graph().node(), false, 0);
   }
 
  private:
+  static constexpr double kBytesPerNode = 1024;
+  // Of calls and bodies together, for the sake of the stack.
+  static constexpr int kDeepest = 1000;
+
   struct Function {
+    explicit Function(const onnx::FunctionProto* function) : proto(function) {}
+
     const onnx::FunctionProto* proto;
     bool is_seen = false;
-    double size = 0;
+    std::optional<Expansion> expansion;
   };
 
+  // The nodes themselves count only where inlining copies them.
+  absl::StatusOr<Expansion> OfNodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, bool is_copied,
+                                    int level) {
+    Expansion all;
+    for (const onnx::NodeProto& node : nodes) {
+      const auto found = functions_.find({node.domain(), node.op_type(), node.overload()});
+      Expansion callee;
+      if (found != functions_.end()) {
+        const onnx::FunctionProto& proto = *found->second.proto;
+        if (node.input_size() > proto.input_size() || node.output_size() > proto.output_size()) {
+          return Invalid(Describe(node), " has more operands or results than its function");
+        }
+        ABSL_ASSIGN_OR_RETURN(callee, OfFunction(found->second, level + 1));
+      }
+      all.nodes += callee.nodes + (is_copied ? 1 + nodes_per_name_ * (node.input_size() + node.output_size()) : 0);
+      all.depth = std::max(all.depth, callee.depth);
+      for (const onnx::AttributeProto& attribute : node.attribute()) {
+        const bool is_argument = found != functions_.end();
+        ABSL_ASSIGN_OR_RETURN(const Expansion value, OfAttribute(attribute, is_copied || is_argument, level + 1));
+        all.Add(value, is_argument ? std::max(callee.references[attribute.name()], 1.0) : 1);
+        all.depth = std::max(all.depth, callee.depth + value.depth);
+      }
+    }
+    if (level > kDeepest || all.depth > kDeepest) return Invalid("its functions and subgraphs nest too deep");
+    return all;
+  }
+
+  absl::StatusOr<Expansion> OfAttribute(const onnx::AttributeProto& attribute, bool is_copied, int level) {
+    Expansion value;
+    if (attribute.has_g()) {
+      ABSL_ASSIGN_OR_RETURN(value, OfNodes(attribute.g().node(), is_copied, level));
+      ++value.depth;
+    }
+    if (!attribute.graphs().empty()) return Unsupported("a list of subgraphs is not supported");
+    if (!attribute.ref_attr_name().empty()) ++value.references[attribute.ref_attr_name()];
+    if (is_copied) value.nodes += static_cast<double>(attribute.ByteSizeLong()) / kBytesPerNode;
+    return value;
+  }
+
+  absl::StatusOr<Expansion> OfFunction(Function& function, int level) {
+    if (function.expansion) return *function.expansion;
+    const onnx::FunctionProto& proto = *function.proto;
+    if (std::exchange(function.is_seen, true)) return Invalid("the function ", Quoted(proto.name()), " is recursive");
+    if (level > kDeepest) return Invalid("its functions and subgraphs nest too deep");
+    ABSL_ASSIGN_OR_RETURN(Expansion expansion, OfNodes(proto.node(), true, level));
+    // Its names and annotations are copied too.
+    size_t other_bytes = proto.ByteSizeLong();
+    for (const onnx::NodeProto& node : proto.node()) {
+      for (const onnx::AttributeProto& attribute : node.attribute()) other_bytes -= attribute.ByteSizeLong();
+    }
+    expansion.nodes += std::floor(static_cast<double>(other_bytes) / kBytesPerNode);
+    for (const onnx::AttributeProto& attribute : proto.attribute_proto()) {
+      ABSL_ASSIGN_OR_RETURN(const Expansion fallback, OfAttribute(attribute, true, level + 1));
+      expansion.Add(fallback, expansion.references[attribute.name()]);
+      expansion.depth += fallback.depth;
+    }
+    return function.expansion.emplace(std::move(expansion));
+  }
+
   std::map<FunctionName, Function> functions_;
+  double nodes_per_name_ = 0;
 };
 
 }  // namespace
 
 absl::Status InlineLocalFunctions(onnx::ModelProto& model, const ModelLimits& limits) {
-  if (const double size = InlinedSize(model).Of(model.graph().node(), false);
-      size > static_cast<double>(limits.max_inlined_nodes)) {
-    return Invalid("its functions stand for ", size, " nodes, over the limit of ", limits.max_inlined_nodes,
+  ABSL_ASSIGN_OR_RETURN(const Expansion expansion, ExpansionCounter().Count(model));
+  if (expansion.nodes > static_cast<double>(limits.max_inlined_nodes)) {
+    return Invalid("its functions stand for ", expansion.nodes, " nodes, over the limit of ", limits.max_inlined_nodes,
                    "; raise --max-inlined-nodes");
   }
   if (std::ranges::any_of(model.functions(), [](const auto& one) { return one.attribute_proto_size() > 0; })) {

@@ -63,6 +63,37 @@ std::vector<T> ToVector(const Repeated& repeated) {
   return {repeated.begin(), repeated.end()};
 }
 
+// Checks a sparse tensor, and takes in any data that is in another file.
+absl::Status ReadSparse(onnx::SparseTensorProto& sparse, ExternalData& external) {
+  ABSL_ASSIGN_OR_RETURN(const Tensor values, FromProto(sparse.values(), external));
+  ABSL_ASSIGN_OR_RETURN(const Tensor indices, FromProto(sparse.indices(), external));
+  const Sizes sizes = ToVector<int64_t>(sparse.dims());
+  const std::optional<int64_t> count = CountElements(sizes);
+  if (!count) return Invalid("its shape ", ToString(sizes), " is impossible");
+  // The indices are either row-major positions or coordinates.
+  const bool is_flat = indices.rank() == 1;
+  const Sizes bounds = is_flat ? Sizes{*count} : sizes;
+  if (values.rank() != 1 || !IsInteger(indices.dtype()) ||
+      indices.sizes() != (is_flat ? values.sizes() : Sizes{values.size(0), std::ssize(sizes)})) {
+    return Invalid("its values are ", values.type().ToString(), ", but its indices ", indices.type().ToString());
+  }
+  for (int64_t i = 0; i < indices.num_elements(); ++i) {
+    const int64_t index = indices.IntAt(i);
+    if (index < 0 || index >= bounds[i % bounds.size()]) {
+      return Invalid("its index ", index, " is out of range for ", ToString(sizes));
+    }
+  }
+  for (const auto& [proto, tensor] :
+       {std::pair(sparse.mutable_values(), values), {sparse.mutable_indices(), indices}}) {
+    if (proto->data_location() != onnx::TensorProto::EXTERNAL) continue;
+    const std::string name = proto->name();
+    proto->Clear();
+    proto->set_name(name);
+    ToProto(tensor, *proto);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 int64_t RawSize(DType dtype, int64_t num_elements) {
@@ -180,6 +211,11 @@ absl::StatusOr<Attribute> FromProto(const onnx::AttributeProto& proto, ExternalD
       absl::StatusOr<Tensor> tensor = FromProto(proto.t(), external);
       if (!tensor.ok()) return WithContext(absl::StrCat("attribute ", Quoted(proto.name())), tensor.status());
       return Attribute{proto.name(), *std::move(tensor)};
+    }
+    case onnx::AttributeProto::SPARSE_TENSOR: {
+      onnx::AttributeProto whole = proto;
+      ABSL_RETURN_IF_ERROR(WithContext("sparse tensor", ReadSparse(*whole.mutable_sparse_tensor(), external)));
+      return Attribute{proto.name(), SerializedAttribute{whole.SerializeAsString()}};
     }
     default:
       return Attribute{proto.name(), SerializedAttribute{proto.SerializeAsString()}};

@@ -1,10 +1,14 @@
 // From a Model to files, bytes and text.
 #include <unistd.h>
 
+#include <algorithm>
 #include <limits>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "graphopt/ir/onnx.h"
 #include "ir/guard.h"
+#include "ir/onnx/envelope.h"
 #include "ir/onnx/text_printer.h"
 #include "ir/onnx/weight_file.h"
 #include "ir/onnx/wire.h"
@@ -29,12 +33,11 @@ int64_t TotalSize(const ExportedModel& model) {
   return size;
 }
 
-// `location` is what the model is to call the file, if not by its name.
-void MoveWeightsTo(WeightFile* file, ExportedModel& model, const std::string& location = "") {
+void MoveWeightsTo(WeightFile* file, ExportedModel& model) {
   for (auto& [header, tensor] : model.weights) {
     if (file) {
       const WeightFile::Place place = file->Store(tensor);
-      SetExternal(header, location.empty() ? file->location() : location, place.offset, place.length);
+      SetExternal(header, file->location(), place.offset, place.length);
     } else {
       header.set_data_location(onnx::TensorProto::EXTERNAL);
     }
@@ -74,44 +77,62 @@ absl::Status Write(ExportedModel model, bool is_text, OutputFile& file) {
 }
 
 // Two files cannot be replaced at once, and the old model would read the new data wrongly. So the data goes under a
-// spare name first, with a model that names it: at every moment, `path` is a whole model.
+// spare name first, with a model that names it: at every moment, `path` is a whole model. The data is
+// written twice, since ONNX refuses to read a file that has two names.
 absl::Status ReplaceWithData(const Model& model, bool is_text, const fs::path& path, const fs::path& data) {
   std::error_code error;
   // One that is taken may be what an interrupted run left the model with.
   fs::path spare = absl::StrCat(data.string(), ".", getpid());
   while (fs::exists(spare, error)) spare += "0";
-  const fs::path link = spare.string() + ".link";
-  WeightFile weights(spare);
+  WeightFile interim_weights(spare);
+  WeightFile final_weights(data);
   OutputFile interim(path);
   OutputFile final(path);
-  for (const auto& [file, location] : {std::pair(&interim, spare), std::pair(&final, data)}) {
+  for (const auto& [file, weights] : {std::pair(&interim, &interim_weights), std::pair(&final, &final_weights)}) {
     ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
-    MoveWeightsTo(&weights, exported, location.filename().string());
+    MoveWeightsTo(weights, exported);
     ABSL_RETURN_IF_ERROR(Write(std::move(exported), is_text, *file));
+    ABSL_RETURN_IF_ERROR(weights->Sync());
+    ABSL_RETURN_IF_ERROR(file->Sync());
   }
-  ABSL_RETURN_IF_ERROR(weights.Commit());
-  if (absl::Status status = interim.Commit(); !status.ok()) {
-    fs::remove(spare, error);
-    return status;
-  }
-  // Where a file cannot have two names, the model keeps the spare one.
-  fs::create_hard_link(spare, link, error);
-  if (!error) fs::rename(link, data, error);
-  if (error) {
-    fs::remove(link, error);
-    return absl::OkStatus();
-  }
-  ABSL_RETURN_IF_ERROR(final.Commit());
-  fs::remove(spare, error);
+  absl::Cleanup remove_spare = [&] { unlink(spare.c_str()); };
+  ABSL_RETURN_IF_ERROR(interim_weights.Commit());
+  ABSL_RETURN_IF_ERROR(interim.Commit());
+  std::move(remove_spare).Cancel();
+  // The model is saved by now. After a failure it keeps the spare name.
+  if (final_weights.Commit().ok() && final.Commit().ok()) fs::remove(spare, error);
   return absl::OkStatus();
 }
 
+// Writing replaces a link, and not the file that it leads to.
+bool Replaces(const fs::path& written, const fs::path& read) {
+  std::error_code error;
+  const auto entry = [&](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path, error).parent_path(), error) / path.filename();
+  };
+  return fs::exists(read, error) && (entry(written) == entry(read) || entry(written) == fs::canonical(read, error));
+}
+
+// A model that was renamed or copied still reads its data under the old name.
+absl::Status CheckSourceSurvives(const Model& model, const fs::path& path, const fs::path& written) {
+  const std::vector<fs::path> files = SourceFiles(model);
+  std::error_code ignored;
+  if (files.empty() || !fs::exists(files[0], ignored) || Replaces(path, files[0])) return absl::OkStatus();
+  if (std::none_of(files.begin() + 1, files.end(), [&](const fs::path& file) { return Replaces(written, file); })) {
+    return absl::OkStatus();
+  }
+  return Invalid(Quoted(written.string()), " holds the weights of ", Quoted(files[0].string()),
+                 "; write to another name or folder");
+}
+
 absl::Status Save(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
+  ABSL_RETURN_IF_ERROR(CheckSourceSurvives(model, path, path));
   ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
-  const bool is_text = path.extension() == ".onnxtxt";
+  const bool is_text = absl::EqualsIgnoreCase(path.extension().string(), ".onnxtxt");
   const fs::path data = path.string() + ".data";
   WeightFile weights(data);
   if (!exported.weights.empty() && (is_text || options.external_data || TotalSize(exported) > kMaxMessageBytes)) {
+    ABSL_RETURN_IF_ERROR(CheckSourceSurvives(model, path, data));
     std::error_code ignored;
     if (fs::is_regular_file(path, ignored) && fs::is_regular_file(data, ignored)) {
       return ReplaceWithData(model, is_text, path, data);

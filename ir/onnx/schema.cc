@@ -170,6 +170,19 @@ std::optional<onnx::FunctionProto> FunctionFor(const Node& node, const onnx::OpS
   return function;
 }
 
+// In ONNX's own ops these attributes count the axes of the first operand, or for "axis" the places between them.
+absl::Status CheckAxes(const ops::Opaque& op, const InferContext& c) {
+  if (!op.domain.empty() || op.name == "Unsqueeze" || !c.has(0) || !c.type(0).is_ranked()) return absl::OkStatus();
+  const auto check = [&](int64_t axis, int64_t last) {
+    return axis >= -c.rank(0) && axis <= last ? absl::OkStatus() : c.CheckAxis(axis);
+  };
+  if (const auto* axis = std::get_if<int64_t>(FindAttribute(op.attributes, "axis"))) return check(*axis, c.rank(0));
+  if (const auto* axes = std::get_if<Sizes>(FindAttribute(op.attributes, "axes"))) {
+    for (const int64_t axis : *axes) ABSL_RETURN_IF_ERROR(check(axis, c.rank(0) - 1));
+  }
+  return absl::OkStatus();
+}
+
 bool IsFunction(const onnx::OpSchema* schema) {
   return schema && (schema->HasFunction() || schema->HasContextDependentFunction());
 }
@@ -184,6 +197,8 @@ absl::Status InferFromSchema(const Operator& op, InferContext& context) {
   SchemaInference inference(op, *schema, context);
   try {
     schema->GetTypeAndShapeInferenceFunction()(inference);
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& error) {
     // ONNX also gives up on what is merely unknown.
     if (all_known) return Invalid(error.what());
@@ -213,6 +228,7 @@ absl::StatusOr<Values> ExpandSchemaFunction(const Node& node, Builder& builder) 
 }
 
 absl::Status ops::Opaque::Infer(InferContext& c) const {
+  ABSL_RETURN_IF_ERROR(CheckAxes(*this, c));
   for (int i = 0; i < std::ssize(body_names); ++i) c.InferBody(i);
   // Runtimes accept some nodes that ONNX's inference does not, and this one is only passed through.
   InferFromSchema(*this, c).IgnoreError();

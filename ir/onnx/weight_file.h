@@ -22,6 +22,7 @@ class WeightFile {
   // What a model in the same folder calls it.
   std::string location() const { return path_.filename().string(); }
   Place Store(const Tensor& tensor);
+  absl::Status Sync() { return file_ ? file_->Sync() : absl::OkStatus(); }
   absl::Status Commit() { return file_ ? file_->Commit() : absl::OkStatus(); }
 
  private:

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kLargestEntry = INT32_MAX;
 constexpr int64_t kPlacesPerRun = 128;
+constexpr int64_t kOffsetsPerRun = int64_t{1} << 20U;
 
 }  // namespace
 
@@ -103,6 +104,8 @@ void ForEachWindowRun(const Windowing& window, const Sizes& pads, const Sizes& s
   const int rank = window.rank();
   const int64_t num_places = CountBetween(places, 0);
   WindowRun run{.num_taps = CountBetween(window.kernel_shape, 0)};
+  const int64_t longest_run =
+      std::clamp<int64_t>(kOffsetsPerRun / std::max<int64_t>(run.num_taps, 1), 1, kPlacesPerRun);
   Sizes place(rank);
   Sizes tap(rank);
   const auto locate = [&] {
@@ -115,7 +118,7 @@ void ForEachWindowRun(const Windowing& window, const Sizes& pads, const Sizes& s
     return offset;
   };
   for (; run.first < num_places; run.first += run.count) {
-    run.count = std::min(kPlacesPerRun, num_places - run.first);
+    run.count = std::min(longest_run, num_places - run.first);
     run.offsets.resize(CountElements({run.num_taps, run.count}).value_or(INT64_MAX));
     for (int64_t i = 0; i < run.count; ++i, Advance(place, places)) {
       for (int64_t t = 0; t < run.num_taps; ++t, Advance(tap, window.kernel_shape)) {

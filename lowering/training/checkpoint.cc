@@ -5,6 +5,7 @@
 #include "absl/crc/crc32c.h"
 #include "graphopt/lowering/trainer.h"
 #include "ir/files.h"
+#include "ir/guard.h"
 
 namespace graphopt {
 namespace {
@@ -106,7 +107,7 @@ absl::StatusOr<Checkpoint> Parse(std::string_view file) {
 
 }  // namespace
 
-absl::Status SaveCheckpoint(const Checkpoint& checkpoint, const std::filesystem::path& path) {
+absl::Status SaveCheckpoint(const Checkpoint& checkpoint, const std::filesystem::path& path) try {
   Writer writer(path);
   writer.Raw(kMagic);
   writer.Word(kVersion);
@@ -126,13 +127,17 @@ absl::Status SaveCheckpoint(const Checkpoint& checkpoint, const std::filesystem:
     writer.Bytes(tensor.bytes());
   }
   return writer.Commit();
+} catch (...) {
+  return Caught("save the checkpoint");
 }
 
-absl::StatusOr<Checkpoint> LoadCheckpoint(const std::filesystem::path& path) {
+absl::StatusOr<Checkpoint> LoadCheckpoint(const std::filesystem::path& path) try {
   ABSL_ASSIGN_OR_RETURN(const SharedBytes file, ReadFile(path));
   absl::StatusOr<Checkpoint> checkpoint = Parse(file.view);
   if (!checkpoint.ok()) return WithContext(Quoted(path.string()), checkpoint.status());
   return checkpoint;
+} catch (...) {
+  return Caught("load the checkpoint");
 }
 
 }  // namespace graphopt

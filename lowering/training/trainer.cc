@@ -6,6 +6,7 @@
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "ir/guard.h"
 #include "lowering/training/trainable_model.h"
 
 namespace graphopt {
@@ -70,7 +71,7 @@ Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
 absl::StatusOr<Trainer> Trainer::Create(const Model& model, std::shared_ptr<const Backend> backend,
-                                        const TrainOptions& options, CompileOptions compile_options) {
+                                        const TrainOptions& options, CompileOptions compile_options) try {
   if (!ops::NumOptimizerStates(options.optimizer))
     return Invalid(options.optimizer.name(), " is no optimizer; choose one from graphopt/ir/ops/optimizers.h");
   ABSL_ASSIGN_OR_RETURN(TrainableModel trainable, MakeTrainable(model, options));
@@ -100,9 +101,11 @@ absl::StatusOr<Trainer> Trainer::Create(const Model& model, std::shared_ptr<cons
   ABSL_ASSIGN_OR_RETURN(Variables variables, executable.NewVariables(values));
   return Trainer(std::make_unique<State>(std::move(trainable), std::move(start), std::move(executable),
                                          std::move(variables), options.seed, options.learning_rate));
+} catch (...) {
+  return Caught("prepare the training");
 }
 
-absl::StatusOr<double> Trainer::Step(absl::Span<const Datum> inputs, Profile* profile) {
+absl::StatusOr<double> Trainer::Step(absl::Span<const Datum> inputs, Profile* profile) try {
   State& state = *state_;
   ABSL_RETURN_IF_ERROR(state.divergence);
   if (std::ssize(inputs) != state.trainable.num_own_inputs)
@@ -132,6 +135,8 @@ absl::StatusOr<double> Trainer::Step(absl::Span<const Datum> inputs, Profile* pr
   }
   state.num_steps = step;
   return loss;
+} catch (...) {
+  return Caught("make a step of training");
 }
 
 int64_t Trainer::num_steps() const { return state_->num_steps; }
@@ -145,19 +150,23 @@ int64_t Trainer::num_parameters() const {
 
 void Trainer::set_learning_rate(float rate) { state_->learning_rate = rate; }
 
-absl::StatusOr<Checkpoint> Trainer::TakeCheckpoint() const {
+absl::StatusOr<Checkpoint> Trainer::TakeCheckpoint() const try {
   ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> values, state_->ReadVariables());
   Checkpoint checkpoint{state_->num_steps, state_->learning_rate, state_->start.settings, state_->start.tensors};
   for (size_t i = 0; i < values.size(); ++i) checkpoint.tensors[i].second = std::move(values[i]);
   return checkpoint;
+} catch (...) {
+  return Caught("take a checkpoint");
 }
 
-absl::StatusOr<Model> Trainer::TrainedModel() const {
+absl::StatusOr<Model> Trainer::TrainedModel() const try {
   ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> values, state_->ReadVariables());
   return InferenceModel(state_->trainable, values);
+} catch (...) {
+  return Caught("make the trained model");
 }
 
-absl::Status Trainer::Resume(const Checkpoint& checkpoint) {
+absl::Status Trainer::Resume(const Checkpoint& checkpoint) try {
   const Checkpoint& own = state_->start;
   const auto mismatch = [](std::string_view theirs, std::string_view ours) {
     return Invalid("the checkpoint has ", theirs, ", but this run has ", ours,
@@ -180,6 +189,8 @@ absl::Status Trainer::Resume(const Checkpoint& checkpoint) {
   state_->learning_rate = checkpoint.learning_rate;
   state_->divergence = absl::OkStatus();
   return absl::OkStatus();
+} catch (...) {
+  return Caught("resume the training");
 }
 
 }  // namespace graphopt

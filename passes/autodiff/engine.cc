@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/autodiff.h"
+#include "ir/guard.h"
 #include "ir/ops/adjoints.h"
 #include "passes/autodiff/gradient.h"
 
@@ -201,7 +202,7 @@ absl::Status AppendGradientOutputs(Graph& graph, const std::string& loss, const 
 }  // namespace
 }  // namespace autodiff
 
-absl::StatusOr<Values> AppendGradients(Graph& graph, Value* loss, const Values& values) {
+absl::StatusOr<Values> AppendGradients(Graph& graph, Value* loss, const Values& values) try {
   Values all = values;
   all.push_back(loss);
   for (const Value* value : all) {
@@ -209,6 +210,8 @@ absl::StatusOr<Values> AppendGradients(Graph& graph, Value* loss, const Values& 
     return Invalid(Quoted(value->name()), " is ", value->type().ToString(), ", but must be floats of known rank");
   }
   return autodiff::Differentiator(graph, loss, values).Run();
+} catch (...) {
+  return Caught("append the gradients");
 }
 
 Pass AutodiffPass(std::string loss, std::vector<std::string> inputs) {

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/autodiff.h"
+#include "ir/guard.h"
 #include "passes/autodiff/gradient.h"
 #include "passes/autodiff/passes.h"
 
@@ -91,7 +92,7 @@ Value* autodiff::FindValue(const Graph& graph, std::string_view name) {
   return nullptr;
 }
 
-absl::StatusOr<std::string> ChooseLoss(Model& model, const std::string& name) {
+absl::StatusOr<std::string> ChooseLoss(Model& model, const std::string& name) try {
   Graph& graph = *model.graph;
   std::vector<std::string> names = graph.output_names();
   const std::string listed =
@@ -111,10 +112,12 @@ absl::StatusOr<std::string> ChooseLoss(Model& model, const std::string& name) {
   names.push_back(chosen);
   graph.SetOutputs(std::move(outputs), std::move(names));
   return chosen;
+} catch (...) {
+  return Caught("choose the loss");
 }
 
 absl::StatusOr<std::vector<std::string>> LiftTrainable(Model& model, const std::string& loss,
-                                                       const std::vector<std::string>& names) {
+                                                       const std::vector<std::string>& names) try {
   Graph& graph = *model.graph;
   const Value* output = autodiff::FindValue(graph, loss);
   if (!output) return Invalid("there is no output ", Quoted(loss));
@@ -129,6 +132,8 @@ absl::StatusOr<std::vector<std::string>> LiftTrainable(Model& model, const std::
     graph.Erase(*value->producer());
   }
   return lifted;
+} catch (...) {
+  return Caught("find what to train");
 }
 
 }  // namespace graphopt

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "graphopt/passes/rule_file.h"
 #include "ir/files.h"
+#include "ir/guard.h"
 #include "passes/rule_file/text_pattern.h"
 
 namespace graphopt {
@@ -144,7 +145,7 @@ Rule MakeRule(std::string name, const TextFunction& function, const TextFunction
 
 }  // namespace
 
-absl::StatusOr<Rules> RulesFromText(std::string_view text, const OpRegistry& ops) {
+absl::StatusOr<Rules> RulesFromText(std::string_view text, const OpRegistry& ops) try {
   ABSL_ASSIGN_OR_RETURN(const std::vector<TextFunction> functions, ParseFunctions(text, kDefaultOpset));
   if (functions.empty()) return Invalid("there is no rule in it; write a pattern and its replacement");
   const auto shared_ops = std::make_shared<const OpRegistry>(ops);
@@ -159,13 +160,17 @@ absl::StatusOr<Rules> RulesFromText(std::string_view text, const OpRegistry& ops
     rules.push_back(MakeRule(std::move(name), pattern, functions[i + 1], shared_ops));
   }
   return rules;
+} catch (...) {
+  return Caught("read the rules");
 }
 
-absl::StatusOr<Rules> LoadRules(const std::filesystem::path& path, const OpRegistry& ops) {
+absl::StatusOr<Rules> LoadRules(const std::filesystem::path& path, const OpRegistry& ops) try {
   ABSL_ASSIGN_OR_RETURN(const SharedBytes bytes, ReadFile(path));
   absl::StatusOr<Rules> rules = RulesFromText(bytes.view, ops);
   if (!rules.ok()) return WithContext(Quoted(path.string()), rules.status());
   return rules;
+} catch (...) {
+  return Caught("read the rules");
 }
 
 }  // namespace graphopt

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "graphopt/passes/surgery.h"
+#include "ir/guard.h"
 #include "passes/surgery/operation.h"
 
 namespace graphopt {
@@ -69,7 +70,7 @@ absl::Status ExtractSubgraph(Model& model, const std::vector<std::string>& input
   return Operate(model, [&](Model& copy) { return Cut(copy, inputs, outputs); });
 }
 
-absl::Status DropOutputs(Model& model, const std::vector<std::string>& names) {
+absl::Status DropOutputs(Model& model, const std::vector<std::string>& names) try {
   const std::vector<std::string>& all = model.graph->output_names();
   for (const std::string& name : names) {
     if (std::ranges::count(all, name) == 0) return NoSuch("output", name, all);
@@ -86,9 +87,11 @@ absl::Status DropOutputs(Model& model, const std::vector<std::string>& names) {
     copy.graph->SetOutputs(std::move(kept), std::move(kept_names));
     return RemoveUnusedNodes(copy);
   });
+} catch (...) {
+  return Caught("change the model");
 }
 
-absl::Status FreezeInputs(Model& model, const std::vector<std::string>& names) {
+absl::Status FreezeInputs(Model& model, const std::vector<std::string>& names) try {
   for (const std::string& name : names) {
     ABSL_RETURN_IF_ERROR(FindInput(*model.graph, name).status());
     if (!model.defaults.contains(name)) return Invalid("input ", Quoted(name), " has no default to freeze");
@@ -108,6 +111,8 @@ absl::Status FreezeInputs(Model& model, const std::vector<std::string>& names) {
     }
     return absl::OkStatus();
   });
+} catch (...) {
+  return Caught("change the model");
 }
 
 }  // namespace graphopt

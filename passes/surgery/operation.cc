@@ -3,16 +3,19 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "ir/guard.h"
 #include "passes/builtin.h"
 
 namespace graphopt {
 
-absl::Status Operate(Model& model, absl::FunctionRef<absl::Status(Model&)> change) {
+absl::Status Operate(Model& model, absl::FunctionRef<absl::Status(Model&)> change) try {
   Model changed = model.Clone();
   ABSL_RETURN_IF_ERROR(change(changed));
   ABSL_RETURN_IF_ERROR(changed.graph->ReinferAll().status());
   model = std::move(changed);
   return absl::OkStatus();
+} catch (...) {
+  return Caught("change the model");
 }
 
 absl::Status NoSuch(std::string_view kind, std::string_view name, const std::vector<std::string>& known) {

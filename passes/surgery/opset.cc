@@ -7,6 +7,7 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/surgery.h"
+#include "ir/guard.h"
 #include "ir/onnx/conformance.h"
 #include "passes/surgery/older_forms.h"
 #include "passes/surgery/operation.h"
@@ -146,7 +147,7 @@ class Retargeter {
 
 }  // namespace
 
-absl::Status SetOpset(Model& model, int opset) {
+absl::Status SetOpset(Model& model, int opset) try {
   if (opset < 1 || opset > kLatestOpset) return Invalid("there is no opset ", opset, "; choose 1 to ", kLatestOpset);
   if (opset == model.opset) return absl::OkStatus();
   return Operate(model, [&](Model& copy) -> absl::Status {
@@ -164,6 +165,8 @@ absl::Status SetOpset(Model& model, int opset) {
     return Unsupported("opset ", opset, " cannot express ", absl::StrJoin(failures, "; "),
                        "; choose an opset nearer to the model's ", copy.opset);
   });
+} catch (...) {
+  return Caught("change the model");
 }
 
 }  // namespace graphopt

@@ -1,32 +1,10 @@
-// Counts the allocations of a run, by replacing the global operator new of this test program.
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
+// Counts the allocations of a run.
 #include "graphopt/backends/onednn.h"
 #include "graphopt/lowering/executable.h"
 #include "ir/sample_inputs.h"
+#include "tests/lowering/allocations.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
-
-namespace {
-
-std::atomic<int64_t>& Allocations() {
-  static std::atomic<int64_t> count;
-  return count;
-}
-
-}  // namespace
-
-// NOLINTBEGIN(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory): there is nothing below these but malloc.
-void* operator new(size_t bytes) {
-  ++Allocations();
-  if (void* memory = std::malloc(bytes + 1)) return memory;
-  throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
-// NOLINTEND(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory)
 
 namespace graphopt::testing {
 namespace {
@@ -50,9 +28,9 @@ TEST_CASE("a warm run into the caller's buffers allocates nothing", "[runtime]")
   const Executable executable = ValueOf(Executable::Compile(model, OnednnBackend({2}), {.allow_fallback = false}));
   std::vector<Datum> outputs;
   const auto count_allocations = [&] {
-    const int64_t before = Allocations();
+    const int64_t before = CountAllocations();
     const absl::Status status = executable.RunInto(inputs, outputs);
-    const int64_t count = Allocations() - before;
+    const int64_t count = CountAllocations() - before;
     RequireOk(status);
     return count;
   };

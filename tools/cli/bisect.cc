@@ -4,6 +4,7 @@
 #include "graphopt/ir/onnx.h"
 #include "ir/data_set.h"
 #include "ir/onnx/weight_file.h"
+#include "ir/work.h"
 #include "tools/cli/census.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/verification.h"
@@ -15,7 +16,9 @@ namespace fs = std::filesystem;
 
 absl::StatusOr<std::optional<Culprit>> FindCulprit(Model& model, const InputOptions& inputs, Workspace& workspace) {
   ABSL_RETURN_IF_ERROR(workspace.Retarget(model));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Baseline> baselines, RecordBaselines(model, inputs));
+  const ModelLimits limits = workspace.limit_options.limits();
+  const WorkLimit limit(limits);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Baseline> baselines, RecordBaselines(model, inputs, limits));
   const Progress progress("Bisecting");
   // Only the first attempt, which is of the whole model, is worth observing.
   bool is_first = true;

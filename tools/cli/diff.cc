@@ -33,14 +33,15 @@ std::vector<InterfaceChange> CompareInterfaces(const Model& first, const Model& 
 }
 
 // Outputs are compared by name, so both models need the same ones.
-absl::StatusOr<Verification> CompareOutputs(const Model& first, const Model& second, const InputOptions& inputs) {
+absl::StatusOr<Verification> CompareOutputs(const Model& first, const Model& second, const InputOptions& inputs,
+                                            const ModelLimits& limits) {
   for (const auto& [one, other] : {std::pair(&first, &second), std::pair(&second, &first)}) {
     for (const std::string& name : one->graph->output_names()) {
       if (std::ranges::count(other->graph->output_names(), name) > 0) continue;
       return Verification{.mismatch = absl::StrCat("only one model has the output ", Quoted(name))};
     }
   }
-  return CompareModels(first, second, inputs);
+  return CompareModels(first, second, inputs, limits);
 }
 
 }  // namespace
@@ -82,7 +83,7 @@ absl::Status DiffCommand(const CommandLine& line, Workspace& workspace) {
 
   Verification verification;
   if (!skips_outputs) {
-    absl::StatusOr<Verification> result = CompareOutputs(*first, *second, inputs);
+    absl::StatusOr<Verification> result = CompareOutputs(*first, *second, inputs, workspace.limit_options.limits());
     if (!result.ok()) return WithContext(Quoted(paths[0]) + " and " + Quoted(paths[1]), result.status());
     verification = *std::move(result);
   }

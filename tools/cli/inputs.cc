@@ -8,6 +8,7 @@
 #include "ir/data_set.h"
 #include "ir/onnx/datum_file.h"
 #include "ir/sample_inputs.h"
+#include "lowering/demands.h"
 #include "tools/cli/exit_status.h"
 #include "tools/cli/npy.h"
 
@@ -98,6 +99,12 @@ absl::StatusOr<SampleOptions> SampleOptionsFor(const Model& model, const InputOp
   return sample;
 }
 
+bool HasVastInput(const Model& model) {
+  return std::ranges::any_of(model.graph->inputs(), [](const Value* input) {
+    return input->type().is_static() && CountElements(input->type().sizes()) > int64_t{1} << 28U;
+  });
+}
+
 std::optional<Dim> ParseDim(std::string_view text) {
   int64_t size = 0;
   if (text == "?" || text == "-1") return Dim::Unknown();
@@ -118,13 +125,16 @@ FlagGroup InputOptions::Flags() {
           }};
 }
 
-absl::Status WithInputs(const Model& model, const InputOptions& options, int wanted,
+absl::Status WithInputs(const Model& model, const InputOptions& options, const ModelLimits& limits, int wanted,
                         absl::FunctionRef<absl::Status(const Inputs&)> use) {
+  const WorkLimit limit(limits);
   if (!options.files.empty() || !options.folder.empty()) {
     ABSL_ASSIGN_OR_RETURN(const Inputs inputs, ReadInputs(model, options));
     return use(inputs);
   }
   ABSL_ASSIGN_OR_RETURN(SampleOptions sample, SampleOptionsFor(model, options));
+  // Making these up takes long, so what is going to be refused is refused first.
+  if (HasVastInput(model)) ABSL_RETURN_IF_ERROR(CheckDemands(*model.graph, limits));
   std::vector<Inputs> tried;
   absl::Status rejection;
   int accepted = 0;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "graphopt/ir/limits.h"
 #include "graphopt/ir/model.h"
 #include "tools/cli/arguments.h"
 
@@ -27,7 +28,7 @@ struct InputOptions {
 
 // Hands `use` the user's inputs, or else made-up ones of different sizes until it has accepted `wanted` sets or there
 // are no more. It rejects a set with kInvalidArgument, which is the result only if it rejects them all.
-absl::Status WithInputs(const Model& model, const InputOptions& options, int wanted,
+absl::Status WithInputs(const Model& model, const InputOptions& options, const ModelLimits& limits, int wanted,
                         absl::FunctionRef<absl::Status(const Inputs&)> use);
 
 // By input name, from the likes of "image:batch,3,?,224". The name may be left out if only one input has no default.

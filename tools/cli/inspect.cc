@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "graphopt/ir/ops/core.h"
+#include "ir/work.h"
 #include "tools/cli/census.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/flops.h"
 
 namespace graphopt::cli {
 namespace {
@@ -43,7 +43,7 @@ Inspection::Inspection(const Model& model) : census(model) {
   }
   Walk(*model.graph, [&](const Node& node) {
     for (const Value* result : node.results()) KeepIfLarge(node.Is<ops::Constant>() ? constants : results, *result);
-    const Dim own = Flops(node);
+    const Dim own = MultiplyAdds(node) * 2;
     if (own == 0) return;
     flops_by_op[OpName(node)] = flops_by_op[OpName(node)] + own;
     flops = flops + own;

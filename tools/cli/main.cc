@@ -1,9 +1,14 @@
 // Finds the command, runs it, and turns its failure into a last line and an exit status.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <new>
 
 #include "absl/strings/str_format.h"
+#include "ir/guard.h"
 #include "tools/cli/commands.h"
 
 namespace graphopt::cli {
@@ -79,6 +84,15 @@ absl::Status Dispatch(std::vector<std::string> arguments, Workspace& workspace) 
   return status;
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("there is not enough memory; try smaller inputs, with --input-shape");
+} catch (...) {
+  return Caught("go on");
+}
+
+// A file that took the place of a closed stream would get what is printed. Printing to this one fails instead.
+void HoldStandardStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
 }
 
 }  // namespace
@@ -86,6 +100,9 @@ absl::Status Dispatch(std::vector<std::string> arguments, Workspace& workspace) 
 
 int main(int argc, char** argv) {
   using namespace graphopt::cli;  // NOLINT(google-build-using-namespace)
+  HoldStandardStreams();
+  // A limit on the size of files is then a failed write, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   Workspace workspace;
   absl::Status status = Dispatch({argv + 1, argv + argc}, workspace);
   if (ExitStatus(status) == 0 && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)) {

@@ -104,7 +104,8 @@ absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
 
   Verification verification;
   if (options.verify) {
-    absl::StatusOr<Verification> result = CompareModels(original, *model, options.inputs);
+    absl::StatusOr<Verification> result =
+        CompareModels(original, *model, options.inputs, workspace.limit_options.limits());
     if (!result.ok()) return WithContext("cannot verify " + Quoted(options.input), result.status());
     verification = *std::move(result);
   }

@@ -107,7 +107,8 @@ absl::Status RunCommand(const CommandLine& line, Workspace& workspace) {
     described_inputs = DescribeInputs(*model, inputs);
     return executable.RunInto(inputs, outputs);
   };
-  ABSL_RETURN_IF_ERROR(WithContext(Quoted(path), WithInputs(*model, input_options, 1, run)));
+  ABSL_RETURN_IF_ERROR(
+      WithContext(Quoted(path), WithInputs(*model, input_options, workspace.limit_options.limits(), 1, run)));
   if (!output_folder.empty()) ABSL_RETURN_IF_ERROR(WriteOutputFiles(output_folder, *model, outputs));
 
   if (workspace.json) {

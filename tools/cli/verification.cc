@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "lowering/demands.h"
 #include "tools/cli/terminal.h"
 
 namespace graphopt::cli {
@@ -26,11 +27,13 @@ Json Verification::ToJson() const {
       {"matches", mismatch.empty()}, {"outputs", items}, {"runs", Json::Array(runs.begin(), runs.end())}};
 }
 
-absl::StatusOr<std::vector<Baseline>> RecordBaselines(const Model& model, const InputOptions& options) {
+absl::StatusOr<std::vector<Baseline>> RecordBaselines(const Model& model, const InputOptions& options,
+                                                      const ModelLimits& limits) {
+  ABSL_RETURN_IF_ERROR(CheckDemands(*model.graph, limits));
   const Progress progress("Running the original model");
   constexpr int kSets = 3;
   std::vector<Baseline> baselines;
-  ABSL_RETURN_IF_ERROR(WithInputs(model, options, kSets, [&](const Inputs& inputs) -> absl::Status {
+  ABSL_RETURN_IF_ERROR(WithInputs(model, options, limits, kSets, [&](const Inputs& inputs) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(Baseline baseline, Baseline::Record(model, inputs));
     baselines.push_back(std::move(baseline));
     return absl::OkStatus();
@@ -38,8 +41,11 @@ absl::StatusOr<std::vector<Baseline>> RecordBaselines(const Model& model, const 
   return baselines;
 }
 
-absl::StatusOr<Verification> CompareModels(const Model& original, const Model& changed, const InputOptions& options) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Baseline> baselines, RecordBaselines(original, options));
+absl::StatusOr<Verification> CompareModels(const Model& original, const Model& changed, const InputOptions& options,
+                                           const ModelLimits& limits) {
+  ABSL_RETURN_IF_ERROR(CheckDemands(*changed.graph, limits));
+  const WorkLimit limit(limits);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Baseline> baselines, RecordBaselines(original, options, limits));
   const Progress progress("Comparing outputs");
   Verification verification;
   for (const std::string& name : changed.graph->output_names()) verification.outputs.push_back({name});

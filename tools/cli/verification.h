@@ -28,8 +28,10 @@ struct Verification {
 };
 
 // Runs `model` on each set of inputs that it accepts. Fails if it accepts none.
-absl::StatusOr<std::vector<Baseline>> RecordBaselines(const Model& model, const InputOptions& options);
+absl::StatusOr<std::vector<Baseline>> RecordBaselines(const Model& model, const InputOptions& options,
+                                                      const ModelLimits& limits);
 
-absl::StatusOr<Verification> CompareModels(const Model& original, const Model& changed, const InputOptions& options);
+absl::StatusOr<Verification> CompareModels(const Model& original, const Model& changed, const InputOptions& options,
+                                           const ModelLimits& limits);
 
 }  // namespace graphopt::cli

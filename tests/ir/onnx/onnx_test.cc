@@ -82,26 +82,50 @@ TEST_CASE("a malformed graph is refused with its cause", "[onnx]") {
       {"{ x = Constant<value_float = 1.0>()  y = Neg(x) }", R"(the name "x" is defined twice)"},
       {"<float w = {1}, float w = {2}> { y = Neg(w) }", "defined twice"},
       {"<float[3] w = {1}> { y = Neg(w) }", R"(initializer "w": it has 4 bytes of data, but float[3] takes 12)"},
+      {"<float[3] unused = {1}> { y = Neg(x) }", R"(initializer "unused": it has 4 bytes)"},
+      {"<float[2] x = {1, 2}, float[2] x = {3, 4}> { y = Neg(x) }", "defined twice"},
+      {"{ y = MeanVarianceNormalization<axes = [7]>(x) }", "axis 7 is out of range"},
       {"<float[-1] w = {1}> { y = Neg(w) }", "impossible"},
       {"{ y = Neg<axis = 1>(x) }", "axis"},
       {"{ y = Flatten<axis = 1.0>(x) }", "axis"},
       {"{ z, y = Split<num_outputs = 1>(x) }", "num_outputs is 1, but it has 2"},
+      {"{ y = Constant() }", "exactly one value"},
+      {"{ y = Flatten<axis: int = @a>(x) }", "is in no function"},
+      {"{ y = Scan<num_scan_inputs = 1, body = b (a, c) => (d) { d = Neg(a) }>(x) }", "its body has 2 inputs"},
+      {"{ y = Scan<num_scan_inputs = 1, body = b (a) => (d) { d = Softmax<axis = 3>(a) }>(x) }", "axis 3 is out"},
+      {R"({ y = test.F(x) } <domain: "test", opset_import: ["": 21, "test": 1]>
+          F (a) => (b) { b = SequenceMap<body = g (c) => (d) { d = test.F(c) }>(a) })",
+       "is recursive"},
       {"{ y = Not(x) }", "cannot be float[2]"},
       {"{ y = Cast<to = 99>(x) }", "99"},
       {"<float[3] w = {1, 2, 3}> { y = Add(x, w) }", "do not broadcast"},
       {"{ y = other.Op(x) }", R"(no opset for domain "other")"},
-      {R"({ y = test.F(x) } <domain: "test", opset_import: ["test": 1]> F (a) => (b) { b = test.F(a) })", "F"},
+      {R"({ y = test.F(x) } <domain: "test", opset_import: ["test": 1]> F (a) => (b) { b = test.F(a) })",
+       "is recursive"},
   };
   for (const auto& [body, cause] : cases) {
     INFO(body);
     CheckFails(Import(Proto(absl::StrCat("g (float[2] x) => (float[2] y) ", body))).status(), cause);
   }
   CheckFails(Import(Proto("g (float x) => (float x) {}", kLatestOpset + 1)).status(), "this build reads 1 to");
+  CheckFails(Import(Proto("g (float[-2] x) => (x) {}")).status(), "impossible sizes");
+  CheckFails(Import(Proto("g (float[4294967296,4294967296] x) => (x) {}")).status(), "impossible sizes");
+}
+
+TEST_CASE("a branch may be wrong for the shapes that do not take it", "[onnx]") {
+  const auto with_condition = [](std::string_view condition) {
+    return Import(Proto(absl::StrCat("g (float[n] x, int64 k) => (y) <int64 two = {2}> {", condition, R"(
+        c = Equal(s, two)
+        y = If(c) <then_branch = t () => (a) { a = Softmax<axis = 1>(x) }, else_branch = e () => (b) { b = Neg(x) }> })")));
+  };
+  RequireOk(with_condition("s = Size(x)").status());
+  CheckFails(with_condition("s = Neg(k)").status(), "axis 1 is out of range");
 }
 
 TEST_CASE("a file that is no model says what it is", "[onnx]") {
   CheckFails(ModelFromBytes("").status(), "empty");
   CheckFails(ModelFromBytes("version https://git-lfs.github.com/spec/v1").status(), "git lfs pull");
+  CheckFails(ModelFromText("version https://git-lfs.github.com/spec/v1").status(), "git lfs pull");
   CheckFails(ModelFromBytes("<!DOCTYPE html>").status(), "HTML");
   CheckFails(ModelFromBytes("PK\3\4").status(), "zip");
   CheckFails(ModelFromBytes("<ir_version: 10>").status(), ".onnxtxt");
@@ -239,6 +263,16 @@ TEST_CASE("outputs keep their names when they are inputs, constants or each othe
   CHECK(values == std::vector<double>{1, 4, -1, -1, 1, -1});
 }
 
+TEST_CASE("a text model may have a byte-order mark, any line ends and an extension in capitals", "[onnx]") {
+  const TemporaryFolder folder;
+  for (const char* end : {"\n", "\r\n", "\r"}) {
+    RequireOk(
+        WriteFile(folder / "M.ONNXTXT", absl::StrCat("\xEF\xBB\xBF", R"(<ir_version: 10, opset_import: ["": 18]> # A)",
+                                                     end, "g (float x) => (float y) { y = Neg(x) }", end)));
+    CHECK(OpNames(*ValueOf(LoadModel(folder / "M.ONNXTXT")).graph) == "Neg");
+  }
+}
+
 TEST_CASE("odd names and numbers survive the text form", "[onnx]") {
   const std::string names[] = {"float",       "1",   "a.b/c:0", "with space", "quote\"and\\",
                                "line\nbreak", "# é", "inf",     "ints"};
@@ -283,6 +317,10 @@ TEST_CASE("a sparse initializer runs, and stays sparse", "[onnx]") {
   const onnx::ModelProto exported = Export(ValueOf(Import(proto)));
   CHECK(exported.graph().node(0).attribute(0).has_sparse_tensor());
   CHECK(RunOnce(ValueOf(Import(exported))) == Floats({0, 5, 0, 7}));
+  sparse.set_dims(0, 3);
+  CheckFails(Import(proto).status(), "its index 3 is out of range");
+  sparse.mutable_values()->add_float_data(9);
+  CheckFails(Import(proto).status(), "it has 12 bytes of data");
 }
 
 TEST_CASE("an op is written as its opset spells it, or refused", "[onnx]") {
@@ -330,7 +368,10 @@ TEST_CASE("external data must lie within a file in the model's folder", "[onnx]"
   CheckFails(ModelFromBytes(Contents(folder / "model/m.onnx")).status(), "load the model by its path");
   CheckFails(load("inside", "2").status(), "has only 13");
   CheckFails(load("inside", "-1").status(), "its offset is");
+  CheckFails(load("", "0").status(), "names no file");
   CheckFails(load("absent", "1").status(), "is missing");
+  RequireOk(WriteFile(folder / "model/pointer", "version https://git-lfs.github.com/spec/v1"));
+  CheckFails(load("pointer", "4096").status(), "is a Git LFS pointer");
   for (const std::string& location : {std::string("../outside"), std::string("link"), (folder / "outside").string()}) {
     CheckFails(load(location, "1").status(), "outside the model's folder");
   }

@@ -1,12 +1,5 @@
-// Small files that ask for huge work, and writes that fail.
-#include <sys/resource.h>
-
-#include <csignal>
-
-#include "absl/cleanup/cleanup.h"
+// Small files that ask for huge work.
 #include "absl/strings/substitute.h"
-#include "graphopt/ir/builder.h"
-#include "graphopt/ir/onnx.h"
 #include "tests/tools/cli/shell.h"
 
 namespace graphopt::testing {
@@ -86,34 +79,75 @@ TEST_CASE("huge constants and loops are left unfolded, and refused when compiled
                {"run nested.onnxtxt --max-trips 100"}});
 }
 
-TEST_CASE("a model and its data survive a disk that fills up at any point", "[faults]") {
-  const TemporaryFolder folder;
-  const auto with_weight = [](int64_t count, float value) {
-    Model model;
-    const Tensor weight = Tensor::Of<float>({count}, std::vector<float>(count, value));
-    model.graph->SetOutputs({Builder(*model.graph).Constant(weight)}, {"y"});
-    return model;
-  };
-  const auto stored = [&] {
-    return ValueOf(LoadModel(folder / "m.onnx")).graph->outputs()[0]->constant()->UniformValue();
-  };
-  const auto count_files = [&] { return std::ranges::distance(std::filesystem::directory_iterator(folder.path())); };
-  RequireOk(SaveModel(with_weight(1000, 1), folder / "m.onnx", {.external_data = true}));
-  for (const rlim_t room : {0, 50, 4000, 7999, 8000}) {
-    absl::Status status;
-    {
-      rlimit before{};
-      getrlimit(RLIMIT_FSIZE, &before);
-      const rlimit lowered{room, before.rlim_max};
-      const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-      setrlimit(RLIMIT_FSIZE, &lowered);
-      const absl::Cleanup restore = [&] { setrlimit(RLIMIT_FSIZE, &before), std::signal(SIGXFSZ, handler); };
-      status = SaveModel(with_weight(2000, 2), folder / "m.onnx", {.external_data = true});
-    }
-    CHECK(status.ok() == (room == 8000));
-    CHECK(stored() == (status.ok() ? 2 : 1));
-    CHECK(count_files() == 2);
+TEST_CASE("an attribute counts for each node that a function hands it to", "[limits]") {
+  const Shell shell;
+  std::string functions;
+  for (int i = 0; i < 10; ++i) {
+    absl::SubstituteAndAppend(&functions, R"(<domain: "d", opset_import: ["d" : 1]> f$0 <v> (a) => (b) {
+        t = d.f$1 <v: floats = @v> (a) b = d.f$1 <v: floats = @v> (t) })",
+                              i, i + 1);
   }
+  functions += R"(<domain: "d", opset_import: ["" : 18]> f10 <v> (a) => (b) {
+      c = Constant <value_floats: floats = @v> () b = Add(a, c) })";
+  const auto with_floats = [&](int count) {
+    return absl::StrCat(kHeader, "g (float x) => (float[] y) { y = d.f0 <v = [", Repeated("1.0, ", count - 1),
+                        "1.0]> (x) }", functions);
+  };
+  shell.Write("short.onnxtxt", with_floats(1));
+  shell.Write("long.onnxtxt", with_floats(4000));
+  shell.Check({{"inspect short.onnxtxt --max-inlined-nodes 10000"},
+               {"inspect long.onnxtxt --max-inlined-nodes 10000", 1, {"its functions stand for"}}});
+}
+
+TEST_CASE("what takes long, or grows step by step, is left unfolded", "[limits]") {
+  const Shell shell;
+  shell.WriteModel("product.onnx", R"(g () => (y) <int64[2] s = {4000, 4000}> {
+      a = ConstantOfShape(s) b = MatMul(a, a) y = ReduceSum(b) })");
+  std::string joins, strings;
+  for (int i = 0; i < 32; ++i) {
+    absl::SubstituteAndAppend(&joins, "x$1 = Concat <axis = 0> (x$0, x$0)\n", i, i + 1);
+    absl::SubstituteAndAppend(&strings, "x$1 = StringConcat(x$0, x$0)\n", i, i + 1);
+  }
+  shell.WriteModel("joins.onnx", absl::StrCat("g () => (y) <float[2] x0 = {1, 2}> {", joins, "y = ReduceMax(x32) }"));
+  shell.WriteModel("strings.onnx", absl::StrCat(R"(g () => (x32) <string x0 = {"a"}> {)", strings, "}"), 20);
+  shell.Check({{"product.onnx", 0, {"MatMul 1 1"}},
+               {"joins.onnx", 0, {"ReduceMax 1 1"}},
+               {"strings.onnx", 0, {"StringConcat 32 18"}},
+               {"run strings.onnx --max-memory 1MB", 1, {"StringConcat", "--max-memory"}}});
+}
+
+TEST_CASE("a node that asks for huge work is refused by every command that would run it", "[limits]") {
+  const Shell shell;
+  const std::pair<std::string, std::string> cases[] = {
+      {"g (float[1000000000] x) => (y) { y = SplitToSequence(x) }", "its sequence needs"},
+      {"g (float[1,1,4] x) => (y) { y = MaxPool <kernel_shape = [1000000000], pads = [499999999, 499999999]> (x) }",
+       "far larger than its image"},
+      {R"(g (float[1000] x) => (y) { y = Einsum <equation = "aa,b,c,d,e,f->"> (e, x, x, x, x, x)
+          s = Constant <value_ints = [1000, 1000]> () e = Expand(x, s) })",
+       "steps, over the limit"},
+      {"g (float[2] x) => (y) <int64[2] s = {1000000000000, 2}> { y = Expand(x, s) }", "--max-memory"},
+      {"g (float[100000,100000] x) => (x) {}", "too large to make up"},
+      {R"(g (float x) => (y) { y = Loop(, , x) <body = b (int64 i, bool c, float v) => (bool d, float w) {
+          d = Identity(c) w = Sin(v) }> })",
+       "never ends"},
+  };
+  for (const auto& [text, cause] : cases) {
+    shell.Write("m.onnxtxt", absl::StrCat(kHeader, text));
+    for (const char* command : {"run", "--verify -o out.onnx", "diff m.onnxtxt", "bisect"}) {
+      shell.Check({{absl::StrCat(command, " m.onnxtxt --max-memory 64GB"), 1, {cause}}});
+    }
+  }
+  CHECK_FALSE(shell.Has("out.onnx"));
+}
+
+TEST_CASE("an empty tensor takes no time, however long its other axes", "[limits]") {
+  const Shell shell;
+  shell.WriteModel("m.onnx", "g (float[1000000000000,0] x) => (y) { c = Concat <axis = 1> (x, x) y = Softmax(c) }");
+  shell.Check({{"m.onnx --verify"}, {"run m.onnx", 0, {"float[1000000000000,0]"}}});
+}
+
+TEST_CASE("a device without end is not read", "[limits]") {
+  Shell().Check({{"inspect /dev/zero", 1, {"is a device"}}});
 }
 
 }  // namespace

@@ -1,0 +1,36 @@
+#include "tests/lowering/allocations.h"
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+namespace {
+
+struct Allocations {
+  std::atomic<int64_t> count;
+  std::atomic<int64_t> failing = -1;
+};
+
+Allocations& Watched() {
+  static Allocations allocations;
+  return allocations;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory): there is nothing below these but malloc.
+void* operator new(size_t bytes) {
+  void* memory = Watched().count++ == Watched().failing ? nullptr : std::malloc(bytes + 1);
+  return memory ? memory : throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+// NOLINTEND(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory)
+
+namespace graphopt::testing {
+
+int64_t CountAllocations() { return Watched().count; }
+
+void FailAllocationAfter(int64_t count) { Watched().failing = count < 0 ? -1 : Watched().count + count; }
+
+}  // namespace graphopt::testing
