@@ -14,6 +14,9 @@ namespace {
 constexpr std::string_view kName = "fuse-elementwise";
 // Keeps a cluster's intermediate blocks within the first-level cache.
 constexpr size_t kMaxNodes = 24;
+// The cluster of each user goes through all uses of a value to see whether its producer may join, which would save one
+// read among them all.
+constexpr int kMaxUses = 256;
 
 using Positions = absl::flat_hash_map<const Node*, int64_t>;
 
@@ -30,6 +33,7 @@ std::vector<Node*> Grow(Node& last, const Positions& positions, absl::FunctionRe
       return found == positions.end() || found->second > positions.at(&last) ||
              std::ranges::count(members, &use.user()) > 0;
     };
+    if (node->result()->num_uses() > kMaxUses && node != &last) continue;
     if (!can_join(*node) || node->result()->type().dims() != last.result()->type().dims() ||
         !std::ranges::all_of(node->result()->uses(), is_served)) {
       continue;

@@ -11,7 +11,7 @@ constexpr int kUnlimited = std::numeric_limits<int>::max();
 
 class Network {
  public:
-  explicit Network(size_t vertices) : edges_of_(vertices), reached_by_(vertices, kUnreached) {}
+  explicit Network(size_t vertices) : edges_of_(vertices) {}
 
   void Connect(int from, int to, int capacity) {
     edges_of_[from].push_back(static_cast<int>(edges_.size()));
@@ -20,51 +20,70 @@ class Network {
     edges_.push_back({from, 0});
   }
 
-  // Sends one unit from `start` to `sink`. If there is no way, there will be none later from any vertex that was
-  // reached either, so those stay marked.
-  bool Augment(int start, int sink) {
-    if (is_reached(start)) return false;
-    std::vector<int> reached = {start};
-    reached_by_[start] = kStart;
-    for (size_t next = 0; next < reached.size() && !is_reached(sink); ++next) {
-      for (const int edge : edges_of_[reached[next]]) {
-        const auto [to, capacity] = edges_[edge];
-        if (capacity == 0 || is_reached(to)) continue;
-        reached_by_[to] = edge;
-        reached.push_back(to);
-      }
-    }
-    if (!is_reached(sink)) return false;
-    for (int edge = reached_by_[sink]; edge != kStart; edge = reached_by_[edges_[edge ^ 1].to]) {
-      --edges_[edge].capacity;
-      ++edges_[edge ^ 1].capacity;
-    }
-    for (const int vertex : reached) reached_by_[vertex] = kUnreached;
-    return true;
+  // By Dinic's algorithm, which goes through the edges of a wide node once for all paths of one length. Afterwards the
+  // vertices that are reached are the source's side of the cut.
+  void Saturate(int source, int sink) {
+    for (MeasureFrom(source); is_reached(sink); MeasureFrom(source)) FillShortestPaths(source, sink);
   }
 
-  bool is_reached(int vertex) const { return reached_by_[vertex] != kUnreached; }
+  bool is_reached(int vertex) const { return distances_[vertex] != kUnreached; }
 
  private:
   static constexpr int kUnreached = -1;
-  static constexpr int kStart = -2;
   struct Edge {
     int to;
     int capacity;
   };
 
+  void MeasureFrom(int source) {
+    distances_.assign(edges_of_.size(), kUnreached);
+    distances_[source] = 0;
+    std::vector<int> reached = {source};
+    for (size_t next = 0; next < reached.size(); ++next) {
+      for (const int edge : edges_of_[reached[next]]) {
+        const auto [to, capacity] = edges_[edge];
+        if (capacity == 0 || is_reached(to)) continue;
+        distances_[to] = distances_[reached[next]] + 1;
+        reached.push_back(to);
+      }
+    }
+  }
+
+  void FillShortestPaths(int source, int sink) {
+    // How many of each vertex's edges are known to lead nowhere.
+    std::vector<size_t> tried(edges_of_.size());
+    std::vector<int> path;
+    const auto end_of_path = [&] { return path.empty() ? source : edges_[path.back()].to; };
+    while (tried[source] < edges_of_[source].size()) {
+      const int at = end_of_path();
+      if (at == sink) {
+        for (const int edge : path) --edges_[edge].capacity, ++edges_[edge ^ 1].capacity;
+        path.clear();
+      } else if (tried[at] == edges_of_[at].size()) {
+        path.pop_back();
+        ++tried[end_of_path()];
+      } else if (const int edge = edges_of_[at][tried[at]];
+                 edges_[edge].capacity > 0 && distances_[edges_[edge].to] == distances_[at] + 1) {
+        path.push_back(edge);
+      } else {
+        ++tried[at];
+      }
+    }
+  }
+
   // Each edge is beside its reverse.
   std::vector<Edge> edges_;
   std::vector<std::vector<int>> edges_of_;
-  std::vector<int> reached_by_;
+  // From the source, along edges with capacity left.
+  std::vector<int> distances_;
 };
 
 }  // namespace
 
 std::vector<bool> MinCut(int count, const std::vector<CutGroup>& groups) {
-  const int sink = count;
-  Network network(count + 1 + 2 * groups.size());
-  std::vector<int> sources;
+  const int source = count;
+  const int sink = count + 1;
+  Network network(count + 2 + 2 * groups.size());
   int entry = sink + 1;
   for (const CutGroup& group : groups) {
     if (group.is_tied_left && group.is_tied_right) continue;
@@ -74,14 +93,11 @@ std::vector<bool> MinCut(int count, const std::vector<CutGroup>& groups) {
       network.Connect(member, entry, kUnlimited);
       network.Connect(exit, member, kUnlimited);
     }
-    if (group.is_tied_left) sources.push_back(entry);
+    if (group.is_tied_left) network.Connect(source, entry, kUnlimited);
     if (group.is_tied_right) network.Connect(exit, sink, kUnlimited);
     entry += 2;
   }
-  for (const int source : sources) {
-    while (network.Augment(source, sink)) {
-    }
-  }
+  network.Saturate(source, sink);
   std::vector<bool> goes_left(count);
   for (int i = 0; i < count; ++i) goes_left[i] = network.is_reached(i);
   return goes_left;

@@ -70,6 +70,8 @@ class PlanBuilder {
     std::string name;
     // The storage that it has taken over, or itself.
     size_t host;
+    // How many operands of the last step that reads it lie in it.
+    int last_reads = 0;
   };
   struct Home {
     size_t storage;
@@ -175,9 +177,10 @@ class PlanBuilder {
     for (int i = 0; i < node.num_operands(); ++i) {
       if (!node.operand(i) || is_unread[i]) continue;
       ABSL_ASSIGN_OR_RETURN(step.operands[i], HomeOf(node.operand(i), on_device));
+      Storage& read = StorageOf(*step.operands[i]);
+      read.last_reads = read.lifetime.last == now() ? read.last_reads + 1 : 1;
       // An upload may read at any time before the run ends.
-      int& last = StorageOf(*step.operands[i]).lifetime.last;
-      last = std::max(last, node.Is<ToDevice>() ? kForever : now());
+      read.lifetime.last = std::max(read.lifetime.last, node.Is<ToDevice>() ? kForever : now());
     }
     const Place temporary{on_device && !node.Is<ToHost>() ? Kind::kBlock : Kind::kArena};
     for (const Value* result : node.results()) Define(result, BytesOf(result) == 0 && on_device ? Place{} : temporary);
@@ -201,13 +204,8 @@ class PlanBuilder {
     const Value* result = step.node->result(overwrite.result);
     if (!step.operands[overwrite.operand] || IsEverywhere(operand)) return false;
     const Storage& storage = StorageOf(operand);
-    if (storage.lifetime.last != at || !FillsItsStorage(operand) || !FillsItsStorage(result) ||
-        BytesOf(operand) != BytesOf(result) || StorageOf(result).lifetime.first != at) {
-      return false;
-    }
-    // The node may read the same memory as another operand too.
-    const auto is_in_storage = [&](const std::optional<Home>& home) { return home && &StorageOf(*home) == &storage; };
-    return std::ranges::count_if(step.operands, is_in_storage) == 1;
+    return storage.lifetime.last == at && storage.last_reads == 1 && FillsItsStorage(operand) &&
+           FillsItsStorage(result) && BytesOf(operand) == BytesOf(result) && StorageOf(result).lifetime.first == at;
   }
 
   // A next value is computed in its variable's memory if nothing reads the old one by then.
@@ -239,6 +237,7 @@ class PlanBuilder {
         if (!IsTemporary(operand) || !IsTemporary(result)) continue;
         // Past this step even for a result that nothing reads, so that no second one takes the same memory.
         operand.lifetime.last = std::max(result.lifetime.last, at + 1);
+        operand.last_reads = result.last_reads;
         result.host = operand.host;
       }
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/core.h"
 #include "lowering/passes.h"
@@ -48,9 +49,9 @@ class Splitter {
     ABSL_ASSIGN_OR_RETURN(result.planned, Extract(Segment::kPlanned, NeededLater(Segment::kPlanned)));
     Values from_dynamic = NeededLater(Segment::kDynamic);
     // Without a rest, the interpreter also hands out the outputs that are constants.
+    absl::flat_hash_set<const Value*> constants;
     for (Value* output : graph_->outputs()) {
-      if (!has_rest_ && output->constant() && std::ranges::count(from_dynamic, output) == 0)
-        from_dynamic.push_back(output);
+      if (!has_rest_ && output->constant() && constants.insert(output).second) from_dynamic.push_back(output);
     }
     ABSL_ASSIGN_OR_RETURN(result.dynamic, Extract(Segment::kDynamic, from_dynamic));
     if (has_rest_) {

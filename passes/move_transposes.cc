@@ -23,20 +23,31 @@ constexpr std::string_view kName = "move-transposes";
 // How many orders are tried for one region.
 constexpr size_t kMaxOrders = 4;
 
-bool Quantizes(const Node* node) { return node && node->op().Has(kQuantizes); }
-
 // A runtime takes an op between DequantizeLinear and QuantizeLinear for one quantized op, so nothing may come between.
-bool TouchesQuantization(const Node& node) {
-  const auto is_quantized = [](const Value* result) {
-    return std::ranges::any_of(result->uses(), [](const Use& use) { return Quantizes(&use.user()); });
-  };
-  return Quantizes(&node) || std::ranges::any_of(node.results(), is_quantized) ||
-         std::ranges::any_of(node.operands(), [](const Value* value) { return value && Quantizes(value->producer()); });
-}
+// These are such nodes and their neighbours. A move changes nothing next to them, so one list serves the whole pass.
+class Pinned {
+ public:
+  explicit Pinned(const Graph& graph) {
+    for (const Node& node : graph.nodes()) {
+      if (!node.op().Has(kQuantizes)) continue;
+      ids_.insert(node.id());
+      for (const Value* operand : node.operands()) {
+        if (operand && operand->producer()) ids_.insert(operand->producer()->id());
+      }
+      for (const Value* result : node.results()) {
+        for (const Use& use : result->uses()) ids_.insert(use.user().id());
+      }
+    }
+  }
 
-const Transpose* FreeTranspose(const Node* node) {
-  const bool is_free =
-      node && node->Is<Transpose>() && node->result()->type().is_ranked() && !TouchesQuantization(*node);
+  bool contains(const Node& node) const { return ids_.contains(node.id()); }
+
+ private:
+  absl::flat_hash_set<uint64_t> ids_;
+};
+
+const Transpose* FreeTranspose(const Node* node, const Pinned& pinned) {
+  const bool is_free = node && node->Is<Transpose>() && node->result()->type().is_ranked() && !pinned.contains(*node);
   return is_free ? node->As<Transpose>() : nullptr;
 }
 
@@ -94,8 +105,12 @@ Sizes DroppedAxes(const Node& node) {
 // Builds a region again, such that transposing any new value by `order` gives the old one.
 class Reordering {
  public:
-  Reordering(const Component& region, Sizes order, Graph& graph, Builder& builder)
-      : members_(region.begin(), region.end()), order_(std::move(order)), graph_(&graph), b_(&builder) {
+  Reordering(const Component& region, Sizes order, const Pinned& pinned, Graph& graph, Builder& builder)
+      : members_(region.begin(), region.end()),
+        order_(std::move(order)),
+        pinned_(&pinned),
+        graph_(&graph),
+        b_(&builder) {
     for (Node* node : region) {
       const size_t first_new = b_->added().size();
       Reorder(*node);
@@ -114,7 +129,7 @@ class Reordering {
   Value* Enter(Value* value) {
     const Dims& dims = value->type().dims();
     if (Product(dims) == 1) return value;
-    const Transpose* transpose = FreeTranspose(value->producer());
+    const Transpose* transpose = FreeTranspose(value->producer(), *pinned_);
     if (transpose && dims.size() == order_.size()) {
       Value* source = value->producer()->operand(0);
       if (!members_.contains(source->producer())) return Transposed(source, Permute(transpose->perm, Inverse(order_)));
@@ -128,7 +143,7 @@ class Reordering {
     bool is_needed = false;
     for (const Use& use : old_value->uses()) {
       const Node& user = use.user();
-      if (const Transpose* transpose = FreeTranspose(&user); transpose && user.is_used()) {
+      if (const Transpose* transpose = FreeTranspose(&user, *pinned_); transpose && user.is_used()) {
         replacements_.emplace_back(user.result(), Transposed(new_value, Permute(order, transpose->perm)));
       } else {
         is_needed |= !members_.contains(&user) || order.size() != order_.size();
@@ -176,6 +191,7 @@ class Reordering {
 
   absl::flat_hash_set<const Node*> members_;
   Sizes order_;
+  const Pinned* pinned_;
   Graph* graph_;
   Builder* b_;
   absl::flat_hash_map<const Value*, Value*> reordered_;
@@ -183,7 +199,7 @@ class Reordering {
 };
 
 // Only an order that cancels one of the transposes around the region can be better.
-std::vector<Sizes> OrdersToTry(const Component& region) {
+std::vector<Sizes> OrdersToTry(const Component& region, const Pinned& pinned) {
   std::vector<Sizes> orders;
   const auto consider = [&](const Sizes& order) {
     if (std::ssize(order) == RankOf(*region.front()) && orders.size() < kMaxOrders &&
@@ -193,12 +209,12 @@ std::vector<Sizes> OrdersToTry(const Component& region) {
   };
   for (const Node* node : region) {
     for (const Value* operand : DataOperands(*node)) {
-      if (const Transpose* transpose = operand ? FreeTranspose(operand->producer()) : nullptr)
+      if (const Transpose* transpose = operand ? FreeTranspose(operand->producer(), pinned) : nullptr)
         consider(transpose->perm);
     }
     for (const Value* result : node->results()) {
       for (const Use& use : result->uses()) {
-        if (const Transpose* transpose = FreeTranspose(&use.user())) consider(Inverse(transpose->perm));
+        if (const Transpose* transpose = FreeTranspose(&use.user(), pinned)) consider(Inverse(transpose->perm));
       }
     }
   }
@@ -210,9 +226,10 @@ bool Pays(const Savings& savings) {
 }
 
 absl::StatusOr<bool> MoveTransposes(Graph& graph, PassManager& manager) {
+  const Pinned pinned(graph);
   std::vector<Node*> nodes;
   for (Node& node : graph.nodes()) {
-    if (WorksInAnyOrder(node) && !TouchesQuantization(node)) nodes.push_back(&node);
+    if (WorksInAnyOrder(node) && !pinned.contains(node)) nodes.push_back(&node);
   }
   const absl::flat_hash_set<const Node*> movable(nodes.begin(), nodes.end());
   const auto links = [&](const Node& node, const Value& value) {
@@ -220,10 +237,10 @@ absl::StatusOr<bool> MoveTransposes(Graph& graph, PassManager& manager) {
   };
   bool changed = false;
   for (const Component& region : ConnectedComponents(nodes, links)) {
-    for (Sizes& order : OrdersToTry(region)) {
+    for (Sizes& order : OrdersToTry(region, pinned)) {
       Edit edit(manager, graph, nullptr, kName);
       const Edit::Replacements replacements =
-          Reordering(region, std::move(order), graph, edit.builder()).replacements();
+          Reordering(region, std::move(order), pinned, graph, edit.builder()).replacements();
       if (!edit.builder().status().ok() || !Pays(SavingsOf(edit.builder(), replacements))) continue;
       ABSL_ASSIGN_OR_RETURN(const bool moved, edit.Commit(replacements));
       changed |= moved;

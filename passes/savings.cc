@@ -34,22 +34,26 @@ std::vector<Node*> FindDying(const Edit::Replacements& replacements) {
     change[new_value] += old_value->num_uses();
   }
   std::vector<Node*> dying;
-  absl::flat_hash_set<const Node*> seen;
-  const auto consider = [&](Node* node) {
-    if (!node || seen.contains(node)) return;
-    for (const Value* result : node->results()) {
-      if (result->num_uses() + change[result] > 0) return;
+  // How many of a node's first results have lost all uses. From here on no value gains one.
+  absl::flat_hash_map<const Node*, int> unused_results;
+  const auto is_used = [&](const Value* value) { return value->num_uses() + change[value] > 0; };
+  const auto consider = [&](const Value* value) {
+    Node* node = value->producer();
+    if (!node || is_used(value)) return;
+    int& unused = unused_results[node];
+    if (unused == node->num_results()) return;
+    for (; unused < node->num_results(); ++unused) {
+      if (is_used(node->result(unused))) return;
     }
-    seen.insert(node);
     dying.push_back(node);
   };
-  for (const auto& [old_value, new_value] : replacements) consider(old_value->producer());
+  for (const auto& [old_value, new_value] : replacements) consider(old_value);
   // The list grows as it is read.
   for (size_t next = 0; next < dying.size();) {
     for (const Value* operand : dying[next++]->operands_and_captures()) {
       if (!operand) continue;
       --change[operand];
-      consider(operand->producer());
+      consider(operand);
     }
   }
   return dying;

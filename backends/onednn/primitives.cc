@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 
 #include "backends/rounding.h"
@@ -86,7 +87,13 @@ class Runner {
 }  // namespace
 
 const dnnl::engine& Engine() {
-  static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
+  static const dnnl::engine kEngine = [] {
+    // A plan holds its own primitives, so oneDNN's cache only has to reach back to the last layer of the same shape. By
+    // default it keeps 1,024 of them, with their code, long after their plans are gone.
+    constexpr int kCachedPrimitives = 32;
+    if (!std::getenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY")) dnnl::set_primitive_cache_capacity(kCachedPrimitives);
+    return dnnl::engine(dnnl::engine::kind::cpu, 0);
+  }();
   return kEngine;
 }
 

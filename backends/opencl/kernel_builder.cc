@@ -42,6 +42,10 @@ class BoundKernels {
   BoundKernels() = default;
   BoundKernels(const BoundKernels& /*other*/) {}
   BoundKernels& operator=(const BoundKernels&) = delete;
+  // PoCL searches for a kernel among all of its program, from the newest on.
+  ~BoundKernels() {
+    while (!kernels_.empty()) kernels_.pop_back();
+  }
 
   absl::Status Update(const std::vector<Launch>& launches, const Buffers& buffers) {
     if (!buffers.are_new && is_bound_) return absl::OkStatus();

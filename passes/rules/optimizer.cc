@@ -185,6 +185,10 @@ Rule RecognizeAdam() {
           }};
 }
 
+// As an optimizer's states do. A rule may be tried at each user of a value, so it must not go through thousands of
+// them.
+bool HasFewUses(const Value& value) { return value.num_uses() <= 64; }
+
 bool IsOnlyOutput(const Value& value) {
   return std::ranges::all_of(value.uses(), [](const Use& use) { return use.user().is_return(); });
 }
@@ -193,7 +197,8 @@ bool IsOnlyOutput(const Value& value) {
 std::optional<Average> AsVelocity(const Value* value) {
   static const Pattern state = Any(), g = Any(), beta = Uniform(), sum = Op<Add>(Op<Mul>(state, beta), g);
   std::optional<Average> velocity;
-  if (std::ranges::none_of(value->uses(), [](const Use& use) { return use.user().is_return(); })) return velocity;
+  const auto is_output = [](const Use& use) { return use.user().is_return(); };
+  if (!HasFewUses(*value) || std::ranges::none_of(value->uses(), is_output)) return velocity;
   Matches(value, sum, [&](const Match& m) {
     if (!m[state]->producer()) velocity = {m[state], m[g], NumberOf(m[beta])};
     return velocity.has_value();
@@ -238,7 +243,7 @@ Value* FindState(const Node& update, const Value* value) {
 }
 
 Rule ReuseOptimizerState() {
-  const Pattern state = Any();
+  const Pattern state = Any().Where(HasFewUses, "have few uses");
   const Pattern root =
       Op<Add, Sub>(Maybe<Mul>(state, Uniform()), Any()).Where(IsOnlyOutput, "be read only as an output");
   return {"reuse-optimizer-state", "A state that an optimizer computes is not computed a second time.", root,

@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--openvino", action="store_true", help="install OpenVINO; once installed it always takes part")
     subject = parser.add_mutually_exclusive_group()
     subject.add_argument("--optimizer", action="store_true", help="nodes, time and memory beside four other optimizers")
-    subject.add_argument("--scale", action="store_true", help="100,000 nodes, and 4 GiB of weights (16 GiB of disk)")
+    subject.add_argument("--scale", action="store_true", help="a million nodes, and 4 GiB of weights (16 GiB of disk)")
     subject.add_argument("--opencl", action="store_true", help="the OpenCL backend, beside CLBlast and the CPU backend")
     options = parser.parse_args()
     names = list(RECIPES) if options.all else options.models

@@ -1,4 +1,4 @@
-"""Writes the synthetic models on which the optimizer's growth in time and memory is measured."""
+"""Writes the synthetic models on which the growth of time and memory is measured."""
 
 import argparse
 from collections.abc import Callable
@@ -34,9 +34,12 @@ class Writer:
     def weight(self, *shape: int) -> str:
         return self.constant(self.random.uniform(0.5, 1, shape).astype(np.float32))
 
+    def output(self, name: str) -> None:
+        self.graph.output.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None] * 3))
+
     def save(self, path: Path, result: str, width: int) -> None:
         self.graph.input.append(helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["batch", width, "length"]))
-        self.graph.output.append(helper.make_tensor_value_info(result, onnx.TensorProto.FLOAT, [None] * 3))
+        self.output(result)
         onnx.save(helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10), path)
 
 
@@ -78,7 +81,36 @@ def slices(w: Writer, nodes: int) -> str:
     return joined
 
 
-STRUCTURES: dict[str, Callable[[Writer, int], str]] = {build.__name__: build for build in (layers, chain, fan, slices)}
+def deep(w: Writer, nodes: int) -> str:
+    """A chain of which every node stays: products, runs of elementwise ops, and changes of layout."""
+    matrix, bias = w.weight(WIDTH, WIDTH), w.weight(WIDTH)
+    x = "x"
+    while len(w.graph.node) < nodes:
+        x = w.node("MatMul", w.node("Transpose", x, perm=[0, 2, 1]), matrix)
+        x = w.node("Softmax", w.node("Relu", w.node("Add", x, bias)))
+        for op in ("Neg", "Exp", "Tanh", "Sqrt", "Sigmoid"):
+            x = w.node(op, x)
+    return x
+
+
+def operands(w: Writer, count: int) -> str:
+    """A Sum and a Concat of the same different values."""
+    parts = [w.node("Add", "x", w.constant(np.array(i + 1, np.float32))) for i in range(count)]
+    w.output(w.node("Sum", *parts))
+    return w.node("Concat", *parts, axis=1)
+
+
+def users(w: Writer, count: int) -> str:
+    """One value, each of whose users gives an output."""
+    x = w.node("Tanh", "x")
+    for i in range(count - 1):
+        w.output(w.node("Add" if i % 2 else "Mul", x, w.constant(np.array(i + 2, np.float32))))
+    return w.node("Erf", x)
+
+
+STRUCTURES: dict[str, Callable[[Writer, int], str]] = {
+    build.__name__: build for build in (layers, chain, fan, slices, deep, operands, users)
+}
 
 
 def large(w: Writer, path: Path, mebibytes: int) -> str:
@@ -101,7 +133,7 @@ def large(w: Writer, path: Path, mebibytes: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("structure", choices=[*STRUCTURES, "large"])
-    parser.add_argument("size", type=int, help="nodes, or MiB of weights for the large model")
+    parser.add_argument("size", type=int, help="nodes, operands or users, or MiB of weights for the large model")
     parser.add_argument("path", type=Path)
     options = parser.parse_args()
     writer = Writer()

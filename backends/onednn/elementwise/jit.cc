@@ -2,10 +2,11 @@
 
 #if defined(__x86_64__) && __has_include("xbyak/xbyak.h")
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <memory>
 
-#include "absl/log/absl_check.h"
 #include "absl/log/absl_log.h"
 #include "backends/onednn/elementwise/inline_math.h"
 #include "xbyak/xbyak.h"
@@ -58,13 +59,15 @@ std::optional<Registers> AllocateRegisters(const Program& program, const std::ve
 }
 
 // The function takes the arguments of Computation::run, by the System V convention: inputs in rdi, outputs in rsi and
-// the count in rdx, which becomes what is left of it. rcx is the offset in bytes. Its memory is writable while it is
-// generated and executable afterwards, never both.
+// the count in rdx, which becomes what is left of it. rcx is the offset in bytes.
 class Generator : public Xbyak::CodeGenerator {
  public:
-  Generator(Program program, Registers registers, bool is_avx512, bool fetches_ahead)
-      : CodeGenerator(kBytesPerValue * (program.instructions.size() + program.outputs.size() + 4),
-                      Xbyak::DontSetProtectRWE),
+  static size_t MostBytes(const Program& program) {
+    return kBytesPerValue * (program.instructions.size() + program.outputs.size() + 4);
+  }
+
+  Generator(void* memory, Program program, Registers registers, bool is_avx512, bool fetches_ahead)
+      : CodeGenerator(MostBytes(program), memory),
         program_(std::move(program)),
         registers_(std::move(registers)),
         is_avx512_(is_avx512),
@@ -80,7 +83,6 @@ class Generator : public Xbyak::CodeGenerator {
     vzeroupper();
     ret();
     EmitData();
-    setProtectModeRE();
   }
 
  private:
@@ -267,14 +269,15 @@ std::optional<Computation> JitComputation(const Program& program, const std::vec
   Program inlined = WithInlineMath(program);
   std::optional<Registers> registers = AllocateRegisters(inlined, is_uniform, is_avx512 ? 32 : 16);
   if (!registers) return std::nullopt;
-  std::shared_ptr<const Generator> code;
-  try {
-    code = std::make_shared<const Generator>(std::move(inlined), *std::move(registers), is_avx512, fetches_ahead);
-  } catch (const Xbyak::Error& error) {
-    ABSL_CHECK(error == Xbyak::ERR_CANT_PROTECT || error == Xbyak::ERR_CANT_ALLOC) << error.what();
-    return std::nullopt;
-  }
-  const auto function = code->getCode<void (*)(const void* const*, void* const*, int64_t)>();
+  // A kernel keeps only the code, since a generator is several times as large. The memory is writable while it is
+  // generated and executable afterwards, never both.
+  const size_t bytes = Generator::MostBytes(inlined);
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return std::nullopt;
+  const std::shared_ptr<void> code(memory, [bytes](void* at) { munmap(at, bytes); });
+  const Generator generator(memory, std::move(inlined), *std::move(registers), is_avx512, fetches_ahead);
+  if (mprotect(memory, bytes, PROT_READ | PROT_EXEC) != 0) return std::nullopt;
+  const auto function = generator.getCode<void (*)(const void* const*, void* const*, int64_t)>();
   return Computation{is_avx512 ? "elementwise:jit:avx512" : "elementwise:jit:avx2",
                      [code, function](const void* const* inputs, void* const* outputs, int64_t count,
                                       void* /*scratch*/) { function(inputs, outputs, count); }};

@@ -57,9 +57,9 @@ Slots AssignSlots(const Program& program, const std::vector<bool>& needs_slot) {
 }
 
 Term::Term(Program& program, const Instruction& instruction) : program_(&program) {
-  std::vector<Instruction>& code = program.instructions;
-  position_ = static_cast<int>(std::ranges::find(code, instruction) - code.begin());
-  if (position_ == std::ssize(code)) code.push_back(instruction);
+  const auto [found, is_new] = program.positions.try_emplace(instruction, program.instructions.size());
+  if (is_new) program.instructions.push_back(instruction);
+  position_ = found->second;
 }
 
 Term Term::Constant(Program& program, float value) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "backends/onednn/elementwise/opcode.h"
 
 namespace graphopt::onednn {
@@ -20,11 +21,17 @@ struct Instruction {
   ScalarFunction function = nullptr;
 
   bool operator==(const Instruction&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H state, const Instruction& instruction) {
+    return H::combine(std::move(state), instruction.opcode, instruction.arguments, instruction.immediate);
+  }
 };
 
 struct Program {
   std::vector<Instruction> instructions;
   std::vector<int> outputs;
+  // Of the instructions that terms have appended.
+  absl::flat_hash_map<Instruction, int> positions;
 };
 
 // The same outputs without the instructions that they do not need.

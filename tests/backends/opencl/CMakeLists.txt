@@ -1,6 +1,7 @@
 # A program of its own, so that Oclgrind can run all of it.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_executable(opencl_tests ${sources} ../harness.cc ../random_models.cc)
+add_executable(opencl_tests ${sources} ../harness.cc ../random_models.cc
+  ../../lowering/endurance.cc ../../lowering/serving.cc)
 graphopt_configure(opencl_tests)
 find_package(OpenCL REQUIRED)
 target_link_libraries(opencl_tests PRIVATE graphopt_testing graphopt_fuzz GraphOpt::backends OpenCL::OpenCL hwy::hwy)

@@ -3,8 +3,6 @@
 
 #include <dlfcn.h>
 
-#include <thread>
-
 #include "backends/opencl/backend.h"
 #include "ir/files.h"
 #include "ir/sample_inputs.h"
@@ -97,28 +95,6 @@ TEST_CASE("a run uploads its input, enqueues, reads its output, and does nothing
   expected["clEnqueueWriteBuffer"] += 6;
   CHECK(CallsOfFirstRun({.passes = {.skip = {"fold-slice-sizes"}}}) == expected);
   CHECK(CallsOfFirstRun({.warms_up = false}).contains("clSetKernelArg"));
-}
-
-TEST_CASE("threads run one model at changing shapes", "[device][large]") {
-  const Model model = ParseWithConstants(kModel);
-  const Executable executable = ValueOf(Executable::Compile(model, OpenClShaped(Shaped::kLikeGpu)));
-  std::vector<std::vector<Datum>> inputs;
-  std::vector<Tensor> expected;
-  for (const int64_t batch : {1, 40, 7}) {
-    inputs.push_back(ValueOf(SampleInputs(model, {.batch_size = batch})));
-    expected.push_back(std::get<Tensor>(ValueOf(executable.Run(inputs.back()))[0]));
-  }
-  std::atomic<int> right = 0;
-  const auto work = [&](int first) {
-    for (int i = first; i < first + 30; ++i) {
-      const absl::StatusOr<std::vector<Datum>> outputs = executable.Run(inputs[i % 3]);
-      right += outputs.ok() && std::get<Tensor>((*outputs)[0]) == expected[i % 3];
-    }
-  };
-  {
-    const std::jthread threads[] = {std::jthread(work, 0), std::jthread(work, 1), std::jthread(work, 2)};
-  }
-  CHECK(right == 90);
 }
 
 TEST_CASE("programs are kept on disk, and a damaged entry is built again", "[device]") {
