@@ -18,12 +18,19 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 find_package(absl CONFIG REQUIRED)
 
+if(GRAPHOPT_SANITIZER)
+  include(tests/sanitizers/flags.cmake)
+endif()
+
 # The flags of everything built here. Private headers are included by their path from the project's root.
 function(graphopt_configure target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   # Aggregates leave their later fields at their defaults, and the status macros of abseil end in an else.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -Wno-dangling-else -fno-semantic-interposition)
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${GRAPHOPT_WARNINGS_AS_ERRORS})
+  if(GRAPHOPT_SANITIZER)
+    graphopt_sanitize(${target})
+  endif()
 endfunction()
 
 # One shared library from the sources in the current folder, so that the command and its plug-ins share one copy.

@@ -48,6 +48,7 @@ find_package(nlohmann_json CONFIG REQUIRED)
 graphopt_add_tests(tools GraphOpt::passes nlohmann_json::nlohmann_json)
 add_dependencies(tools_tests graph-opt)
 add_subdirectory(docs)
+add_subdirectory(libfuzzer)
 
 find_program(GRAPHOPT_PYTHON python3 DOC "A Python that has ONNX's package")
 add_test(NAME "tools: The report works in a browser"

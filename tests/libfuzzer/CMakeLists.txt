@@ -1,0 +1,19 @@
+# Only `./dev fuzz` can link these. Every build describes them, so that they are linted.
+add_library(graphopt_harness OBJECT EXCLUDE_FROM_ALL harness.cc pipeline.cc)
+graphopt_configure(graphopt_harness)
+target_link_libraries(graphopt_harness PUBLIC GraphOpt::backends graphopt_fuzz)
+
+add_library(graphopt_mutator OBJECT EXCLUDE_FROM_ALL model_mutator.cc)
+graphopt_configure(graphopt_mutator)
+target_link_libraries(graphopt_mutator PUBLIC GraphOpt::ir ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+
+foreach(reader import external_data npy rules checkpoint)
+  add_executable(${reader}_fuzzer EXCLUDE_FROM_ALL ${reader}_fuzzer.cc)
+  graphopt_configure(${reader}_fuzzer)
+  target_link_libraries(${reader}_fuzzer PRIVATE graphopt_harness)
+  target_link_options(${reader}_fuzzer PRIVATE -fsanitize=fuzzer)
+endforeach()
+target_link_libraries(import_fuzzer PRIVATE graphopt_mutator)
+target_link_libraries(external_data_fuzzer PRIVATE graphopt_mutator)
+target_link_libraries(checkpoint_fuzzer PRIVATE absl::crc32c)
+target_sources(npy_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/tools/cli/npy.cc)
