@@ -17,6 +17,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 find_package(absl CONFIG REQUIRED)
+find_path(GRAPHOPT_BOOST_HEADERS boost/unordered/unordered_flat_map.hpp REQUIRED)
 
 if(GRAPHOPT_SANITIZER)
   include(tests/sanitizers/flags.cmake)
@@ -25,6 +26,7 @@ endif()
 # The flags of everything built here. Private headers are included by their path from the project's root.
 function(graphopt_configure target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(${target} SYSTEM PRIVATE ${GRAPHOPT_BOOST_HEADERS})
   # Aggregates leave their later fields at their defaults, and the status macros of abseil end in an else.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -Wno-dangling-else -fno-semantic-interposition)
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${GRAPHOPT_WARNINGS_AS_ERRORS})

@@ -8,6 +8,7 @@ dependencies:
   - libonnx 1.22.*
   - libprotobuf
   - libabseil
+  - libboost-headers >=1.83
   - onednn 3.13.* omp*
   - libhwy
   - xbyak

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "graphopt/lowering/op_layouts.h"
 
 namespace graphopt {
@@ -44,7 +44,7 @@ class KernelTable {
   }
 
  private:
-  absl::flat_hash_map<const OpDef*, Lowering> by_op_;
+  std::map<const OpDef*, Lowering> by_op_;
 };
 
 }  // namespace graphopt

@@ -4,5 +4,5 @@ find_package(ONNX 1.22 CONFIG REQUIRED)
 graphopt_add_layer(ir)
 target_link_libraries(graphopt_ir
   PUBLIC absl::status absl::statusor absl::status_builder absl::strings absl::str_format absl::span absl::function_ref
-         absl::absl_check absl::absl_log absl::flat_hash_map absl::flat_hash_set absl::hash
+         absl::absl_check absl::absl_log absl::hash_container_defaults absl::hash
   PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)

@@ -1,7 +1,7 @@
 #include "graphopt/ir/builder.h"
 
-#include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/ops/core.h"
+#include "ir/hash_map.h"
 #include "ir/onnx/schema.h"
 
 namespace graphopt {
@@ -47,7 +47,7 @@ Values Builder::Copy(const Node& node, absl::Span<Value* const> operands_and_cap
 }
 
 Values Builder::Inline(const Graph& graph, absl::Span<Value* const> inputs) {
-  absl::flat_hash_map<const Value*, Value*> copies = {{nullptr, nullptr}};
+  HashMap<const Value*, Value*> copies = {{nullptr, nullptr}};
   const auto copies_of = [&](absl::Span<Value* const> originals) {
     Values values;
     for (const Value* original : originals) values.push_back(copies.at(original));

@@ -4,8 +4,8 @@
 #include <atomic>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/log/absl_check.h"
+#include "ir/hash_map.h"
 #include "ir/inference.h"
 
 namespace graphopt {
@@ -40,7 +40,7 @@ std::unique_ptr<Graph> Graph::NewBody() {
 std::unique_ptr<Graph> Graph::Clone() const {
   auto clone = std::make_unique<Graph>();
   clone->is_body_ = is_body_;
-  absl::flat_hash_map<const Value*, Value*> copies = {{nullptr, nullptr}};
+  HashMap<const Value*, Value*> copies = {{nullptr, nullptr}};
   const auto remember = [&](const Value* original, Value* copy) {
     copy->type_ = original->type_;
     copy->name_ = original->name_;
@@ -155,7 +155,7 @@ bool Graph::PruneCaptures(Node& node) {
   const auto input_for = [&](const Graph& body, size_t capture) {
     return body.inputs().last(captures.size())[capture];
   };
-  absl::flat_hash_map<const Value*, size_t> first_seen;
+  HashMap<const Value*, size_t> first_seen;
   for (size_t i = 0; i < captures.size(); ++i) {
     const size_t first = first_seen.try_emplace(captures[i], i).first->second;
     for (const auto& body : node.bodies_) body->ReplaceAllUses(input_for(*body, i), input_for(*body, first));

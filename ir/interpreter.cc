@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/sequence.h"
 #include "ir/guard.h"
+#include "ir/hash_map.h"
 #include "ir/inference.h"
 #include "ir/onnx/schema.h"
 #include "ir/stepwise.h"
@@ -137,7 +137,7 @@ absl::StatusOr<std::vector<Datum>> InterpretStepwise(const Graph& graph, absl::S
     Datum datum;
     int uses_left;
   };
-  absl::flat_hash_map<const Value*, Live> live;
+  HashMap<const Value*, Live> live;
   const auto define = [&](const Value* value, Datum datum) {
     if (value->num_uses() > 0) live.emplace(value, Live{std::move(datum), value->num_uses()});
   };

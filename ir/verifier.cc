@@ -1,14 +1,14 @@
 #include "graphopt/ir/verifier.h"
 
-#include "absl/container/flat_hash_map.h"
 #include "ir/guard.h"
+#include "ir/hash_map.h"
 #include "ir/inference.h"
 
 namespace graphopt {
 namespace {
 
 // For each value defined so far, the operand slots seen to hold it.
-using UseCounts = absl::flat_hash_map<const Value*, int>;
+using UseCounts = HashMap<const Value*, int>;
 
 absl::Status CountUses(absl::Span<Value* const> operands, UseCounts& counts) {
   for (size_t i = 0; i < operands.size(); ++i) {

@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/lowering/backend_passes.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/edit.h"
+#include "ir/hash_map.h"
 
 namespace graphopt {
 namespace {
@@ -18,7 +18,7 @@ constexpr size_t kMaxNodes = 24;
 // read among them all.
 constexpr int kMaxUses = 256;
 
-using Positions = absl::flat_hash_map<const Node*, int64_t>;
+using Positions = HashMap<const Node*, int64_t>;
 
 // A cluster takes the place of its last node. So a producer may join if its other users all come after that place,
 // which also rules out cycles.
@@ -52,7 +52,7 @@ absl::StatusOr<bool> Fuse(Graph& graph, PassManager& manager, const std::vector<
   NodeSpec spec{Cluster{}};
   Graph& body = *spec.bodies.emplace_back(Graph::NewBody());
   Builder inner(body);
-  absl::flat_hash_map<const Value*, Value*> copies = {{nullptr, nullptr}};
+  HashMap<const Value*, Value*> copies = {{nullptr, nullptr}};
   Values exported;
   Values outputs;
   for (const Node* node : members) {

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/edit.h"
 #include "graphopt/passes/pipelines.h"
+#include "ir/hash_map.h"
 #include "lowering/reordering.h"
 
 namespace graphopt {
@@ -16,7 +15,7 @@ namespace {
 
 // Whether each of `nodes` will be folded, is supported, or can be taken further apart.
 bool AllFindAHome(const std::vector<Node*>& nodes, const Backend& backend) {
-  absl::flat_hash_set<const Value*> folded;
+  HashSet<const Value*> folded;
   const auto is_folded = [&](const Value* value) {
     return !value || value->constant() || value->type().contents || folded.contains(value);
   };
@@ -96,7 +95,7 @@ class LayoutAssigner {
 
   Graph* graph_;
   const Backend* backend_;
-  absl::flat_hash_map<std::pair<const Value*, Layout>, Value*> reorders_;
+  HashMap<std::pair<const Value*, Layout>, Value*> reorders_;
   bool changed_ = false;
 };
 

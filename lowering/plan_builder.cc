@@ -1,8 +1,8 @@
 // Making a plan: a kernel for each node, and a place for each value.
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/ops/core.h"
+#include "ir/hash_map.h"
 #include "lowering/memory_plan.h"
 #include "lowering/plan.h"
 #include "lowering/reordering.h"
@@ -345,9 +345,9 @@ class PlanBuilder {
   WeightCache* weights_;
   bool allow_fallback_;
   std::vector<Storage> storage_;
-  absl::flat_hash_map<const Value*, Home> homes_;
+  HashMap<const Value*, Home> homes_;
   // By the value, and by whether it is the copy on the device.
-  absl::flat_hash_map<std::pair<const Value*, bool>, Home> constants_;
+  HashMap<std::pair<const Value*, bool>, Home> constants_;
   std::vector<Pending> steps_;
   std::vector<PendingCopy> copies_;
   std::string refusals_;

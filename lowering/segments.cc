@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/core.h"
+#include "ir/hash_map.h"
 #include "lowering/passes.h"
 
 namespace graphopt {
@@ -49,7 +48,7 @@ class Splitter {
     ABSL_ASSIGN_OR_RETURN(result.planned, Extract(Segment::kPlanned, NeededLater(Segment::kPlanned)));
     Values from_dynamic = NeededLater(Segment::kDynamic);
     // Without a rest, the interpreter also hands out the outputs that are constants.
-    absl::flat_hash_set<const Value*> constants;
+    HashSet<const Value*> constants;
     for (Value* output : graph_->outputs()) {
       if (!has_rest_ && output->constant() && constants.insert(output).second) from_dynamic.push_back(output);
     }
@@ -84,7 +83,7 @@ class Splitter {
     if (outputs.empty()) return Segments::Part{};
     Segments::Part part{std::make_unique<Graph>()};
     Builder builder(*part.graph);
-    absl::flat_hash_map<const Value*, Value*> copies = {{nullptr, nullptr}};
+    HashMap<const Value*, Value*> copies = {{nullptr, nullptr}};
     const auto copies_of = [&](absl::Span<Value* const> originals) {
       Values values;
       for (const Value* original : originals) {
@@ -119,8 +118,8 @@ class Splitter {
   std::string NameOf(const Value* value) const { return absl::StrCat(value->name(), "#", positions_.at(value)); }
 
   const Graph* graph_;
-  absl::flat_hash_map<const Node*, Segment> segments_;
-  absl::flat_hash_map<const Value*, size_t> positions_;
+  HashMap<const Node*, Segment> segments_;
+  HashMap<const Value*, size_t> positions_;
   bool has_rest_ = false;
 };
 

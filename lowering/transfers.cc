@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/lowering/layouts.h"
+#include "ir/hash_map.h"
 #include "lowering/min_cut.h"
 
 namespace graphopt {
@@ -53,9 +52,9 @@ class TransferPlacer {
 
   // A value costs one transfer unless its producer and all its users are on one side. The host is left.
   void ChooseSides(const std::vector<Node*>& nodes, const std::vector<const Node*>& movable) {
-    absl::flat_hash_map<const Node*, int> numbers;
+    HashMap<const Node*, int> numbers;
     for (const Node* node : movable) numbers.emplace(node, static_cast<int>(numbers.size()));
-    const absl::flat_hash_set<const Node*> steps(nodes.begin(), nodes.end());
+    const HashSet<const Node*> steps(nodes.begin(), nodes.end());
     std::vector<CutGroup> groups;
     const auto add_group = [&](const Value* value) {
       if (IsEverywhere(value)) return;
@@ -96,8 +95,8 @@ class TransferPlacer {
 
   Graph* graph_;
   int num_variables_;
-  absl::flat_hash_set<const Node*> on_host_;
-  absl::flat_hash_map<const Value*, Value*> transferred_;
+  HashSet<const Node*> on_host_;
+  HashMap<const Value*, Value*> transferred_;
 };
 
 }  // namespace

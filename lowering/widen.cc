@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/lowering/backend_passes.h"
+#include "ir/hash_map.h"
 #include "ir/numeric.h"
 
 namespace graphopt {
@@ -30,7 +30,7 @@ bool CanWiden(const Node& node) {
 }
 
 // For each narrow tensor, which is kept so that no other gets its identity, the wide one. Bodies share these.
-using Weights = absl::flat_hash_map<const void*, std::pair<Tensor, Tensor>>;
+using Weights = HashMap<const void*, std::pair<Tensor, Tensor>>;
 
 // Of a 16-bit type, by their bits.
 std::vector<float> AllValuesOf(DType dtype) {
@@ -130,7 +130,7 @@ class Widener {
   Graph* graph_;
   Weights* weights_;
   // For a narrow value, the same in float32.
-  absl::flat_hash_map<const Value*, Value*> wide_;
+  HashMap<const Value*, Value*> wide_;
 };
 
 absl::StatusOr<bool> WidenFloats(Graph& graph, PassManager& /*manager*/) {

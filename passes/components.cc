@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "absl/container/flat_hash_map.h"
+#include "ir/hash_map.h"
 
 namespace graphopt {
 
@@ -16,7 +16,7 @@ std::vector<Component> ConnectedComponents(const std::vector<Node*>& nodes,
     while (parents[index] != index) index = parents[index] = parents[parents[index]];
     return index;
   };
-  absl::flat_hash_map<const Value*, size_t> first_seen;
+  HashMap<const Value*, size_t> first_seen;
   for (size_t index = 0; index < nodes.size(); ++index) {
     const auto join = [&](const Value* value) {
       if (!value || !links(*nodes[index], *value)) return;

@@ -1,8 +1,8 @@
 // Common subexpression elimination, which also stores equal constants once.
 #include <algorithm>
 
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/passes/edit.h"
+#include "ir/hash_map.h"
 #include "passes/builtin.h"
 
 namespace graphopt {
@@ -27,7 +27,7 @@ struct SameComputation {
 
 absl::StatusOr<bool> MergeTwins(Graph& graph, PassManager& manager) {
   // A twin has the operands of the node that stays, so merging it erases nothing that is in this set.
-  absl::flat_hash_set<const Node*, SameComputation, SameComputation> firsts;
+  HashSet<const Node*, SameComputation, SameComputation> firsts;
   firsts.reserve(graph.num_nodes());
   bool changed = false;
   for (Node& node : graph.nodes()) {

@@ -3,11 +3,10 @@
 #include <deque>
 #include <ranges>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/edit.h"
+#include "ir/hash_map.h"
 #include "ir/inference.h"
 #include "passes/matcher.h"
 
@@ -44,7 +43,7 @@ class RuleIndex {
 
  private:
   Rules rules_;
-  absl::flat_hash_map<const OpDef*, std::vector<const Rule*>> by_op_;
+  HashMap<const OpDef*, std::vector<const Rule*>> by_op_;
   std::vector<const Rule*> for_any_op_;
 };
 
@@ -75,7 +74,7 @@ class Worklist {
 
   // With its id, since the node may be gone by the time that its turn comes.
   std::deque<std::pair<Node*, uint64_t>> queue_;
-  absl::flat_hash_set<uint64_t> pending_;
+  HashSet<uint64_t> pending_;
 };
 
 }  // namespace

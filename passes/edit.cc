@@ -4,11 +4,10 @@
 #include <cmath>
 #include <ranges>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/optimizers.h"
+#include "ir/hash_map.h"
 #include "ir/numeric.h"
 #include "passes/folding.h"
 #include "passes/savings.h"
@@ -59,7 +58,7 @@ int64_t ConstantBytes(const std::vector<Node*>& nodes) {
 
 // The constants of enclosing graphs that only the dying nodes read.
 int64_t CapturedBytesFreed(const std::vector<Node*>& dying) {
-  absl::flat_hash_map<const Value*, int> reads;
+  HashMap<const Value*, int> reads;
   for (const Node* node : dying) {
     for (const Value* operand : node->operands()) {
       if (operand && operand->captured() && operand->constant()) ++reads[operand];
@@ -166,7 +165,7 @@ void Edit::Fold(Replacements& replacements) {
 }
 
 void Edit::DropUnused(const Replacements& replacements) {
-  absl::flat_hash_set<const Node*> needed;
+  HashSet<const Node*> needed;
   for (const auto& [old_value, new_value] : replacements) needed.insert(new_value->producer());
   for (Node*& node : std::views::reverse(added_)) {
     if (!node->is_used() && !needed.contains(node)) graph_->Erase(*std::exchange(node, nullptr));
@@ -214,7 +213,7 @@ void Edit::Apply(const Replacements& replacements, const std::vector<Node*>& dyi
     for (PassObserver* observer : manager_->options_.observers) observer->OnRewrite(event);
   }
 
-  const absl::flat_hash_set<const Node*> is_dying(dying.begin(), dying.end());
+  const HashSet<const Node*> is_dying(dying.begin(), dying.end());
   const auto touch = [&](Value* value) {
     if (value && !is_dying.contains(value->producer())) touched_.push_back(value);
   };

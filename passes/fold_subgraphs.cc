@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/passes/edit.h"
+#include "ir/hash_map.h"
 #include "passes/builtin.h"
 #include "passes/components.h"
 #include "passes/folding.h"
@@ -17,7 +16,7 @@ constexpr std::string_view kName = "fold-subgraphs";
 // A constant of this size counts as a weight.
 constexpr int64_t kWeightBytes = 1024;
 
-using NodeSet = absl::flat_hash_set<const Node*>;
+using NodeSet = HashSet<const Node*>;
 
 bool IsReadOutside(const Value& value, const NodeSet& nodes) {
   return std::ranges::any_of(value.uses(), [&](const Use& use) { return !nodes.contains(&use.user()); });
@@ -72,7 +71,7 @@ struct Subgraph {
 
 Subgraph Weigh(Component nodes, const NodeSet& members) {
   Subgraph subgraph{std::move(nodes)};
-  absl::flat_hash_map<const Value*, int> reads;
+  HashMap<const Value*, int> reads;
   for (const Node* node : subgraph.nodes) {
     for (const Value* operand : node->operands()) {
       if (operand && operand->constant()) ++reads[operand];
@@ -101,7 +100,7 @@ std::optional<std::vector<Tensor>> Compute(const Subgraph& subgraph) {
   };
   // On its own, each node could multiply what the one before it has made.
   const WorkLimit limit(FoldingAllowance(subgraph.stored_bytes));
-  absl::flat_hash_map<const Value*, Computed> computed;
+  HashMap<const Value*, Computed> computed;
   for (const Node* node : subgraph.nodes) {
     std::vector<Datum> operands(node->num_operands());
     for (int i = 0; i < node->num_operands(); ++i) {

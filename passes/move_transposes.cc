@@ -2,12 +2,11 @@
 // if the transposes around it then cost strictly less.
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/hash_map.h"
 #include "ir/ops/axes.h"
 #include "passes/builtin.h"
 #include "passes/components.h"
@@ -43,7 +42,7 @@ class Pinned {
   bool contains(const Node& node) const { return ids_.contains(node.id()); }
 
  private:
-  absl::flat_hash_set<uint64_t> ids_;
+  HashSet<uint64_t> ids_;
 };
 
 const Transpose* FreeTranspose(const Node* node, const Pinned& pinned) {
@@ -189,12 +188,12 @@ class Reordering {
     }
   }
 
-  absl::flat_hash_set<const Node*> members_;
+  HashSet<const Node*> members_;
   Sizes order_;
   const Pinned* pinned_;
   Graph* graph_;
   Builder* b_;
-  absl::flat_hash_map<const Value*, Value*> reordered_;
+  HashMap<const Value*, Value*> reordered_;
   Edit::Replacements replacements_;
 };
 
@@ -231,7 +230,7 @@ absl::StatusOr<bool> MoveTransposes(Graph& graph, PassManager& manager) {
   for (Node& node : graph.nodes()) {
     if (WorksInAnyOrder(node) && !pinned.contains(node)) nodes.push_back(&node);
   }
-  const absl::flat_hash_set<const Node*> movable(nodes.begin(), nodes.end());
+  const HashSet<const Node*> movable(nodes.begin(), nodes.end());
   const auto links = [&](const Node& node, const Value& value) {
     return value.type().rank() == RankOf(node) && (movable.contains(value.producer()) || value.ProducedBy<Transpose>());
   };

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/shape.h"
+#include "ir/hash_map.h"
 
 namespace graphopt {
 namespace {
@@ -28,14 +27,14 @@ void Count(const Node& node, int sign, Savings& savings) {
 }  // namespace
 
 std::vector<Node*> FindDying(const Edit::Replacements& replacements) {
-  absl::flat_hash_map<const Value*, int> change;
+  HashMap<const Value*, int> change;
   for (const auto& [old_value, new_value] : replacements) {
     change[old_value] -= old_value->num_uses();
     change[new_value] += old_value->num_uses();
   }
   std::vector<Node*> dying;
   // How many of a node's first results have lost all uses. From here on no value gains one.
-  absl::flat_hash_map<const Node*, int> unused_results;
+  HashMap<const Node*, int> unused_results;
   const auto is_used = [&](const Value* value) { return value->num_uses() + change[value] > 0; };
   const auto consider = [&](const Value* value) {
     Node* node = value->producer();
@@ -62,7 +61,7 @@ std::vector<Node*> FindDying(const Edit::Replacements& replacements) {
 Savings SavingsOf(const Builder& builder, const Edit::Replacements& replacements) {
   Savings savings;
   for (const Node* node : FindDying(replacements)) Count(*node, 1, savings);
-  absl::flat_hash_set<const Node*> folding;
+  HashSet<const Node*> folding;
   for (const Node* node : builder.added()) {
     const auto is_constant = [&](const Value* value) {
       return !value || value->constant() || folding.contains(value->producer());

@@ -1,9 +1,9 @@
 // Finds the Slices and Gathers that between them cut a tensor into parts, and makes them one Split.
 #include <map>
 
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/hash_map.h"
 #include "ir/only_user.h"
 #include "ir/ops/axes.h"
 #include "passes/builtin.h"
@@ -88,8 +88,7 @@ Value* AsItIsUsed(Value* part) {
 }
 
 // Returns whether it made one, and then adds the nodes that are gone to `erased`.
-absl::StatusOr<bool> FormSplit(Value* whole, Graph& graph, PassManager& manager,
-                               absl::flat_hash_set<uint64_t>& erased) {
+absl::StatusOr<bool> FormSplit(Value* whole, Graph& graph, PassManager& manager, HashSet<uint64_t>& erased) {
   for (const Partition& partition : PartitionsOf(*whole)) {
     for (const auto split : {SplitWithNextAxis, SplitAsItIs}) {
       Edit edit(manager, graph, whole->producer() ? whole->producer()->next() : graph.first(), kName);
@@ -120,7 +119,7 @@ absl::StatusOr<bool> FormSplits(Graph& graph, PassManager& manager) {
   for (const Node& node : graph.nodes()) {
     for (Value* result : node.results()) values.emplace_back(result, node.id());
   }
-  absl::flat_hash_set<uint64_t> erased;
+  HashSet<uint64_t> erased;
   bool changed = false;
   for (const auto& [value, producer] : values) {
     if (erased.contains(producer) || value->constant()) continue;

@@ -2,11 +2,10 @@
 // computed from them. Each is computed once, and from the values at hand where that takes fewer nodes.
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/hash_map.h"
 #include "passes/builtin.h"
 #include "passes/savings.h"
 
@@ -63,7 +62,7 @@ class Available {
     // The id tells whether the value is still there.
     uint64_t producer;
   };
-  using Index = absl::flat_hash_map<Dim, std::vector<Entry>, DimHash>;
+  using Index = HashMap<Dim, std::vector<Entry>, DimHash>;
 
   void List(const Entry& entry, const Dims& dims, Index& index) {
     for (const Dim& dim : dims) {
@@ -83,10 +82,10 @@ class Available {
     return values;
   }
 
-  absl::flat_hash_map<Type, Entry, SameContents, SameContents> twins_;
+  HashMap<Type, Entry, SameContents, SameContents> twins_;
   Index vectors_;
   Index tensors_;
-  absl::flat_hash_set<uint64_t> erased_;
+  HashSet<uint64_t> erased_;
 };
 
 // Each of these builds an int64 scalar or vector with the contents of `type` in one way, or gives null.

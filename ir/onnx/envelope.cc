@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
+#include "ir/hash_map.h"
 #include "ir/onnx/protos.h"
 #include "onnx/common/visitor.h"
 
@@ -21,10 +21,13 @@ int IrVersionFor(int opset) {
   return found == std::end(kFirstOpsets) ? 3 : found->second;
 }
 
-absl::flat_hash_map<std::string, onnx::ValueInfoProto> TakeByName(ValueInfos& infos) {
-  absl::flat_hash_map<std::string, onnx::ValueInfoProto> by_name;
-  for (const onnx::ValueInfoProto& info : infos) by_name[info.name()] = info;
-  infos.Clear();
+// They stay in their arena.
+HashMap<std::string_view, const onnx::ValueInfoProto*> TakeByName(ValueInfos& infos) {
+  HashMap<std::string_view, const onnx::ValueInfoProto*> by_name;
+  while (!infos.empty()) {
+    const onnx::ValueInfoProto* info = infos.UnsafeArenaReleaseLast();
+    by_name.try_emplace(info->name(), info);
+  }
   return by_name;
 }
 
@@ -101,7 +104,8 @@ std::string SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes,
 
 std::vector<std::filesystem::path> SourceFiles(const Model& model) {
   std::vector<std::filesystem::path> files;
-  onnx::ModelProto proto;
+  google::protobuf::Arena arena;
+  onnx::ModelProto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
   if (!proto.ParseFromString(model.envelope)) return files;
   for (int i = 1; i < proto.graph().value_info_size(); ++i) files.emplace_back(proto.graph().value_info(i).name());
   return files;
@@ -127,20 +131,22 @@ absl::StatusOr<std::optional<int64_t>> OpenEnvelope(const Model& model, onnx::Mo
   proto.set_ir_version(std::max<int64_t>(proto.ir_version(), model.defaults.empty() ? 3 : 4));
 
   onnx::GraphProto& graph = *proto.mutable_graph();
-  auto inputs = TakeByName(*graph.mutable_input());
+  const auto inputs = TakeByName(*graph.mutable_input());
   bool inputs_changed = false;
   for (const Value* input : model.graph->inputs()) {
     if (input->name().empty()) return Invalid("input ", input->index(), " has no name");
-    onnx::ValueInfoProto& info = *graph.add_input() = inputs[input->name()];
+    onnx::ValueInfoProto& info = *graph.add_input();
+    if (const auto old = inputs.find(input->name()); old != inputs.end()) info = *old->second;
     if (info.has_name() && StillDescribes(info.type(), input->type())) continue;
     inputs_changed = true;
     Declare(input->name(), input->type(), info);
   }
-  auto outputs = TakeByName(*graph.mutable_output());
+  const auto outputs = TakeByName(*graph.mutable_output());
   for (size_t i = 0; i < model.graph->outputs().size(); ++i) {
     const std::string& name = model.graph->output_names()[i];
     if (name.empty()) return Invalid("output ", i, " has no name");
-    onnx::ValueInfoProto& info = *graph.add_output() = outputs[name];
+    onnx::ValueInfoProto& info = *graph.add_output();
+    if (const auto old = outputs.find(name); old != outputs.end()) info = *old->second;
     info.set_name(name);
     UpdateOutput(model.graph->outputs()[i]->type(), inputs_changed, *info.mutable_type());
   }

@@ -18,8 +18,8 @@ std::string SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes,
 // The file that the model was read from, followed by its data files. Empty if it had none of those.
 std::vector<std::filesystem::path> SourceFiles(const Model& model);
 
-// Starts `proto` from the model's envelope, with the inputs and outputs that its graph has now. Returns the
-// `source_bytes` that it was sealed with; nothing for a model that came from no file.
+// Starts `proto`, which lies in an arena, from the model's envelope, with the inputs and outputs that its graph has
+// now. Returns the `source_bytes` that it was sealed with; nothing for a model that came from no file.
 absl::StatusOr<std::optional<int64_t>> OpenEnvelope(const Model& model, onnx::ModelProto& proto);
 
 // Imports `domain` at `version`, unless the model imports it already.

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/reduction.h"
+#include "ir/hash_map.h"
 #include "ir/onnx/conformance.h"
 #include "ir/onnx/envelope.h"
 #include "ir/onnx/wire.h"
@@ -28,7 +28,7 @@ class NameTable {
 
  private:
   // With the last number given to each.
-  absl::flat_hash_map<std::string, int> taken_;
+  HashMap<std::string, int> taken_;
 };
 
 // Before opset 22, ONNX's inference counts a last window that starts past the image, which no runtime computes. Its
@@ -79,7 +79,7 @@ class Exporter {
       if (graph.outputs()[i]->producer()) names_.try_emplace(graph.outputs()[i], graph.output_names()[i]);
     }
     ABSL_RETURN_IF_ERROR(ExportNodes(graph, proto));
-    absl::flat_hash_set<std::string> written;
+    HashSet<std::string> written;
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
       const std::string source = NameOf(graph.outputs()[i]);
       const std::string& name = graph.output_names()[i];
@@ -243,7 +243,7 @@ class Exporter {
       if (!input->captured()) Declare(NameOf(input), input->type(), *proto.add_input());
     }
     ABSL_RETURN_IF_ERROR(ExportNodes(body, proto));
-    absl::flat_hash_set<const Value*> returned;
+    HashSet<const Value*> returned;
     for (const Value* output : body.outputs()) {
       if (AddConstantNode(output, proto)) continue;
       std::string name = NameOf(output);
@@ -266,12 +266,12 @@ class Exporter {
   ExportedModel exported_;
   NameTable value_names_;
   NameTable node_names_;
-  absl::flat_hash_map<const Value*, std::string> names_;
-  absl::flat_hash_set<const Value*> written_constants_;
+  HashMap<const Value*, std::string> names_;
+  HashSet<const Value*> written_constants_;
   // The values whose types no tool can infer.
-  absl::flat_hash_set<std::string> only_declared_;
-  absl::flat_hash_map<std::pair<const void*, Sizes>, std::string> large_names_;
-  absl::flat_hash_map<const Graph*, onnx::GraphProto*> protos_;
+  HashSet<std::string> only_declared_;
+  HashMap<std::pair<const void*, Sizes>, std::string> large_names_;
+  HashMap<const Graph*, onnx::GraphProto*> protos_;
 };
 
 }  // namespace

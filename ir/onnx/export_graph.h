@@ -1,8 +1,8 @@
 // From our graphs to ONNX's.
 #pragma once
 
-#include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/model.h"
+#include "ir/hash_map.h"
 #include "ir/onnx/protos.h"
 
 namespace graphopt {
@@ -13,11 +13,13 @@ struct ExportedModel {
     Tensor tensor;
   };
 
+  // Outside an arena, a message cannot be destroyed once an allocation has failed in one of its oneofs.
+  std::unique_ptr<google::protobuf::Arena> arena = std::make_unique<google::protobuf::Arena>();
   // All but the large initializers.
-  std::unique_ptr<onnx::ModelProto> proto = std::make_unique<onnx::ModelProto>();
+  onnx::ModelProto* proto = google::protobuf::Arena::Create<onnx::ModelProto>(arena.get());
   // The large initializers, which all belong to the main graph.
   std::vector<Weight> weights;
-  absl::flat_hash_map<const onnx::NodeProto*, const Node*> nodes;
+  HashMap<const onnx::NodeProto*, const Node*> nodes;
 };
 
 enum class Strictness : uint8_t {

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/core.h"
+#include "ir/hash_map.h"
 #include "ir/onnx/body_checks.h"
 #include "ir/onnx/conformance.h"
 #include "ir/onnx/node_order.h"
@@ -84,7 +83,7 @@ class GraphImporter {
 
   // Initializers become nodes when they are first read, unless an input of their name is defined by then.
   absl::Status ImportContents(const onnx::GraphProto& proto) {
-    for (absl::flat_hash_set<std::string_view> seen; const onnx::TensorProto& initializer : proto.initializer()) {
+    for (HashSet<std::string_view> seen; const onnx::TensorProto& initializer : proto.initializer()) {
       if (!seen.insert(initializer.name()).second) {
         return Invalid("the initializer ", Quoted(initializer.name()), " is defined twice");
       }
@@ -138,9 +137,10 @@ class GraphImporter {
   absl::StatusOr<Value*> Find(std::string_view name) {
     if (name.empty()) return nullptr;
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
-    const auto initializer = initializers_.extract(name);
-    if (!initializer) return Invalid("it reads ", Quoted(name), ", which nothing defines");
-    ABSL_ASSIGN_OR_RETURN(const Tensor tensor, Read(*initializer.mapped()));
+    const auto initializer = initializers_.find(name);
+    if (initializer == initializers_.end()) return Invalid("it reads ", Quoted(name), ", which nothing defines");
+    ABSL_ASSIGN_OR_RETURN(const Tensor tensor, Read(*initializer->second));
+    initializers_.erase(initializer);
     Value* value = AddConstant(tensor);
     ABSL_RETURN_IF_ERROR(Define(name, value));
     return value;
@@ -236,7 +236,7 @@ class GraphImporter {
       ABSL_RETURN_IF_ERROR(Define(input.name(), graph_->AddInput("", std::move(type))));
     }
     // A name that another body of the node captures may be this body's own.
-    absl::flat_hash_map<std::string_view, Value*> outer;
+    HashMap<std::string_view, Value*> outer;
     for (size_t i = 0; i < captures.size(); ++i) {
       outer[captured_names[i]] =
           captures[i] ? graph_->AddInput(std::string(captured_names[i]), captures[i]->type()) : nullptr;
@@ -251,9 +251,9 @@ class GraphImporter {
 
   Environment* environment_;
   Graph* graph_;
-  absl::flat_hash_map<std::string_view, Value*> values_;
-  absl::flat_hash_map<std::string_view, const onnx::TensorProto*> initializers_;
-  absl::flat_hash_map<std::string_view, const onnx::TypeProto*> declared_;
+  HashMap<std::string_view, Value*> values_;
+  HashMap<std::string_view, const onnx::TensorProto*> initializers_;
+  HashMap<std::string_view, const onnx::TypeProto*> declared_;
 };
 
 }  // namespace
@@ -270,7 +270,7 @@ absl::StatusOr<Model> ImportModel(const onnx::ModelProto& proto, ExternalData& e
                        "; export the model for one of those");
   }
   GraphImporter importer(environment, *model.graph);
-  absl::flat_hash_map<std::string_view, const onnx::TensorProto*> initializers;
+  HashMap<std::string_view, const onnx::TensorProto*> initializers;
   for (const onnx::TensorProto& tensor : proto.graph().initializer()) initializers[tensor.name()] = &tensor;
   for (const onnx::ValueInfoProto& input : proto.graph().input()) {
     ABSL_RETURN_IF_ERROR(CheckDeclaredSizes(input));

@@ -1,7 +1,6 @@
 #include "ir/onnx/node_order.h"
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
+#include "ir/hash_map.h"
 
 namespace graphopt {
 namespace {
@@ -16,11 +15,11 @@ std::vector<std::string_view> NamesReadBy(const onnx::NodeProto& node) {
 
 std::vector<std::string_view> CapturedNames(const onnx::NodeProto& node) {
   std::vector<std::string_view> captured;
-  absl::flat_hash_set<std::string_view> seen;
+  HashSet<std::string_view> seen;
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     if (!attribute.has_g()) continue;
     const onnx::GraphProto& graph = attribute.g();
-    absl::flat_hash_set<std::string_view> own = {""};
+    HashSet<std::string_view> own = {""};
     for (const onnx::ValueInfoProto& input : graph.input()) own.insert(input.name());
     for (const onnx::TensorProto& initializer : graph.initializer()) own.insert(initializer.name());
     for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer()) own.insert(sparse.values().name());
@@ -37,7 +36,7 @@ std::vector<std::string_view> CapturedNames(const onnx::NodeProto& node) {
 }
 
 absl::StatusOr<std::vector<const onnx::NodeProto*>> SortNodes(const NodeProtos& nodes) {
-  absl::flat_hash_map<std::string_view, int> producers;
+  HashMap<std::string_view, int> producers;
   for (int i = 0; i < nodes.size(); ++i) {
     for (const std::string& name : nodes[i].output()) producers.emplace(name, i);
   }

@@ -40,9 +40,11 @@ class SchemaInference final : public onnx::InferenceContext {
         inputs_(context.num_operands()),
         data_(context.num_operands()),
         outputs_(context.num_results()) {
+    std::ranges::generate(outputs_, [this] { return NewType(); });
     for (int i = 0; i < context.num_operands(); ++i) {
       if (!context.has(i)) continue;
-      ToProto(context.type(i), inputs_[i].emplace(), [this](const Dim& dim) { return NameOf(dim); });
+      inputs_[i] = NewType();
+      ToProto(context.type(i), *inputs_[i], [this](const Dim& dim) { return NameOf(dim); });
       const Tensor* constant = context.constant(i);
       if (constant && constant->num_elements() <= kMaxInspectedElements) {
         ToProto(*constant, data_[i].emplace());
@@ -53,7 +55,7 @@ class SchemaInference final : public onnx::InferenceContext {
   }
 
   Type ResultType(int index) const {
-    return FromProto(outputs_[index], [this](const std::string& name) {
+    return FromProto(*outputs_[index], [this](const std::string& name) {
       size_t position = 0;
       return absl::SimpleAtoi(name, &position) && position < dims_.size() ? dims_[position] : Dim::Unknown();
     });
@@ -61,29 +63,30 @@ class SchemaInference final : public onnx::InferenceContext {
 
   const onnx::AttributeProto* getAttribute(const std::string& name) const override { return FindByName(proto_, name); }
   size_t getNumInputs() const override { return inputs_.size(); }
-  const onnx::TypeProto* getInputType(size_t index) const override {
-    return inputs_.at(index) ? &*inputs_[index] : nullptr;
-  }
+  const onnx::TypeProto* getInputType(size_t index) const override { return inputs_.at(index); }
   const onnx::TensorProto* getInputData(size_t index) const override {
     return data_.at(index) ? &*data_[index] : nullptr;
   }
   size_t getNumOutputs() const override { return outputs_.size(); }
-  onnx::TypeProto* getOutputType(size_t index) override { return &outputs_.at(index); }
+  onnx::TypeProto* getOutputType(size_t index) override { return outputs_.at(index); }
   onnx::GraphInferencer* getGraphAttributeInferencer(const std::string& /*name*/) override { return nullptr; }
   const onnx::SparseTensorProto* getInputSparseData(size_t /*index*/) const override { return nullptr; }
   const onnx::TensorShapeProto* getSymbolicInput(size_t /*index*/) const override { return nullptr; }
 
  private:
+  onnx::TypeProto* NewType() { return google::protobuf::Arena::Create<onnx::TypeProto>(&arena_); }
+
   std::string NameOf(const Dim& dim) {
     const auto position = std::ranges::find(dims_, dim) - dims_.begin();
     if (position == std::ssize(dims_)) dims_.push_back(dim);
     return absl::StrCat(position);
   }
 
+  google::protobuf::Arena arena_;
   onnx::NodeProto proto_;
-  std::vector<std::optional<onnx::TypeProto>> inputs_;
+  std::vector<onnx::TypeProto*> inputs_;
   std::vector<std::optional<onnx::TensorProto>> data_;
-  std::vector<onnx::TypeProto> outputs_;
+  std::vector<onnx::TypeProto*> outputs_;
   Dims dims_;
 };
 

@@ -158,7 +158,7 @@ class Printer {
 
   // Inference finds every other type again.
   static void DeclareOpaqueResults(const onnx::GraphProto& graph, std::vector<std::string>& entries) {
-    absl::flat_hash_map<std::string_view, const onnx::ValueInfoProto*> infos;
+    HashMap<std::string_view, const onnx::ValueInfoProto*> infos;
     for (const onnx::ValueInfoProto& info : graph.value_info()) infos[info.name()] = &info;
     for (const onnx::NodeProto& node : graph.node()) {
       for (const std::string& name : node.output()) {

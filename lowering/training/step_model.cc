@@ -1,7 +1,6 @@
 // Builds one step of training: the forward pass, its gradients and the optimizer's update.
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
@@ -10,6 +9,7 @@
 #include "graphopt/ir/ops/training.h"
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/pipelines.h"
+#include "ir/hash_map.h"
 #include "lowering/training/trainable_model.h"
 #include "passes/builtin.h"
 #include "passes/surgery/operation.h"
@@ -21,7 +21,7 @@ Type ScalarOf(DType dtype) { return {dtype, Dims{}}; }
 
 // Makes the outputs the loss and the next value of each statistic.
 absl::Status ChooseOutputs(const TrainableModel& trainable, Graph& graph) {
-  absl::flat_hash_map<std::string, Value*> next;
+  HashMap<std::string, Value*> next;
   for (Node& node : graph.nodes()) {
     if (!node.Is<ops::TrainingBatchNormalization>()) continue;
     const Values operands(node.operands().begin(), node.operands().end());
@@ -140,7 +140,7 @@ absl::StatusOr<Model> StepModel(const TrainableModel& trainable, const Operator&
   ABSL_ASSIGN_OR_RETURN(const Model gradients, GradientModel(trainable, compile));
   Model model{.opset = gradients.opset};
   Graph& graph = *model.graph;
-  absl::flat_hash_map<std::string, Value*> by_name;
+  HashMap<std::string, Value*> by_name;
   for (const Value* input : trainable.model.graph->inputs()) {
     const std::string& name = input->name();
     if (trainable.IsVariable(name)) continue;

@@ -2,11 +2,10 @@
 #include <algorithm>
 #include <ranges>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/autodiff.h"
 #include "ir/guard.h"
+#include "ir/hash_map.h"
 #include "ir/ops/adjoints.h"
 #include "passes/autodiff/gradient.h"
 
@@ -67,7 +66,7 @@ class Differentiator {
       }
     }
     std::vector<Node*> path;
-    absl::flat_hash_set<const Value*> reached = {loss_};
+    HashSet<const Value*> reached = {loss_};
     for (Node* node = graph_->last(); node; node = node->previous()) {
       for (const Value* result : node->results()) {
         if (!reached.contains(result)) continue;
@@ -173,8 +172,8 @@ class Differentiator {
   Builder builder_;
   Value* loss_;
   Values values_;
-  absl::flat_hash_set<const Value*> varying_;
-  absl::flat_hash_map<const Value*, Expr> gradients_;
+  HashSet<const Value*> varying_;
+  HashMap<const Value*, Expr> gradients_;
   size_t num_signed_ = 0;
 };
 

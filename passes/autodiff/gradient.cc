@@ -1,7 +1,7 @@
 #include "passes/autodiff/gradient.h"
 
-#include "absl/container/flat_hash_map.h"
 #include "graphopt/ir/op_registry.h"
+#include "ir/hash_map.h"
 
 namespace graphopt::autodiff {
 namespace {
@@ -22,7 +22,7 @@ const OpDef* Named(std::string_view name) { return OpRegistry::Builtin().Find(""
 
 const Gradient* FindGradient(const OpDef& op) {
   static const auto kByOp = [] {
-    absl::flat_hash_map<const OpDef*, Gradient> by_op;
+    HashMap<const OpDef*, Gradient> by_op;
     for (const auto topic : {ElementwiseGradients, LayerGradients, MovementGradients, ReductionGradients}) {
       for (const Gradient& gradient : topic()) by_op.emplace(gradient.op, gradient);
     }

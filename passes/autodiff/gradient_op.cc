@@ -2,10 +2,9 @@
 // differentiate that by "xs".
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/pipelines.h"
+#include "ir/hash_map.h"
 #include "passes/autodiff/passes.h"
 #include "passes/surgery/operation.h"
 
@@ -32,10 +31,10 @@ absl::StatusOr<Values> NamedValues(const Node& node, std::string_view attribute)
 
 // Copies the nodes from `variables` to `y` into `function`, whose inputs they become, and returns the copy of `y`.
 absl::StatusOr<Value*> Isolate(const Values& variables, const Value* y, Graph& function) {
-  absl::flat_hash_map<const Value*, Value*> copies = {{nullptr, nullptr}};
+  HashMap<const Value*, Value*> copies = {{nullptr, nullptr}};
   for (size_t i = 0; i < variables.size(); ++i) copies[variables[i]] = function.inputs()[i];
   std::vector<const Node*> nodes;
-  absl::flat_hash_set<const Value*> needed = {y};
+  HashSet<const Value*> needed = {y};
   const auto is_missing = [&](const Value* value) { return needed.contains(value) && !copies.contains(value); };
   for (const Node* node = y->producer(); node; node = node->previous()) {
     if (std::ranges::none_of(node->results(), is_missing)) continue;

@@ -4,14 +4,13 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/ir/ops/training.h"
 #include "graphopt/passes/edit.h"
+#include "ir/hash_map.h"
 #include "ir/ops/adjoints.h"
 #include "ir/ops/sliding_window.h"
 #include "passes/autodiff/passes.h"
@@ -132,8 +131,8 @@ class Twins {
   }
 
  private:
-  absl::flat_hash_set<const Node*> built_;
-  absl::flat_hash_map<const Value*, Value*> twins_;
+  HashSet<const Node*> built_;
+  HashMap<const Value*, Value*> twins_;
 };
 
 // For each result of the guess, the value that spells it, or null. Empty if the guess is wrong.

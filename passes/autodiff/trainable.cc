@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/autodiff.h"
 #include "ir/guard.h"
+#include "ir/hash_map.h"
 #include "passes/autodiff/gradient.h"
 #include "passes/autodiff/passes.h"
 
@@ -29,8 +29,8 @@ bool Trains(const Value& result, int index) {
 }
 
 // The values that `loss` reaches through the operands for which `follows` holds.
-absl::flat_hash_set<const Value*> Reach(const Value* loss, absl::FunctionRef<bool(const Value&, int)> follows) {
-  absl::flat_hash_set<const Value*> reached = {loss};
+HashSet<const Value*> Reach(const Value* loss, absl::FunctionRef<bool(const Value&, int)> follows) {
+  HashSet<const Value*> reached = {loss};
   for (const Node* node = loss->producer(); node; node = node->previous()) {
     for (const Value* result : node->results()) {
       for (int index = 0; reached.contains(result) && index < std::ssize(node->operands_and_captures()); ++index) {

@@ -3,9 +3,8 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/passes/rule.h"
+#include "ir/hash_map.h"
 #include "ir/ops/axes.h"
 
 namespace graphopt {
@@ -35,7 +34,7 @@ Rule InlineConstantIf() {
 // Whether the two have equal nodes in the same order.
 bool AreTwins(const Graph& a, const Graph& b) {
   if (a.num_nodes() != b.num_nodes() || a.inputs().size() != b.inputs().size()) return false;
-  absl::flat_hash_map<const Value*, const Value*> twins = {{nullptr, nullptr}};
+  HashMap<const Value*, const Value*> twins = {{nullptr, nullptr}};
   const auto are_twins = [&](const Value* x, const Value* y) { return twins.at(x) == y; };
   for (const Value* input : a.inputs()) twins[input] = b.inputs()[input->index()];
   for (const Node *x = a.first(), *y = b.first(); x; x = x->next(), y = y->next()) {
@@ -127,7 +126,7 @@ Sizes NeededResults(const Node& loop, int num_carried) {
   for (const Value* result : loop.results()) {
     if (result->num_uses() > 0) need(result->index());
   }
-  absl::flat_hash_set<const Value*> seen = {nullptr};
+  HashSet<const Value*> seen = {nullptr};
   while (!pending.empty()) {
     const Value* value = pending.back();
     pending.pop_back();

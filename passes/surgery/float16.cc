@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/surgery.h"
+#include "ir/hash_map.h"
 #include "ir/onnx/conformance.h"
 #include "passes/folding.h"
 #include "passes/surgery/operation.h"
@@ -160,11 +159,11 @@ class Converter {
 
   int opset_;
   // For a float32 value, the same in float16.
-  absl::flat_hash_map<const Value*, Value*> narrow_;
+  HashMap<const Value*, Value*> narrow_;
   // The same for a tensor's elements, which several graphs may read.
-  absl::flat_hash_map<const void*, Tensor> weights_;
-  absl::flat_hash_set<const Value*> out_of_range_;
-  absl::flat_hash_set<const Value*> sizes_;
+  HashMap<const void*, Tensor> weights_;
+  HashSet<const Value*> out_of_range_;
+  HashSet<const Value*> sizes_;
 };
 
 }  // namespace

@@ -2,24 +2,23 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/guard.h"
+#include "ir/hash_map.h"
 #include "passes/surgery/operation.h"
 
 namespace graphopt {
 namespace {
 
 absl::StatusOr<Values> FindValues(const Graph& graph, const std::vector<std::string>& names) {
-  absl::flat_hash_map<std::string_view, Value*> by_name;
+  HashMap<std::string_view, Value*> by_name;
   for (size_t i = 0; i < graph.outputs().size(); ++i) by_name.emplace(graph.output_names()[i], graph.outputs()[i]);
   for (Value* input : graph.inputs()) by_name.emplace(input->name(), input);
   for (const Node& node : graph.nodes()) {
     for (Value* result : node.results()) by_name.emplace(result->name(), result);
   }
   Values values;
-  absl::flat_hash_set<std::string_view> seen;
+  HashSet<std::string_view> seen;
   for (const std::string& name : names) {
     if (name.empty() || !by_name.contains(name)) {
       return Invalid("the main graph has no value ", Quoted(name), "; name an input or a node's output, not a node");

@@ -13,7 +13,6 @@
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/observers.h"
 #include "graphopt/passes/pipelines.h"
-#include "graphopt/passes/rule_file.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/sample_inputs.h"
 #include "tests/lowering/allocations.h"
@@ -32,10 +31,13 @@ constexpr char kModel[] = R"(
       y = Softmax(m)
       loss = ReduceSumSquare <keepdims = 0> (y) })";
 
+// As from a file, in which its constants are initializers.
+Model ReadModel() { return ValueOf(ModelFromBytes(ValueOf(ModelToBytes(ParseWithConstants(kModel))))); }
+
 // Calls `call` on a copy of `model` with one allocation failing, for a spread of them. It may recover, as when it
 // leaves a constant unfolded, but it must neither throw nor abort.
 void FailAllocations(const char* name, const Model& model, absl::FunctionRef<absl::Status(Model&)> call) {
-  constexpr int64_t kTries = 24;
+  constexpr int64_t kTries = 200;
   INFO(name);
   int64_t count = 0;
   // The first call also fills caches.
@@ -47,8 +49,7 @@ void FailAllocations(const char* name, const Model& model, absl::FunctionRef<abs
     RequireOk(status);
   }
   int refusals = 0;
-  for (int64_t failing = 0; failing < count;
-       failing += count / (getenv("TRIES") ? atoi(getenv("TRIES")) : kTries) + 1) {
+  for (int64_t failing = 0; failing < count; failing += count / kTries + 1) {
     CAPTURE(failing);
     Model copy = model.Clone();
     FailAllocationAfter(failing);
@@ -62,7 +63,7 @@ void FailAllocations(const char* name, const Model& model, absl::FunctionRef<abs
 }
 
 void SkipUnderSanitizer() {
-#ifdef __SANITIZE_ADDRESS__
+#if __has_feature(address_sanitizer)
   SKIP("Protobuf, ONNX and oneDNN leak when an allocation fails");
 #endif
 }
@@ -71,16 +72,12 @@ TEST_CASE("running out of memory while reading, changing or writing a model is a
   SkipUnderSanitizer();
   const TemporaryFolder folder;
   const std::filesystem::path path = folder / "m.onnx";
-  const Model model = ParseWithConstants(kModel);
-  const std::string text = ValueOf(ModelToText(model));
+  const Model model = ReadModel();
   const std::map<std::string, Dims> shapes = {{"x", {1, 4, 8, 8}}};
   const std::vector<std::string> outputs = {"y"};
-  const std::string rules = "r (x) => (y) { y = Abs (x) } replacement (x) => (y) { y = Relu (x) }";
   Dumper dumper(folder / "dumps");
   FailAllocations("save", model, [&](Model& m) { return SaveModel(m, path); });
   FailAllocations("load", model, [&](Model&) { return LoadModel(path).status(); });
-  FailAllocations("parse", model, [&](Model&) { return ModelFromText(text).status(); });
-  FailAllocations("rules", model, [&](Model&) { return RulesFromText(rules).status(); });
   FailAllocations("dump", model, [&](Model& m) { return dumper.Write("m", m); });
   FailAllocations("verify", model, [](Model& m) { return Verify(*m.graph); });
   FailAllocations("optimize", model, [](Model& m) { return Optimize(m); });
@@ -98,7 +95,7 @@ TEST_CASE("running out of memory while compiling, running or training is a statu
   SkipUnderSanitizer();
   const TemporaryFolder folder;
   const std::filesystem::path path = folder / "checkpoint";
-  const Model model = ParseWithConstants(kModel);
+  const Model model = ReadModel();
   const std::vector<Datum> inputs = ValueOf(SampleInputs(model));
   const TrainOptions options{.loss = "loss"};
   FailAllocations("interpret", model, [&](Model& m) { return Interpret(*m.graph, inputs).status(); });

@@ -10,6 +10,7 @@ LAYERS = ("ir", "passes", "lowering", "backends", "tools")
 
 # Each private library: its headers, and the folder that may include them.
 PRIVATE_LIBRARIES = {
+    "Boost": (r"boost/", "ir"),
     "ONNX": (r"onnx/", "ir/onnx"),
     "Protobuf": (r"google/protobuf/", "ir/onnx"),
     "oneDNN": (r"oneapi/|dnnl", "backends/onednn"),

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # Their code is compiled into ours, so no loaded library points to them.
-HEADER_ONLY = ("cli11", "nlohmann_json", "xbyak")
+HEADER_ONLY = ("cli11", "libboost-headers", "nlohmann_json", "xbyak")
 # The machine that runs the archive has its own.
 C_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so\.\d+")
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "backends/onednn/elementwise/opcode.h"
+#include "ir/hash_map.h"
 
 namespace graphopt::onednn {
 
@@ -31,7 +31,7 @@ struct Program {
   std::vector<Instruction> instructions;
   std::vector<int> outputs;
   // Of the instructions that terms have appended.
-  absl::flat_hash_map<Instruction, int> positions;
+  HashMap<Instruction, int> positions;
 };
 
 // The same outputs without the instructions that they do not need.
