@@ -43,7 +43,7 @@ set_tests_properties("backends: integer products without VNNI" PROPERTIES ENVIRO
 if(GRAPHOPT_OPENCL)
   add_subdirectory(backends/opencl)
 endif()
-graphopt_add_tests(lowering GraphOpt::backends)
+graphopt_add_tests(lowering graphopt_pipeline)
 find_package(nlohmann_json CONFIG REQUIRED)
 graphopt_add_tests(tools GraphOpt::passes nlohmann_json::nlohmann_json)
 add_dependencies(tools_tests graph-opt)

@@ -1,7 +1,12 @@
-# Only `./dev fuzz` can link these. Every build describes them, so that they are linted.
-add_library(graphopt_harness OBJECT EXCLUDE_FROM_ALL harness.cc pipeline.cc)
+add_library(graphopt_pipeline STATIC pipeline.cc)
+graphopt_configure(graphopt_pipeline)
+target_link_libraries(graphopt_pipeline PUBLIC GraphOpt::backends graphopt_fuzz)
+target_compile_options(graphopt_pipeline PRIVATE -O0)
+
+# Only `./dev fuzz` can link the rest. Every build describes them, so that they are linted.
+add_library(graphopt_harness OBJECT EXCLUDE_FROM_ALL harness.cc)
 graphopt_configure(graphopt_harness)
-target_link_libraries(graphopt_harness PUBLIC GraphOpt::backends graphopt_fuzz)
+target_link_libraries(graphopt_harness PUBLIC graphopt_pipeline)
 
 add_library(graphopt_mutator OBJECT EXCLUDE_FROM_ALL model_mutator.cc)
 graphopt_configure(graphopt_mutator)

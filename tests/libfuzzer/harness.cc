@@ -33,11 +33,6 @@ namespace graphopt::fuzz {
 
 namespace fs = std::filesystem;
 
-bool Passes(const absl::Status& status) {
-  ABSL_CHECK(!absl::IsInternal(status) && !absl::IsUnknown(status)) << status;
-  return status.ok();
-}
-
 const fs::path& ScratchFolder() {
   struct Folder {
     Folder() { fs::create_directories(path); }

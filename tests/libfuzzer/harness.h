@@ -7,14 +7,12 @@
 #include <string_view>
 
 #include "graphopt/ir/status.h"
+#include "tests/libfuzzer/finding.h"
 
 namespace graphopt::fuzz {
 
 // Each harness defines this. It aborts on a finding.
 void TryInput(std::string_view bytes);
-
-// Whether `status` is OK. It aborts on kInternal and kUnknown, which mean a bug of ours and a stray exception.
-bool Passes(const absl::Status& status);
 
 // A folder that is this process's own.
 const std::filesystem::path& ScratchFolder();

@@ -4,6 +4,7 @@
 #include "tests/libfuzzer/pipeline.h"
 
 void graphopt::fuzz::TryInput(std::string_view bytes) {
-  const absl::StatusOr<Model> model = bytes.starts_with('<') ? ModelFromText(bytes) : ModelFromBytes(std::string(bytes));
+  const absl::StatusOr<Model> model =
+      bytes.starts_with('<') ? ModelFromText(bytes) : ModelFromBytes(std::string(bytes));
   if (Passes(model.status())) RunPipeline(*model, bytes.size());
 }

@@ -10,7 +10,7 @@
 #include "graphopt/passes/pipelines.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/sample_inputs.h"
-#include "tests/libfuzzer/harness.h"
+#include "tests/libfuzzer/finding.h"
 
 namespace graphopt::fuzz {
 namespace {
@@ -71,12 +71,12 @@ void RunPipeline(const Model& model, uint64_t choice) {
   ABSL_CHECK_OK(Verify(*model.graph));
   Model changed = model.Clone();
   if (Passes(Optimize(changed))) WriteAndReadBack(changed);
-  switch (choice % 6) {
+  switch (choice % kNumChoices) {
     case 0:
       if (const auto text = ModelToText(model); Passes(text.status())) Passes(ModelFromText(*text).status());
       break;
     case 1:
-      if (Passes(SetOpset(changed, 9 + static_cast<int>(choice / 6 % 19)))) WriteAndReadBack(changed);
+      if (Passes(SetOpset(changed, 9 + static_cast<int>(choice / kNumChoices % 19)))) WriteAndReadBack(changed);
       break;
     case 2:
       if (Passes(ConvertToFloat16(changed))) WriteAndReadBack(changed);
@@ -87,7 +87,7 @@ void RunPipeline(const Model& model, uint64_t choice) {
     default:
       break;
   }
-  Run(model, choice % 6 != 4);
+  Run(model, choice % kNumChoices != 4);
 }
 
 }  // namespace graphopt::fuzz
