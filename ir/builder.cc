@@ -75,6 +75,13 @@ absl::StatusOr<Values> Decompose(const Node& node, Builder& builder) {
                                                       : ExpandSchemaFunction(node, builder));
   ABSL_RETURN_IF_ERROR(builder.status());
   results.resize(node.num_results());
+  // The types of an opaque op may be no more than what the file says.
+  for (const Value* expected : node.results()) {
+    const Value* given = results[expected->index()];
+    if (given && Contradict(expected->type(), given->type())) {
+      return Invalid("its result should be ", expected->type().ToString(), ", but is ", given->type().ToString());
+    }
+  }
   return results;
 }
 

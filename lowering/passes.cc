@@ -50,6 +50,8 @@ absl::StatusOr<bool> DecomposeUnsupported(Graph& graph, PassManager& manager, co
     ABSL_ASSIGN_OR_RETURN(const bool replaced, edit.Commit(std::move(replacements)));
     changed |= replaced;
   }
+  // The parts may have known types where the whole had none, and so show a fault of the model.
+  if (changed) ABSL_RETURN_IF_ERROR(graph.ReinferAll().status());
   return changed;
 }
 

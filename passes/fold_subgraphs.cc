@@ -157,6 +157,8 @@ absl::StatusOr<bool> FoldSubgraphs(Graph& graph, PassManager& manager) {
     ABSL_ASSIGN_OR_RETURN(const bool folded, Replace(subgraph, graph, manager));
     changed |= folded;
   }
+  // The values may show a fault of the model, which the verifier would blame on this pass.
+  if (changed && !graph.is_body()) ABSL_RETURN_IF_ERROR(graph.ReinferAll().status());
   return changed;
 }
 

@@ -5,6 +5,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/numeric.h"
 #include "ir/ops/axes.h"
 
 namespace graphopt {
@@ -35,6 +36,8 @@ Expr Expr::Count(const Sizes& axes) const {
 }
 
 Expr Expr::Filled(Expr shape, double number) const {
+  // This fails the builder.
+  if (!IsNumeric(dtype())) return Operand(number);
   return shape.Apply(ops::ConstantOfShape{Tensor::Scalar(dtype(), number).Reshaped({1})});
 }
 

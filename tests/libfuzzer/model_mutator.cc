@@ -139,7 +139,7 @@ class Mutator {
       case FieldDescriptor::CPPTYPE_ENUM:
         return reflection.SetEnum(&message, field, field->enum_type()->value(Below(field->enum_type()->value_count())));
       case FieldDescriptor::CPPTYPE_MESSAGE:
-        return FillFromAnother(*reflection.MutableMessage(&message, field));
+        return FillFromAnother(message, field);
       default:
         return;
     }
@@ -159,18 +159,22 @@ class Mutator {
       case FieldDescriptor::CPPTYPE_STRING:
         return reflection.AddString(&message, field, Text(""));
       case FieldDescriptor::CPPTYPE_MESSAGE:
-        return FillFromAnother(*reflection.AddMessage(&message, field));
+        return FillFromAnother(message, field);
       default:
         return;
     }
   }
 
-  void FillFromAnother(Message& message) {
+  void FillFromAnother(Message& message, const FieldDescriptor* field) {
     std::ranges::rotate(messages_, messages_.begin() + Below(std::ssize(messages_)));
-    const auto other = std::ranges::find(messages_, message.GetDescriptor(), &Message::GetDescriptor);
-    // Through bytes, since one may lie within the other.
-    if (other != messages_.end()) std::ignore = message.ParseFromString((*other)->SerializeAsString());
+    const auto other = std::ranges::find(messages_, field->message_type(), &Message::GetDescriptor);
+    // Through bytes, since one may lie within the other, or in the member of a oneof that gives way.
+    const std::string bytes = other == messages_.end() ? "" : (*other)->SerializeAsString();
     messages_.clear();
+    const auto& reflection = *message.GetReflection();
+    Message* target =
+        field->is_repeated() ? reflection.AddMessage(&message, field) : reflection.MutableMessage(&message, field);
+    std::ignore = target->ParseFromString(bytes);
   }
 
   void ChangeOp() {

@@ -1,5 +1,6 @@
 #include "tests/lowering/allocations.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <new>
@@ -19,8 +20,11 @@ Allocations& Watched() {
 }  // namespace
 
 // NOLINTBEGIN(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory): there is nothing below these but malloc.
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return Watched().count++ == Watched().failing ? nullptr : std::malloc(std::max<size_t>(bytes, 1));
+}
 void* operator new(size_t bytes) {
-  void* memory = Watched().count++ == Watched().failing ? nullptr : std::malloc(bytes + 1);
+  void* memory = operator new(bytes, std::nothrow);
   return memory ? memory : throw std::bad_alloc();
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
