@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "absl/hash/hash.h"
-#include "absl/log/absl_check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "ir/dim_algebra.h"
+#include "ir/precondition.h"
 
 namespace graphopt {
 namespace {
@@ -151,7 +151,7 @@ bool Dim::is_named() const {
 }
 
 int64_t Dim::value() const {
-  ABSL_CHECK(is_static()) << ToString();
+  if (!is_static()) throw BrokenPrecondition(ToString() + " is not static");
   return constant_;
 }
 

@@ -4,6 +4,8 @@
 #include <new>
 #include <stdexcept>
 
+#include "ir/precondition.h"
+
 namespace graphopt {
 
 absl::Status Caught(const char* task) try {
@@ -16,6 +18,8 @@ absl::Status Caught(const char* task) try {
     return no_memory();
   } catch (const std::length_error&) {
     return no_memory();
+  } catch (const BrokenPrecondition& error) {
+    return absl::InternalError(absl::StrCat("a bug made it fail to ", task, ": ", error.what()));
   } catch (const std::exception& error) {
     return absl::UnknownError(error.what());
   } catch (...) {

@@ -7,7 +7,7 @@
 #include <limits>
 #include <optional>
 
-#include "absl/log/absl_log.h"
+#include "ir/precondition.h"
 
 namespace graphopt {
 namespace {
@@ -70,7 +70,7 @@ const Minifloat& MinifloatOf(DType dtype) {
     case DType::kFloat4E2M1:
       return kE2M1;
     default:
-      ABSL_LOG(FATAL) << Name(dtype) << " is not numeric";
+      throw BrokenPrecondition(std::string(Name(dtype)) + " is not numeric");
   }
 }
 

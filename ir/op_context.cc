@@ -1,12 +1,12 @@
 #include "graphopt/ir/op_context.h"
 
-#include "absl/log/absl_check.h"
 #include "graphopt/ir/interpreter.h"
+#include "ir/precondition.h"
 
 namespace graphopt {
 
 const Type& InferContext::type(int operand) const {
-  ABSL_CHECK(has(operand)) << "operand " << operand << " is absent";
+  if (!has(operand)) throw BrokenPrecondition(absl::StrCat("operand ", operand, " is absent"));
   return *operands_[operand].type;
 }
 

@@ -11,8 +11,9 @@
 #include <new>
 
 #include "absl/hash/hash.h"
-#include "absl/log/absl_check.h"
+#include "absl/strings/str_cat.h"
 #include "ir/numeric.h"
+#include "ir/precondition.h"
 
 namespace graphopt {
 namespace {
@@ -37,6 +38,12 @@ void Repeat(const void* element, int64_t element_size, char* target, int64_t num
   if (num_bytes > 0) std::memcpy(target, element, element_size);
   for (int64_t done = element_size; done < num_bytes; done *= 2) {
     std::memcpy(target + done, target, std::min(done, num_bytes - done));
+  }
+}
+
+void CheckIndex(const Tensor& tensor, int64_t index) {
+  if (index < 0 || index >= tensor.num_elements()) {
+    throw BrokenPrecondition(absl::StrCat(tensor.type().ToString(), " has no element ", index));
   }
 }
 
@@ -125,7 +132,9 @@ Tensor Tensor::FromInts(DType dtype, Sizes sizes, absl::Span<const int64_t> valu
 Tensor Tensor::Ints(absl::Span<const int64_t> values) { return FromInts(DType::kInt64, {std::ssize(values)}, values); }
 
 Tensor Tensor::Splat(const Tensor& element, Sizes sizes) {
-  ABSL_CHECK(element.num_elements() == 1 || element.is_splat());
+  if (!element.is_splat()) element.CheckCount(1);
+  // So a splat always has an element to read.
+  if (CountElements(sizes) == 0) return {element.dtype(), std::move(sizes)};
   if (element.dtype() == DType::kString) {
     Tensor strings(DType::kString, std::move(sizes));
     std::ranges::fill(strings.mutable_values<std::string>(), element.values<std::string>()[0]);
@@ -148,18 +157,21 @@ Type Tensor::type() const { return {dtype_, ToDims(sizes_)}; }
 const void* Tensor::data() const { return storage_ ? storage_->Array(dtype_, num_elements_) : nullptr; }
 
 const void* Tensor::CheckedData(DType expected) const {
-  ABSL_CHECK(dtype_ == expected) << Name(dtype_) << " read as " << Name(expected);
+  if (dtype_ != expected) throw BrokenPrecondition(absl::StrCat(Name(dtype_), " is read as ", Name(expected)));
   return data();
 }
 
-void Tensor::CheckCount(size_t count) const { ABSL_CHECK_EQ(static_cast<int64_t>(count), num_elements_); }
+void Tensor::CheckCount(size_t count) const {
+  if (std::cmp_not_equal(count, num_elements_))
+    throw BrokenPrecondition(absl::StrCat(type().ToString(), " is taken for ", count, " elements"));
+}
 
 const void* Tensor::ElementAt(int64_t index) const {
   return storage_->address() + (is_splat() ? 0 : index * ElementSize(dtype_));
 }
 
 std::string_view Tensor::bytes() const {
-  ABSL_CHECK(dtype_ != DType::kString);
+  if (dtype_ == DType::kString) throw BrokenPrecondition("strings are read as bytes");
   if (num_elements_ == 0) return {};
   return {is_splat() ? static_cast<const char*>(data()) : storage_->address(), static_cast<size_t>(num_bytes())};
 }
@@ -179,14 +191,14 @@ bool Tensor::ForEachChunk(absl::FunctionRef<bool(std::string_view)> visit) const
 }
 
 double Tensor::DoubleAt(int64_t index) const {
-  ABSL_CHECK(index >= 0 && index < num_elements_);
+  CheckIndex(*this, index);
   double value = 0;
   LoadElements(dtype_, ElementAt(index), 1, 1, &value);
   return value;
 }
 
 int64_t Tensor::IntAt(int64_t index) const {
-  ABSL_CHECK(index >= 0 && index < num_elements_);
+  CheckIndex(*this, index);
   int64_t value = 0;
   LoadElements(dtype_, ElementAt(index), 1, 1, &value);
   return value;
@@ -216,7 +228,7 @@ std::optional<double> Tensor::UniformValue() const {
 
 Tensor Tensor::Reshaped(Sizes sizes) const {
   Tensor reshaped(dtype_, std::move(sizes), storage_);
-  ABSL_CHECK_EQ(reshaped.num_elements_, num_elements_);
+  CheckCount(reshaped.num_elements_);
   return reshaped;
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/log/absl_check.h"
 #include "absl/strings/str_cat.h"
+#include "ir/precondition.h"
 
 namespace graphopt {
 namespace {
@@ -30,20 +30,20 @@ std::optional<Dims> Join(const std::optional<Dims>& a, const std::optional<Dims>
 bool Type::is_static() const { return is_ranked() && std::ranges::all_of(*shape, &Dim::is_static); }
 
 const Dims& Type::dims() const {
-  ABSL_CHECK(shape.has_value()) << "the rank is unknown";
+  if (!shape) throw BrokenPrecondition("the rank is unknown");
   return *shape;
 }
 
 int Type::rank() const { return static_cast<int>(dims().size()); }
 
 const Dim& Type::dim(int64_t axis) const {
-  ABSL_CHECK(axis >= -rank() && axis < rank()) << "axis " << axis << " of " << ToString();
+  if (axis < -rank() || axis >= rank()) throw BrokenPrecondition(absl::StrCat(ToString(), " has no axis ", axis));
   return (*shape)[axis < 0 ? axis + rank() : axis];
 }
 
 Sizes Type::sizes() const {
   std::optional<Sizes> sizes = ToSizes(dims());
-  ABSL_CHECK(sizes.has_value()) << ToString() << " is not static";
+  if (!sizes) throw BrokenPrecondition(ToString() + " is not static");
   return *std::move(sizes);
 }
 

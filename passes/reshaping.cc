@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/shape.h"
 #include "ir/ops/axes.h"
 #include "passes/axis_map.h"
@@ -32,7 +33,14 @@ std::optional<Sizes> ConstantTarget(const Dims& from, const Dims& to, const Dims
       target.push_back(-1);
     }
   }
-  return std::ranges::count(target, -1) <= (copies_zero ? 0 : 1) ? std::optional(target) : std::nullopt;
+  if (std::ranges::count(target, -1) > (copies_zero ? 0 : 1)) return std::nullopt;
+  // A model may ask for what no sizes allow, and is then left to fail when it runs.
+  const Type data{DType::kFloat32, from};
+  const Tensor entries = Tensor::Ints(target);
+  const Type entries_type = entries.type();
+  InferContext trial({{&data, nullptr}, {&entries_type, &entries}}, 1);
+  const bool is_possible = ops::Reshape{}.Infer(trial).ok() && !Contradict(trial.results()[0], {data.dtype, to});
+  return is_possible ? std::optional(target) : std::nullopt;
 }
 
 Value* BuildReshape(Builder& b, Value* x, const Dims& to, const Dims& non_zero) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/strings/numbers.h"
+#include "graphopt/ir/limits.h"
 #include "graphopt/ir/model.h"
 #include "ir/onnx/conformance.h"
 #include "ir/onnx/import_graph.h"
@@ -160,10 +161,13 @@ std::optional<onnx::FunctionProto> FunctionFor(const Node& node, const onnx::OpS
   }
   for (int i = 0; i < node.num_results(); ++i) call.add_output(absl::StrCat("result_", i));
   for (int i = 0; i < node.num_bodies(); ++i) AddBodyStandIn(node, i, call);
+  // Some of ONNX's builders crash on an operand without a type.
+  const auto is_untyped = [](const Value* operand) { return operand && operand->type().dtype == DType::kUndefined; };
   onnx::FunctionProto function;
   if (schema.HasFunction()) {
     function = *schema.GetFunction(schema.function_opset_versions().back());
-  } else if (!schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(call, types), function,
+  } else if (std::ranges::any_of(node.operands(), is_untyped) ||
+             !schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(call, types), function,
                                                    schema.context_dependent_function_opset_versions().back())) {
     return std::nullopt;
   }
@@ -186,6 +190,24 @@ absl::Status CheckAxes(const ops::Opaque& op, const InferContext& c) {
   return absl::OkStatus();
 }
 
+// What ONNX's inference does not look at before it relies on it.
+absl::Status CheckForOnnx(const Operator& op, const onnx::OpSchema& schema, const InferContext& c) {
+  const Attributes attributes = op.attributes();
+  const auto* axis = std::get_if<int64_t>(FindAttribute(attributes, "axis"));
+  if (axis && (*axis > ModelLimits::kMostRank || *axis < -ModelLimits::kMostRank)) {
+    return Invalid("axis ", *axis, " is out of range");
+  }
+  if (schema.inputs().empty() || !c.has(0) || !c.type(0).is_tensor()) return absl::OkStatus();
+  for (int i = 1; i < c.num_operands(); ++i) {
+    const auto& parameter = schema.inputs()[std::min<size_t>(i, schema.inputs().size() - 1)];
+    const bool is_tied = parameter.GetIsHomogeneous() && parameter.GetTypeStr() == schema.inputs()[0].GetTypeStr();
+    if (is_tied && c.has(i) && c.type(i).is_tensor() && c.dtype(i) != c.dtype(0)) {
+      return Invalid("operand 0 is ", Name(c.dtype(0)), ", but operand ", i, " is ", Name(c.dtype(i)));
+    }
+  }
+  return absl::OkStatus();
+}
+
 bool IsFunction(const onnx::OpSchema* schema) {
   return schema && (schema->HasFunction() || schema->HasContextDependentFunction());
 }
@@ -195,6 +217,7 @@ bool IsFunction(const onnx::OpSchema* schema) {
 absl::Status InferFromSchema(const Operator& op, InferContext& context) {
   const onnx::OpSchema* schema = FindSchema(op);
   if (!schema || !schema->has_type_and_shape_inference_function() || !op.body_names().empty()) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(CheckForOnnx(op, *schema, context));
   bool all_known = true;
   for (int i = 0; i < context.num_operands(); ++i) all_known &= !context.has(i) || context.type(i).shape.has_value();
   SchemaInference inference(op, *schema, context);

@@ -14,6 +14,15 @@ absl::Status CheckFloats(const InferContext& c, int first, int last) {
   return c.CheckSameDType(first, last);
 }
 
+absl::Status CheckIntegers(const InferContext& c, std::initializer_list<int> operands) {
+  for (const int i : operands) {
+    if (c.has(i) && (!IsInteger(c.dtype(i)) || c.rank(i) > 1)) {
+      return Invalid("operand ", i, " must be a list of integers, not ", c.type(i).ToString());
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckRank(const InferContext& c, int operand, std::string_view role, int rank) {
   if (!c.has(operand) || c.rank(operand) == rank) return absl::OkStatus();
   return Invalid("the ", role, " must have rank ", rank, ", not be ", c.type(operand).ToString());

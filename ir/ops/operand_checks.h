@@ -11,6 +11,9 @@ namespace graphopt::ops {
 // Operands `first` to `last` have one floating-point type.
 absl::Status CheckFloats(const InferContext& c, int first, int last);
 
+// Each is a list of integers, or one.
+absl::Status CheckIntegers(const InferContext& c, std::initializer_list<int> operands);
+
 absl::Status CheckRank(const InferContext& c, int operand, std::string_view role, int rank);
 absl::Status CheckRankAtLeast(const InferContext& c, int operand, std::string_view role, int rank);
 

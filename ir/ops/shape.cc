@@ -6,6 +6,7 @@
 #include "graphopt/ir/op_registry.h"
 #include "ir/inference.h"
 #include "ir/ops/axes.h"
+#include "ir/ops/operand_checks.h"
 #include "ir/ops/strided.h"
 
 namespace graphopt::ops {
@@ -161,6 +162,7 @@ absl::Status Transpose::Evaluate(EvalContext& c) const {
 }
 
 absl::Status Expand::Infer(InferContext& c) const {
+  ABSL_RETURN_IF_ERROR(CheckIntegers(c, {1}));
   const std::optional<Dims> target = c.contents(1);
   if (!target) return c.Yield(Type{c.dtype(0)});
   ABSL_ASSIGN_OR_RETURN(Dims dims, BroadcastDims(c.dims(0), *target));

@@ -10,6 +10,7 @@
 #include "ir/numeric.h"
 #include "ir/ops/along_axis.h"
 #include "ir/ops/axes.h"
+#include "ir/ops/operand_checks.h"
 #include "ir/ops/strided.h"
 
 namespace graphopt::ops {
@@ -17,15 +18,6 @@ namespace {
 
 // Larger than any size, and far enough from overflow.
 constexpr int64_t kBeyond = int64_t{1} << 57U;
-
-absl::Status CheckIntegers(const InferContext& c, std::initializer_list<int> operands) {
-  for (const int i : operands) {
-    if (c.has(i) && (!IsInteger(c.dtype(i)) || c.rank(i) > 1)) {
-      return Invalid("operand ", i, " must be a list of integers, not ", c.type(i).ToString());
-    }
-  }
-  return absl::OkStatus();
-}
 
 std::optional<Sizes> IntsIfPresent(const EvalContext& c, int operand) {
   return c.has(operand) ? std::optional(c.tensor(operand).ToInts()) : std::nullopt;

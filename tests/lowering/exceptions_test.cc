@@ -118,6 +118,21 @@ TEST_CASE("running out of memory while compiling, running or training is a statu
   FailAllocations("load", model, [&](Model&) { return LoadCheckpoint(path).status(); });
 }
 
+struct Careless {
+  static constexpr OpInfo kInfo{.name = "Careless", .required_operands = 1, .domain = "test"};
+
+  absl::Status Infer(InferContext& c) const { return c.Yield(c.type(0)); }
+  absl::Status Evaluate(EvalContext& c) const { return c.YieldDoubles({c.tensor(0).DoubleAt(5)}); }
+};
+
+TEST_CASE("a kernel that misuses a tensor fails the run and not the process", "[faults]") {
+  Graph graph;
+  graph.SetOutputs({Builder(graph).Add(Careless{}, graph.AddInput("x", {DType::kFloat32, Dims{1}}))});
+  const absl::Status status = Interpret(graph, {Tensor(DType::kFloat32, {1})}).status();
+  CHECK(absl::IsInternal(status));
+  CheckFails(status, "float[1] has no element 5");
+}
+
 struct Throwing {
   static constexpr OpInfo kInfo{.name = "Throwing", .required_operands = 1, .domain = "test"};
   bool in_inference = false;

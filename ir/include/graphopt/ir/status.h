@@ -1,4 +1,4 @@
-// How failures travel: bad input is an absl::Status, and a bug of ours is a failed ABSL_CHECK.
+// How failures travel: as an absl::Status, whose code is kInternal only for a bug of ours.
 #pragma once
 
 #include <string_view>
