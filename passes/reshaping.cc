@@ -47,6 +47,7 @@ Value* BuildReshape(Builder& b, Value* x, const Dims& to, const Dims& non_zero) 
   if (!x || !x->type().is_ranked()) return nullptr;
   const Dims& from = x->type().dims();
   if (from == to) return x;
+  if (Product(from).Equals(Product(to)) == Answer::kNo) return nullptr;
   if (const std::optional<AxisMap> map = AxisMapBetween(from, to)) {
     Sizes inserted = AllAxes(std::ssize(to));
     Sizes removed = AllAxes(std::ssize(from));

@@ -33,6 +33,18 @@ const onnx::AttributeProto* FindByName(const onnx::NodeProto& proto, const std::
   return found == proto.attribute().end() ? nullptr : &*found;
 }
 
+// ONNX's inference divides by these without a look.
+bool HasOddDivisor(const onnx::NodeProto& proto) {
+  constexpr const char* kDivisors[] = {"blocksize",   "group",       "kv_num_heads", "num_heads",
+                                       "num_outputs", "q_num_heads", "strides"};
+  const auto is_odd = [](int64_t value) { return value < 1 || value > INT32_MAX; };
+  return std::ranges::any_of(kDivisors, [&](const char* name) {
+    const onnx::AttributeProto* attribute = FindByName(proto, name);
+    return attribute &&
+           ((attribute->has_i() && is_odd(attribute->i())) || std::ranges::any_of(attribute->ints(), is_odd));
+  });
+}
+
 // Shows an InferContext to ONNX. A symbolic dim travels as its position in a table.
 class SchemaInference final : public onnx::InferenceContext {
  public:
@@ -42,10 +54,15 @@ class SchemaInference final : public onnx::InferenceContext {
         data_(context.num_operands()),
         outputs_(context.num_results()) {
     std::ranges::generate(outputs_, [this] { return NewType(); });
+    const bool hides_shapes = HasOddDivisor(proto_);
     for (int i = 0; i < context.num_operands(); ++i) {
       if (!context.has(i)) continue;
+      Type type = context.type(i);
+      if (hides_shapes) type.shape.reset();
       inputs_[i] = NewType();
-      ToProto(context.type(i), *inputs_[i], [this](const Dim& dim) { return NameOf(dim); });
+      ToProto(type, *inputs_[i], [this](const Dim& dim) { return NameOf(dim); });
+      // Nor does it look whether there is a first element to read.
+      if (!type.is_static() || CountElements(type.sizes()) == 0) continue;
       const Tensor* constant = context.constant(i);
       if (constant && constant->num_elements() <= kMaxInspectedElements) {
         ToProto(*constant, data_[i].emplace());

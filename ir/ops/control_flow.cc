@@ -49,6 +49,11 @@ absl::StatusOr<std::vector<Type>> InferTrips(const InferContext& c, std::vector<
     }
     bool widened = false;
     for (int i = 0; i < count; ++i) {
+      const DType given = arguments[first + i].dtype;
+      if (given != DType::kUndefined && results[i].dtype != DType::kUndefined && given != results[i].dtype) {
+        return Invalid("the body is given ", Name(given), " as argument ", first + i, ", but hands on ",
+                       Name(results[i].dtype));
+      }
       Type joined = JoinCarried(arguments[first + i], results[i]);
       if (round > kPreciseRounds) joined.shape.reset();
       widened |= !joined.IsSpelledLike(arguments[first + i]);

@@ -10,8 +10,10 @@
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/linear.h"
+#include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "ir/numeric.h"
+#include "ir/ops/expr.h"
 #include "ir/ops/operand_checks.h"
 #include "ir/ops/reals.h"
 #include "ir/ops/sliding_window.h"
@@ -189,6 +191,16 @@ absl::Status DynamicQuantizeLinear::Evaluate(EvalContext& c) const {
   });
   return c.YieldAll({Tensor::FromDoubles(DType::kUint8, c.tensor(0).sizes(), codes),
                      Tensor::Scalar(DType::kFloat32, scale), Tensor::Scalar(DType::kUint8, zero_point)});
+}
+
+// ONNX's function would give a scale of 0 to a tensor that is all zeros, or empty.
+absl::StatusOr<Values> DynamicQuantizeLinear::Decompose(const Node& node, Builder& b) const {
+  const Expr x(b, node.operand(0));
+  const Expr least = x.Apply(ReduceMin{false}).Apply(Min{}, 0.0);
+  const Expr most = x.Apply(ReduceMax{false}).Apply(Max{}, 0.0);
+  const Expr scale = Select(least < most, (most - least) / UINT8_MAX, 1.0);
+  const Expr zero_point = (-least).Apply(QuantizeLinear{}, scale);
+  return Values{x.Apply(QuantizeLinear{}, scale, zero_point).value(), scale.value(), zero_point.value()};
 }
 
 absl::Status MatMulInteger::Infer(InferContext& c) const {

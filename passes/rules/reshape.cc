@@ -35,6 +35,10 @@ Rule MergeReshapes() {
   const Pattern target = Any(), outer = Op<Reshape>(inner, target);
   return {"merge-reshapes", "A Reshape that copies no dim does not care for the shape of its data.", outer,
           [=](const Match& m, Builder& b) -> Rewrite {
+            if (m.type(x).is_ranked() && m.type(outer).is_ranked() &&
+                Product(m.type(x).dims()).Equals(Product(m.type(outer).dims())) == Answer::kNo) {
+              return Refuse("one of the two fails whenever it runs");
+            }
             if (m.attrs<Reshape>(outer).allowzero) return b.Add(m.root().op(), m[x], m[target]);
             if (!m.type(target).contents) return Refuse("the target is not known");
             const Dims& entries = *m.type(target).contents;

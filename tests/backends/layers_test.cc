@@ -117,6 +117,10 @@ TEST_CASE("floats become codes and codes floats", "[layers]") {
                     exact);
 }
 
+TEST_CASE("an empty tensor is quantized with a scale of 1, as zeros are", "[layers]") {
+  CheckOnednn("g (float[0] x) => (uint8[] q, float[] s, uint8[] z) { q, s, z = DynamicQuantizeLinear(x) }");
+}
+
 TEST_CASE("quantized weights are computed once", "[layers]") {
   const PlanSummary plan = CheckOnednn(R"(g (float[5,9] x, float[9,7] const_w) => (float[] y) <float s = {0.02}> {
       q = QuantizeLinear(const_w, s) w = DequantizeLinear(q, s) y = MatMul(x, w) })");

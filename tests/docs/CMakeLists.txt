@@ -5,6 +5,8 @@ add_compile_options(-O0)
 add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples examples)
 
 add_library(outdated_plugin MODULE outdated_plugin.cc)
+# For the headers that a sanitized build puts ahead of every source.
+target_link_libraries(outdated_plugin PRIVATE absl::config)
 add_library(hidden_plugin MODULE hidden_plugin.cc)
 target_link_libraries(hidden_plugin PRIVATE GraphOpt::lowering)
 set_target_properties(hidden_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden)

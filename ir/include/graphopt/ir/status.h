@@ -1,4 +1,4 @@
-// How failures travel: as an absl::Status, whose code is kInternal only for a bug of ours.
+// How failures travel: as an absl::Status, whose code is kInternal only for a mistake of ours.
 #pragma once
 
 #include <string_view>

@@ -47,6 +47,7 @@ struct DynamicQuantizeLinear {
 
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 
 // The int32 product of codes less their zero points. Operands: A, B, [A's zero point, one or per row], [B's, one or per
