@@ -87,6 +87,16 @@ bool IsDefault(const onnx::OpSchema& schema, const Attribute& attribute) {
   return found != schema.attributes().end() && DefaultOf(found->second) == attribute;
 }
 
+onnx::NodeProto WithAttributes(const Operator& op, const onnx::OpSchema& schema) {
+  Attributes attributes = op.attributes();
+  AddDefaults(schema, attributes);
+  onnx::NodeProto proto;
+  proto.set_op_type(schema.Name());
+  proto.set_domain(schema.domain());
+  for (const Attribute& attribute : attributes) ToProto(attribute, *proto.add_attribute());
+  return proto;
+}
+
 absl::Status CheckOperandTypes(const onnx::OpSchema& schema, const VersionedNode& node) {
   for (size_t i = 0; i < node.operands.size(); ++i) {
     const onnx::OpSchema::FormalParameter* parameter = ParameterAt(schema.inputs(), i);

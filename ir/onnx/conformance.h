@@ -5,8 +5,9 @@
 #include "ir/onnx/opset_history.h"
 
 namespace onnx {
+class NodeProto;
 class OpSchema;
-}
+}  // namespace onnx
 
 namespace graphopt {
 
@@ -18,6 +19,9 @@ const onnx::OpSchema* FindSchema(const Operator& op);
 // Appends the attributes that are absent and have a default.
 void AddDefaults(const onnx::OpSchema& schema, Attributes& attributes);
 bool IsDefault(const onnx::OpSchema& schema, const Attribute& attribute);
+
+// A node without operands or results, whose attributes include the defaults.
+onnx::NodeProto WithAttributes(const Operator& op, const onnx::OpSchema& schema);
 
 absl::Status CheckOperandTypes(const onnx::OpSchema& schema, const VersionedNode& node);
 

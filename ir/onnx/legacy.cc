@@ -11,6 +11,7 @@
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/onnx/conformance.h"
 #include "ir/onnx/legacy_nn.h"
 #include "ir/onnx/protos.h"
 
@@ -173,6 +174,8 @@ constexpr Row kRows[] = {
 }  // namespace
 
 LegacyDecomposition FindLegacyDecomposition(const ops::Opaque& op) {
+  // Without a schema, nothing has checked the node's operands and results.
+  if (!FindSchema(op.domain, op.name, op.version)) return nullptr;
   if (const LegacyDecomposition decompose = FindLegacyNnDecomposition(op)) return decompose;
   const Row* found = std::ranges::find(kRows, op.name, &Row::op);
   return op.domain.empty() && found != std::end(kRows) && op.version < found->before ? found->decompose : nullptr;

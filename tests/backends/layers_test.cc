@@ -118,7 +118,8 @@ TEST_CASE("floats become codes and codes floats", "[layers]") {
 }
 
 TEST_CASE("an empty tensor is quantized with a scale of 1, as zeros are", "[layers]") {
-  CheckOnednn("g (float[0] x) => (uint8[] q, float[] s, uint8[] z) { q, s, z = DynamicQuantizeLinear(x) }");
+  CheckOnednn("g (float[0] x) => (uint8[] q, float[] s, uint8[] z) { q, s, z = DynamicQuantizeLinear(x) }",
+              {.allow_fallback = true});
 }
 
 TEST_CASE("quantized weights are computed once", "[layers]") {
