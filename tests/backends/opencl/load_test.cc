@@ -14,7 +14,8 @@ TEST_CASE("threads share an executable on a device", "[threads][large]") {
 
 TEST_CASE("runs on a device leave nothing on the heap", "[endurance][large]") {
   constexpr int kRuns = 1000;
-  CHECK(GrowthOverRuns(OpenClShaped(Shaped::kLikeCpu), kRuns).heap < 16 * kRuns);
+  const Footprint growth = GrowthOverRuns(OpenClShaped(Shaped::kLikeCpu), kRuns);
+  CHECK(growth.heap < 16 * kRuns);
 }
 
 TEST_CASE("memory stays flat on a device", "[.soak][large]") { Soak(OpenClShaped(Shaped::kLikeCpu)); }
