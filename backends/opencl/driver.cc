@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "absl/base/no_destructor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -68,6 +69,13 @@ void WatchForExit() {
 }
 
 bool IsExiting() { return is_exiting; }
+
+void Abandon(const void* handle) {
+  static absl::NoDestructor<std::mutex> mutex;
+  static absl::NoDestructor<std::vector<const void*>> handles;
+  const std::scoped_lock lock(*mutex);
+  handles->push_back(handle);
+}
 
 absl::Status Check(cl_int code, std::string_view action) {
   if (code == CL_SUCCESS) return absl::OkStatus();

@@ -20,12 +20,14 @@ using Shared = std::shared_ptr<std::remove_pointer_t<Handle>>;
 // the driver may have loaded more of itself: IsExiting then holds from before any of that shuts down.
 void WatchForExit();
 bool IsExiting();
+// Keeps it within reach, so that a leak checker reports only what was lost.
+void Abandon(const void* handle);
 
 // At the process's exit, `release` is left out.
 template <typename Handle, typename Release>
 Shared<Handle> Own(Handle handle, const Release& release) {
   return {handle, [release = std::decay_t<Release>(release)](Handle done) {
-            if (!IsExiting()) release(done);
+            IsExiting() ? Abandon(done) : void(release(done));
           }};
 }
 

@@ -22,6 +22,12 @@ T Negate(T x) {
   return std::is_integral_v<T> ? static_cast<T>(0 - static_cast<uint64_t>(x)) : -x;
 }
 
+template <typename T>
+T Multiply(T x, T y) {
+  if constexpr (std::is_integral_v<T>) return static_cast<T>(static_cast<uint64_t>(x) * static_cast<uint64_t>(y));
+  return x * y;
+}
+
 double LogOnePlusExp(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 template <typename T>

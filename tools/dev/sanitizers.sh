@@ -15,7 +15,6 @@ build_sanitized() {
   # A finding must not look like the exit status of bad input.
   export ASAN_OPTIONS=$symbolizer:exitcode=86:allocator_may_return_null=1:${ASAN_OPTIONS:-}
   export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1:exitcode=86:${UBSAN_OPTIONS:-}
-  export LSAN_OPTIONS=suppressions=$root/tests/sanitizers/leaks.txt:print_suppressions=0:${LSAN_OPTIONS:-}
   export TSAN_OPTIONS=$symbolizer:ignore_noninstrumented_modules=1:${TSAN_OPTIONS:-}
 }
 

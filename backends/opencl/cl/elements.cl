@@ -7,8 +7,9 @@ typedef WIDE(ulong) Ulongs;
 
 #define DECODE_float(x) (x)
 #define ENCODE_float(x) (x)
-// By arithmetic, since Oclgrind miscomputes the vectors of single bits that a compiler makes of comparisons.
-#define DECODE_bool(x) (-CONVERT(int, min(x, (uchar)1)))
+// By arithmetic, since Oclgrind miscomputes the vectors of single bits that a compiler makes of comparisons. It
+// also reads a scalar operand of `min` as if it were a vector.
+#define DECODE_bool(x) (-CONVERT(int, min(x, (WIDE(uchar))1)))
 #define ENCODE_bool(x) CONVERT(uchar, abs(x))
 
 // Encoding takes the low bits of either kind of integer.
