@@ -69,6 +69,14 @@ int64_t CapturedBytesFreed(const std::vector<Node*>& dying) {
   return bytes;
 }
 
+// Inference passes over a node with an operand of unknown rank, so that node may be invalid itself.
+bool IsUnchecked(const std::pair<Value*, Value*>& replacement) {
+  const Node* node = replacement.first->producer();
+  return node && std::ranges::any_of(node->operands(), [](const Value* operand) {
+           return operand && operand->type().is_tensor() && !operand->type().is_ranked();
+         });
+}
+
 // Whether a sequence or an optional would become an output that export can only write with an Identity.
 bool NeedsIdentity(const std::pair<Value*, Value*>& replacement) {
   const auto [old_value, new_value] = replacement;
@@ -93,6 +101,10 @@ Edit::Edit(PassManager& manager, Graph& graph, Node* before, std::string_view ru
 absl::StatusOr<bool> Edit::Commit(Replacements replacements) {
   if (!manager_->Allows(rule_)) {
     refusal_ = "it is skipped";
+    return false;
+  }
+  if (!builder_.status().ok() && std::ranges::any_of(replacements, IsUnchecked)) {
+    refusal_ = builder_.status().message();
     return false;
   }
   if (const absl::Status status = CheckTypes(replacements); !status.ok()) {

@@ -16,6 +16,7 @@ Dims NonZeroDims(const Node& node) {
   if (wildcard == target.end()) return {};
   Dims dims = node.result()->type().dims();
   dims.erase(dims.begin() + (wildcard - target.begin()));
+  std::erase(dims, Dim(0));
   return dims;
 }
 

@@ -1,7 +1,12 @@
 // Pooling over windows, with channels last.
 #include "graphopt/ir/ops/pooling.h"
 
+#include <cmath>
+#include <limits>
+
+#include "backends/onednn/parallel.h"
 #include "backends/onednn/primitives.h"
+#include "ir/ops/strided.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -50,6 +55,59 @@ absl::Status SupportsPooling(const Node& node) {
   return DescribePooling(node).status();
 }
 
+// oneDNN starts each maximum at the lowest float, so that is what it gives for a window of only -inf or NaN.
+class MaximumRepair {
+ public:
+  MaximumRepair(const Node& node, Pooling pooling, int threads)
+      : pooling_(std::move(pooling)),
+        image_(SizesOf(node.operand(0))),
+        result_(SizesOf(node.result())),
+        count_(CountOf(node.result())),
+        threads_(ThreadsFor(count_ * int64_t{sizeof(float)}, threads)) {}
+
+  void Run(const float* image, float* result) const {
+    ParallelFor(threads_, count_, [&](int64_t begin, int64_t end, int /*thread*/) {
+      int is_needed = 0;
+#pragma omp simd reduction(| : is_needed)
+      for (int64_t i = begin; i < end; ++i) is_needed |= static_cast<int>(result[i] == kLowest);
+      for (int64_t i = begin; is_needed != 0 && i < end; ++i) {
+        if (result[i] == kLowest) result[i] = MaximumAt(i, image);
+      }
+    });
+  }
+
+ private:
+  static constexpr float kLowest = std::numeric_limits<float>::lowest();
+
+  float MaximumAt(int64_t position, const float* image) const {
+    const ops::Windowing& window = pooling_.window;
+    const int64_t channels = image_[1];
+    int64_t sample = position / channels;
+    Sizes place(window.rank()), tap(window.rank());
+    for (int axis = window.rank() - 1; axis >= 0; sample /= result_[2 + axis--])
+      place[axis] = sample % result_[2 + axis];
+    float maximum = std::numeric_limits<float>::quiet_NaN();
+    do {
+      int64_t pixel = sample;
+      bool is_inside = true;
+      for (int axis = 0; axis < window.rank(); ++axis) {
+        const int64_t at =
+            place[axis] * window.strides[axis] + tap[axis] * window.dilations[axis] - pooling_.before[axis];
+        is_inside &= at >= 0 && at < image_[2 + axis];
+        pixel = pixel * image_[2 + axis] + at;
+      }
+      if (is_inside) maximum = std::fmax(maximum, image[pixel * channels + position % channels]);
+    } while (Advance(tap, window.kernel_shape));
+    return maximum;
+  }
+
+  Pooling pooling_;
+  Sizes image_;
+  Sizes result_;
+  int64_t count_;
+  int threads_;
+};
+
 absl::StatusOr<Kernel> CompilePooling(const Node& node, const Target& target) {
   ABSL_ASSIGN_OR_RETURN(const Pooling pooling, DescribePooling(node));
   PrimitiveKernel kernel(node, target);
@@ -61,7 +119,15 @@ absl::StatusOr<Kernel> CompilePooling(const Node& node, const Target& target) {
                                                    image, result, pooling.window.strides, pooling.window.kernel_shape,
                                                    gaps, pooling.before, pooling.after, PrimitiveAttributes()),
              {{DNNL_ARG_SRC, PrimitiveKernel::Operand(0, image)}, {DNNL_ARG_DST, PrimitiveKernel::Result(0, result)}});
-  return std::move(kernel).Finish();
+  Kernel pool = std::move(kernel).Finish();
+  if (node.Is<ops::AveragePool>()) return pool;
+  pool.run = [run = std::move(pool.run),
+              repair = MaximumRepair(node, pooling, target.threads)](const Buffers& buffers) -> absl::Status {
+    ABSL_RETURN_IF_ERROR(run(buffers));
+    repair.Run(buffers.operand(0), buffers.result());
+    return absl::OkStatus();
+  };
+  return pool;
 }
 
 }  // namespace

@@ -207,6 +207,8 @@ class Exporter {
       proto.add_output(left_out ? "" : NameOf(result));
       if (!left_out) DeclareIntermediate(result, graph);
     }
+    // ONNX wants all three, although two are optional.
+    while (node.Is<ops::TrainingBatchNormalization>() && proto.output_size() < 3) proto.add_output("");
     return absl::OkStatus();
   }
 

@@ -253,8 +253,8 @@ absl::Status DowngradeIrregular(VersionedNode& node, int opset) {
     }
   } else if (opset < 8 && IsListed(node.op, "Max Min Sum Mean")) {
     for (const VersionedNode::Operand& operand : node.operands) {
-      const Type& type = operand.value->type();
-      if (type.is_static() && DataType(node).is_static() && type.dims() != DataType(node).dims()) {
+      if (Contradict({DataType(node).dtype, operand.value->type().shape},
+                     {DataType(node).dtype, DataType(node).shape})) {
         return Unsupported("it does not broadcast before opset 8");
       }
     }

@@ -163,6 +163,10 @@ Rule RecognizeAdam() {
             Value* g = deviation->squares.gradient;
             const auto mean = rate.Take(1, [&](const Value* factor) { return AsAverage(factor, false, g); });
             if (!mean) return Refuse("it does not follow an average of the same gradient");
+            // The op leaves out its corrections by taking beta^t to be 0 at an infinite t.
+            if (std::max(std::abs(mean->beta), std::abs(deviation->squares.beta)) >= 1) {
+              return Refuse("an average does not decay");
+            }
             const auto corrects = [&](const Value* factor) {
               return StepOfCorrection(factor, mean->beta) == deviation->step;
             };

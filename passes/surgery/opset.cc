@@ -153,7 +153,13 @@ absl::Status SetOpset(Model& model, int opset) try {
   return Operate(model, [&](Model& copy) -> absl::Status {
     constexpr size_t kMaxListed = 5;
     ABSL_RETURN_IF_ERROR(RemoveUnusedNodes(copy));
-    std::vector<std::string> failures = Retargeter(copy.opset, opset).Run(*copy.graph);
+    const Retargeter retargeter(copy.opset, opset);
+    std::vector<std::string> failures = retargeter.Run(*copy.graph);
+    if (failures.empty()) {
+      // Operands that have become constants make later types more exact, which may show that more must move.
+      ABSL_RETURN_IF_ERROR(copy.graph->ReinferAll().status());
+      failures = retargeter.Run(*copy.graph);
+    }
     if (failures.empty()) {
       copy.opset = opset;
       return RemoveUnusedNodes(copy);

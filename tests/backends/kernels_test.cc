@@ -174,6 +174,16 @@ TEST_CASE("resizing and pooling", "[kernels]") {
               {.implementation = "hangs over", .allow_fallback = true});
 }
 
+TEST_CASE("the maximum of a window of only -inf or NaN is that", "[kernels]") {
+  for (const char* holes : {"r = Relu(c) h = Log(r)", "h = Sqrt(c)"}) {
+    for (const char* window : {"kernel_shape = [1,1]", "kernel_shape = [2,2], dilations = [2,1], pads = [1,0,0,1]",
+                               "kernel_shape = [1,3], strides = [2,3], ceil_mode = 1"}) {
+      CheckOnednn(absl::Substitute("g (float[2,19,11,13] c) => (float[] y) { $0 y = MaxPool <$1> (h) }", holes, window),
+                  {"onednn:"});
+    }
+  }
+}
+
 TEST_CASE("reductions and normalizations", "[kernels]") {
   for (const char* axes : {"{0,2}", "{2,3}", "{1,3}", "{0,1}"}) {
     for (const char* op : {"ReduceSum <keepdims = 0>", "ReduceMean", "ReduceMax <keepdims = 0>", "ReduceMin"}) {

@@ -234,8 +234,9 @@ Value* Pooled(Site& s, Value* x) {
 
 // As exports from TensorFlow have it.
 Value* ChannelsLast(Site& s, Value* x) {
-  if (x->type().rank() != 4) return nullptr;
-  for (int64_t layers = s.dice.Between(1, 2); layers > 0 && x->type().is_ranked(); --layers) {
+  const auto is_image = [&] { return x && x->type().is_ranked() && x->type().rank() == 4; };
+  if (!is_image()) return nullptr;
+  for (int64_t layers = s.dice.Between(1, 2); layers > 0 && is_image(); --layers) {
     Value* y = s.dice.OneOf<Motif>({Convolution, Convolution, Pooled})(s, s.b.Add(Transpose{{0, 3, 1, 2}}, x));
     if (!y) return nullptr;
     x = s.b.Add(Transpose{{0, 2, 3, 1}}, y);

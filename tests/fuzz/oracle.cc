@@ -6,6 +6,7 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/pooling.h"
+#include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/compare.h"
@@ -104,6 +105,34 @@ bool IsAllPadding(const Value* value, const Bindings& bindings) {
                              [&](const Dim& dim) { return bindings.ValueOf(dim) == 0; });
 }
 
+bool DecidesSizes(const Value* value) {
+  return std::ranges::any_of(
+      value->uses(), [&](const Use& use) { return use.user().Is<ops::Resize>() && use.user().operand(0) != value; });
+}
+
+// Where float16 overflows depends on where an engine rounds, and an infinity then turns into NaN or not.
+bool OverflowsFloat16(const Graph& graph, absl::Span<const Datum> inputs) {
+  const auto is_infinite = [](double element) { return std::isinf(element); };
+  bool overflows = false;
+  const auto look = [&](const Value* /*value*/, Datum& datum) {
+    const auto* tensor = std::get_if<Tensor>(&datum);
+    overflows |= tensor && tensor->dtype() == DType::kFloat16 && std::ranges::any_of(tensor->ToDoubles(), is_infinite);
+    return absl::OkStatus();
+  };
+  return InterpretWith(graph, inputs, look).ok() && overflows;
+}
+
+// `actual`, but with the `expected` element wherever that is not finite.
+Datum WhereFinite(const Datum& actual, const Datum& expected) {
+  const auto *given = std::get_if<Tensor>(&actual), *right = std::get_if<Tensor>(&expected);
+  if (!given || !right || !IsFloat(right->dtype()) || !given->type().IsSpelledLike(right->type())) return actual;
+  std::vector<double> elements = given->ToDoubles();
+  for (int64_t i = 0; i < std::ssize(elements); ++i) {
+    if (!std::isfinite(right->DoubleAt(i))) elements[i] = right->DoubleAt(i);
+  }
+  return Tensor::FromDoubles(right->dtype(), right->sizes(), elements);
+}
+
 // A few units in the last place.
 double RoundingOf(DType dtype) {
   return BitWidth(dtype) <= 16 ? (dtype == DType::kFloat16 ? 0x1p-9 : 0x1p-6) : 0x1p-20;
@@ -155,12 +184,15 @@ std::string Disagreement(const Graph& graph, absl::Span<const Datum> inputs, abs
   constexpr double kMargin = 4;
   if (actual.size() != expected.size()) return absl::StrCat("there are ", actual.size(), " outputs");
   for (size_t i = 0; i < actual.size(); ++i) {
-    const Comparison comparison = Compare(actual[i], expected[i], {1e-4, 1e-5});
+    Comparison comparison = Compare(actual[i], expected[i], {1e-4, 1e-5});
+    if (!comparison.mismatch.empty() && OverflowsFloat16(graph, inputs)) {
+      comparison = Compare(WhereFinite(actual[i], expected[i]), expected[i], {1e-4, 1e-5});
+    }
     if (comparison.mismatch.empty()) continue;
     Dice dice(i);
-    const auto disturb = [&](const Value* /*value*/, Datum& datum) {
+    const auto disturb = [&](const Value* value, Datum& datum) {
       auto* tensor = std::get_if<Tensor>(&datum);
-      if (!tensor || !IsFloat(tensor->dtype())) return absl::OkStatus();
+      if (!tensor || !IsFloat(tensor->dtype()) || DecidesSizes(value)) return absl::OkStatus();
       std::vector<double> elements = tensor->ToDoubles();
       for (double& element : elements) element *= 1 + (RoundingOf(tensor->dtype()) * dice.Real(-1, 1));
       *tensor = Tensor::FromDoubles(tensor->dtype(), tensor->sizes(), elements);

@@ -18,7 +18,8 @@ std::vector<Datum> RandomInputs(const Graph& graph, uint64_t seed, int64_t small
 absl::StatusOr<std::vector<Datum>> InterpretCheckingTypes(const Graph& graph, absl::Span<const Datum> inputs);
 
 // How `actual` differs from the `expected` results of `graph`; empty if by no more than those change when each of its
-// floats is a few roundings off. So a comparison near a tie, or a sum that cancels, raises no false alarm.
+// floats is a few roundings off. So a comparison near a tie, or a sum that cancels, raises no false alarm. If
+// float16 overflows in the run, only the elements that are expected to be finite count.
 std::string Disagreement(const Graph& graph, absl::Span<const Datum> inputs, absl::Span<const Datum> expected,
                          absl::Span<const Datum> actual);
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "absl/strings/str_join.h"
+#include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/elementwise.h"
@@ -72,7 +73,9 @@ class Campaign final : PassObserver {
     for (const Run& run : runs) {
       std::string sizes = "on";
       for (const Datum& input : run.inputs) absl::StrAppend(&sizes, " ", TypeOf(input).ToString());
-      const absl::StatusOr<std::vector<Datum>> actual = fuzz::InterpretCheckingTypes(*changed.graph, run.inputs);
+      absl::StatusOr<std::vector<Datum>> actual = fuzz::InterpretCheckingTypes(*changed.graph, run.inputs);
+      // What the oracle does not vouch for may have been out of its sight, in a body. The results must still agree.
+      if (absl::IsFailedPrecondition(actual.status())) actual = Interpret(*changed.graph, run.inputs);
       ABSL_RETURN_IF_ERROR(WithContext(sizes, actual.status()));
       const std::string difference = fuzz::Disagreement(*original.graph, run.inputs, run.outputs, *actual);
       if (!difference.empty()) return Invalid(sizes, ": ", difference);

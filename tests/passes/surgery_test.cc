@@ -202,6 +202,19 @@ TEST_CASE("one refusal names every node that an opset cannot express", "[surgery
   CheckFails(SetOpset(model, 99), "there is no opset 99");
 }
 
+TEST_CASE("a Max that is known to broadcast needs opset 8", "[surgery]") {
+  Model dynamic = Parse("g (float[n,4] x, float s) => (y) { y = Max(x, s) }");
+  CheckFails(SetOpset(dynamic, 7), "does not broadcast");
+  // The size of `part` shows only once its end has become an attribute.
+  Model late = Parse(R"(g (float[4] x, float[1] s) => (y) <int64[1] start = {0}, float[1] real = {2.5}> {
+    whole = Ceil(real)
+    end = Cast <to = 7> (whole)
+    part = Slice(x, start, end)
+    y = Max(part, s)
+  })");
+  CheckFails(SetOpset(late, 7), "does not broadcast");
+}
+
 TEST_CASE("branches of different shapes need opset 11", "[surgery]") {
   Model model = Parse(R"(g (bool c, float[2] x, float[3] z) => (float[?] y) {
     y = If(c) <then_branch = t () => (float[2] a) { a = Neg(x) }, else_branch = e () => (float[3] b) { b = Neg(z) }>

@@ -8,9 +8,12 @@ from tools.dev.sources import Include, includes
 
 LAYERS = ("ir", "passes", "lowering", "backends", "tools")
 
-# Each private library: its headers, and the folder that may include them.
+# It names a library's containers for every layer.
+HASH_TABLES = "ir/hash_map.h"
+
+# Each private library: its headers, and the folder or file that may include them.
 PRIVATE_LIBRARIES = {
-    "Boost": (r"boost/", "ir"),
+    "Boost": (r"boost/", HASH_TABLES),
     "ONNX": (r"onnx/", "ir/onnx"),
     "Protobuf": (r"google/protobuf/", "ir/onnx"),
     "oneDNN": (r"oneapi/|dnnl", "backends/onednn"),
@@ -71,7 +74,7 @@ def header_fault(root: Path, path: Path, header: Path) -> str | None:
 
 def leak(root: Path, path: Path, header: Path, seen: set[Path]) -> str | None:
     """The fault, if `header` would bring into `path` a library that `path` may not include itself."""
-    if header in seen or not (root / header).is_file():
+    if header in seen or header == Path(HASH_TABLES) or not (root / header).is_file():
         return None
     seen.add(header)
     for include in includes(root / header):

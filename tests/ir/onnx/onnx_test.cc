@@ -7,6 +7,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/elementwise.h"
+#include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/verifier.h"
 #include "ir/files.h"
 #include "onnx/checker.h"
@@ -333,6 +334,15 @@ TEST_CASE("an op is written as its opset spells it, or refused", "[onnx]") {
   Model dynamic = Parse("g (float[1,2] x, int64[1] axes) => (float[2] y) { y = Squeeze(x, axes) }");
   dynamic.opset = 11;
   CheckFails(ModelToBytes(dynamic).status(), "must be a constant before opset 13");
+}
+
+TEST_CASE("BatchNormalization in training mode is written with three outputs", "[onnx]") {
+  Model model = Parse("g (float[2,3] x, float[3] p) => (float[2,3] x) {}");
+  Value *x = model.graph->inputs()[0], *p = model.graph->inputs()[1];
+  model.graph->SetOutputs(Builder(*model.graph).AddNode({ops::TrainingBatchNormalization{}, {x, p, p, p, p}, 2}),
+                          {"y", "mean"});
+  CHECK(Export(model).graph().node(0).output_size() == 3);
+  RequireOk(ModelFromBytes(ValueOf(ModelToBytes(model))).status());
 }
 
 TEST_CASE("weights survive every kind of file, saved over itself too", "[onnx]") {

@@ -6,6 +6,7 @@ from tools.dev.layering import violations
 
 HEADERS = dict.fromkeys(["ir/ops/strided.h", "backends/onednn/conv.h", "backends/reference/step.h"], "")
 HEADERS["ir/onnx/opsets.h"] = '#include "onnx/onnx_pb.h"\n'
+HEADERS["ir/hash_map.h"] = "#include <boost/unordered/unordered_flat_map.hpp>\n"
 
 ALLOWED = [
     ("ir/ops/pad.cc", '"ir/ops/strided.h"'),
@@ -13,6 +14,7 @@ ALLOWED = [
     ("ir/onnx/import.cc", '"onnx/checker.h"'),
     ("ir/onnx/import.cc", '"ir/onnx/opsets.h"'),
     ("passes/cse.cc", '"graphopt/ir/graph.h"'),
+    ("passes/cse.cc", '"ir/hash_map.h"'),
     ("passes/include/graphopt/passes/rule.h", '"absl/status/status.h"'),
     ("backends/onednn/pad.cc", "<oneapi/dnnl/dnnl.hpp>"),
     ("backends/onednn/pad.cc", '"graphopt/backends/onednn.h"'),
@@ -27,6 +29,7 @@ FORBIDDEN = [
     ("lowering/plan.cc", '"backends/onednn/conv.h"', "lowering must not depend on backends"),
     ("passes/cse.cc", '"tests/harness.h"', "must not depend on tests"),
     ("passes/cse.cc", '"graphopt/base/check.h"', "base is not a layer"),
+    ("ir/graph.cc", "<boost/optional.hpp>", "only ir/hash_map.h may use Boost"),
     ("ir/graph.cc", '"onnx/onnx_pb.h"', "only ir/onnx may use ONNX"),
     ("tools/main.cc", "<google/protobuf/message.h>", "only ir/onnx may use Protobuf"),
     ("tools/main.cc", '"ir/onnx/opsets.h"', "only ir/onnx may use ONNX"),
