@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/pooling.h"
@@ -97,6 +98,11 @@ bool HasType(const Tensor& tensor, const Type& type, Bindings& bindings) {
           (!type.contents || std::ranges::equal(*type.contents, tensor.ToInts(), agrees)));
 }
 
+bool HasComputedZero(const Tensor& tensor, const Type& type) {
+  const auto is_foreseen = [](const Dim& entry, int64_t size) { return size != 0 || entry == 0; };
+  return type.contents && !std::ranges::equal(*type.contents, tensor.ToInts(), is_foreseen);
+}
+
 // ONNX does not say what the maximum of a window that holds only padding is.
 bool IsAllPadding(const Value* value, const Bindings& bindings) {
   const Node* pad = value->ProducedBy<ops::MaxPool>() ? value->producer()->operand(0)->producer() : nullptr;
@@ -162,14 +168,15 @@ std::vector<Datum> RandomInputs(const Graph& graph, uint64_t seed, int64_t small
 
 absl::StatusOr<std::vector<Datum>> InterpretCheckingTypes(const Graph& graph, absl::Span<const Datum> inputs) {
   Bindings bindings;
+  std::set<const Value*> with_computed_zero;
   return InterpretWith(graph, inputs, [&](const Value* value, Datum& datum) {
     const auto* tensor = std::get_if<Tensor>(&datum);
     const Type& type = value->type();
     if (tensor && IsAllPadding(value, bindings)) return absl::FailedPreconditionError("it pools an empty image");
+    if (tensor && HasComputedZero(*tensor, type)) with_computed_zero.insert(value);
     if (!tensor || HasType(*tensor, type, bindings)) return absl::OkStatus();
     const auto* reshape = value->ProducedBy<ops::Reshape>();
-    if (reshape && !reshape->allowzero && !value->producer()->operand(1)->constant() && type.is_ranked() &&
-        std::ranges::any_of(type.dims(), [&](const Dim& dim) { return bindings.ValueOf(dim) == 0; })) {
+    if (reshape && !reshape->allowzero && with_computed_zero.contains(value->producer()->operand(1))) {
       return absl::FailedPreconditionError("a Reshape read a computed size of 0 as a size to copy");
     }
     return absl::InternalError(absl::StrCat(
