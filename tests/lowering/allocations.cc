@@ -19,6 +19,8 @@ Allocations& Watched() {
 
 }  // namespace
 
+// ThreadSanitizer has its own, and counting would order the threads and so hide their races.
+#if !__has_feature(thread_sanitizer)
 // NOLINTBEGIN(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory): there is nothing below these but malloc.
 void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   return Watched().count++ == Watched().failing ? nullptr : std::malloc(std::max<size_t>(bytes, 1));
@@ -30,6 +32,7 @@ void* operator new(size_t bytes) {
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
 // NOLINTEND(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory)
+#endif
 
 namespace graphopt::testing {
 
