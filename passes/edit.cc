@@ -69,11 +69,12 @@ int64_t CapturedBytesFreed(const std::vector<Node*>& dying) {
   return bytes;
 }
 
-// Inference passes over a node with an operand of unknown rank, so that node may be invalid itself.
+// Inference cannot check a node against a rank or a size that depends on the data, so that node may be invalid itself.
 bool IsUnchecked(const std::pair<Value*, Value*>& replacement) {
   const Node* node = replacement.first->producer();
   return node && std::ranges::any_of(node->operands(), [](const Value* operand) {
-           return operand && operand->type().is_tensor() && !operand->type().is_ranked();
+           if (!operand || !operand->type().is_tensor()) return false;
+           return !operand->type().is_ranked() || !std::ranges::all_of(operand->type().dims(), &Dim::is_named);
          });
 }
 

@@ -35,11 +35,12 @@ Rule MergeReshapes() {
   const Pattern target = Any(), outer = Op<Reshape>(inner, target);
   return {"merge-reshapes", "A Reshape that copies no dim does not care for the shape of its data.", outer,
           [=](const Match& m, Builder& b) -> Rewrite {
-            if (m.type(x).is_ranked() && m.type(outer).is_ranked() &&
-                Product(m.type(x).dims()).Equals(Product(m.type(outer).dims())) == Answer::kNo) {
+            const auto merge = [&]() -> Rewrite {
+              Value* merged = b.Add(m.root().op(), m[x], m[target]);
+              if (b.status().ok() && !Contradict(merged->type(), m.type(outer))) return merged;
               return Refuse("one of the two fails whenever it runs");
-            }
-            if (m.attrs<Reshape>(outer).allowzero) return b.Add(m.root().op(), m[x], m[target]);
+            };
+            if (m.attrs<Reshape>(outer).allowzero) return merge();
             if (!m.type(target).contents) return Refuse("the target is not known");
             const Dims& entries = *m.type(target).contents;
             const auto dim_of = [&](const Pattern& data, int axis) {
@@ -50,7 +51,7 @@ Rule MergeReshapes() {
                 return Refuse("entry ", axis, " of the target may be 0, and would then copy another dim");
               }
             }
-            return b.Add(Reshape{}, m[x], m[target]);
+            return merge();
           }};
 }
 
