@@ -29,8 +29,8 @@ Kernel CompilePrimitive(const Node& node, const Target& target) {
   const bool has_residual = node.operand(kResidual) != nullptr;
   const dnnl::convolution_forward::primitive_desc descriptor(
       Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, image, AnyLayout(weights),
-      bias, result, strides, gaps, before, after, PrimitiveAttributes(has_residual, op.activation));
-  return std::move(kernel).FinishAsProduct(descriptor, weights);
+      bias, result, strides, gaps, before, after, PrimitiveAttributes(has_residual));
+  return std::move(kernel).FinishAsProduct(descriptor, weights, op.activation);
 }
 
 absl::StatusOr<Kernel> CompileConv(const Node& node, const Target& target) {

@@ -105,10 +105,10 @@ Kernel CompilePrimitive(const Node& node, const Target& target) {
     bias = Describe(DType::kFloat32, sizes, RowMajorStrides(sizes));
   }
   const bool has_residual = node.operand(kResidual) != nullptr;
-  const dnnl::matmul::primitive_desc descriptor(
-      Engine(), describe(kInput), node.operand(kWeights)->constant() ? AnyLayout(weights) : weights, bias, result,
-      PrimitiveAttributes(has_residual, node.As<FusedMatMul>()->activation));
-  return std::move(kernel).FinishAsProduct(descriptor, weights);
+  const dnnl::matmul::primitive_desc descriptor(Engine(), describe(kInput),
+                                                node.operand(kWeights)->constant() ? AnyLayout(weights) : weights, bias,
+                                                result, PrimitiveAttributes(has_residual));
+  return std::move(kernel).FinishAsProduct(descriptor, weights, node.As<FusedMatMul>()->activation);
 }
 
 absl::StatusOr<Kernel> CompileMatMul(const Node& node, const Target& target) {

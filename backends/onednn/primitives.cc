@@ -2,10 +2,11 @@
 
 #include <omp.h>
 
-#include <cmath>
 #include <cstdlib>
 #include <cstring>
 
+#include "backends/onednn/parallel.h"
+#include "backends/onednn/simd/activation.h"
 #include "backends/rounding.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "lowering/memory_plan.h"
@@ -15,29 +16,8 @@
 namespace graphopt::onednn {
 namespace {
 
-using dnnl::algorithm;
 using dnnl::memory;
 using Source = Argument::Source;
-
-void AppendActivation(const Activation& activation, dnnl::post_ops& post_ops) {
-  // In the order of Activation::Kind.
-  constexpr algorithm kAlgorithms[] = {algorithm::undef,
-                                       algorithm::eltwise_clip,
-                                       algorithm::eltwise_relu,
-                                       algorithm::eltwise_logistic,
-                                       algorithm::eltwise_tanh,
-                                       algorithm::eltwise_swish,
-                                       algorithm::eltwise_hardsigmoid,
-                                       algorithm::eltwise_hardswish,
-                                       algorithm::eltwise_gelu_erf,
-                                       algorithm::eltwise_gelu_tanh};
-  const auto [kind, alpha, beta] = activation;
-  if (kind == Activation::Kind::kClip && alpha == 0 && std::isinf(beta)) {
-    post_ops.append_eltwise(algorithm::eltwise_relu, 0, 0);
-  } else if (kind != Activation::Kind::kNone) {
-    post_ops.append_eltwise(kAlgorithms[static_cast<int>(kind)], alpha, beta);
-  }
-}
 
 // The function of a kernel. Its copies share the primitives, and have memory objects and a stream of their own.
 class Runner {
@@ -124,10 +104,9 @@ memory::desc AnyLayout(const memory::desc& plain) {
   return {plain.get_dims(), plain.get_data_type(), memory::format_tag::any};
 }
 
-dnnl::primitive_attr PrimitiveAttributes(bool adds_residual, const Activation& activation) {
+dnnl::primitive_attr PrimitiveAttributes(bool adds_residual) {
   dnnl::post_ops post_ops;
   if (adds_residual) post_ops.append_sum();
-  AppendActivation(activation, post_ops);
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(post_ops);
   // Only then may several threads run one primitive.
@@ -197,7 +176,8 @@ void PrimitiveKernel::AddReorder(const Argument& from, const Argument& to) {
   calls_.push_back({dnnl::reorder(descriptor), std::move(arguments)});
 }
 
-Kernel PrimitiveKernel::FinishAsProduct(const dnnl::primitive_desc& descriptor, const memory::desc& weights) && {
+Kernel PrimitiveKernel::FinishAsProduct(const dnnl::primitive_desc& descriptor, const memory::desc& weights,
+                                        const Activation& activation) && {
   std::map<int, Argument> arguments = {{DNNL_ARG_SRC, Operand(kInput, descriptor.src_desc(0))},
                                        {DNNL_ARG_WEIGHTS, Packed(kWeights, weights, descriptor.weights_desc(0))},
                                        {DNNL_ARG_DST, Result(0, descriptor.dst_desc(0))}};
@@ -205,7 +185,19 @@ Kernel PrimitiveKernel::FinishAsProduct(const dnnl::primitive_desc& descriptor, 
   // The result then holds the residual before the primitive runs, for its sum post-op.
   if (node_->operand(kResidual)) kernel_.may_overwrite = {kResidual};
   Add(descriptor, std::move(arguments));
-  return std::move(*this).Finish();
+  const int64_t count = CountOf(node_->result());
+  const int threads = ThreadsFor(count * int64_t{sizeof(float)}, target_->threads);
+  Kernel product = std::move(*this).Finish();
+  if (activation.kind == Activation::Kind::kNone) return product;
+  // oneDNN's own activations turn NaN into a number.
+  product.run = [run = std::move(product.run), activation, count, threads](const Buffers& buffers) -> absl::Status {
+    ABSL_RETURN_IF_ERROR(run(buffers));
+    ParallelFor(threads, count, [&](int64_t begin, int64_t end, int /*thread*/) {
+      Activate(activation, buffers.result() + begin, end - begin);
+    });
+    return absl::OkStatus();
+  };
+  return product;
 }
 
 Kernel PrimitiveKernel::Finish() && {

@@ -32,8 +32,8 @@ struct WindowArguments {
 };
 WindowArguments DescribeWindow(const ops::Windowing& window, const Sizes& pads);
 
-// The attributes that every primitive here needs, and these post-ops. The residual is what the result holds before.
-dnnl::primitive_attr PrimitiveAttributes(bool adds_residual = false, const Activation& activation = {});
+// The attributes that every primitive here needs. The residual is what the result holds before.
+dnnl::primitive_attr PrimitiveAttributes(bool adds_residual = false);
 
 // oneDNN takes its number of threads from OpenMP, both when it makes a primitive and when it runs one.
 class ThreadScope {
@@ -78,7 +78,8 @@ class PrimitiveKernel {
   void AddReorder(const Argument& from, const Argument& to);
   Kernel Finish() &&;
   // For a FusedConv or a FusedMatMul that is this one primitive. `weights` describes the operand as it lies.
-  Kernel FinishAsProduct(const dnnl::primitive_desc& descriptor, const dnnl::memory::desc& weights) &&;
+  Kernel FinishAsProduct(const dnnl::primitive_desc& descriptor, const dnnl::memory::desc& weights,
+                         const Activation& activation) &&;
 
   struct Call {
     dnnl::primitive primitive;

@@ -184,6 +184,18 @@ TEST_CASE("the maximum of a window of only -inf or NaN is that", "[kernels]") {
   }
 }
 
+TEST_CASE("the activation of one of oneDNN's convolutions keeps NaN", "[kernels]") {
+  for (const char* activation : {"Relu(c)", "Clip(c, low, high)", "LeakyRelu(c)", "Sigmoid(c)", "Tanh(c)",
+                                 "HardSigmoid(c)", "HardSwish(c)", "Gelu(c)"}) {
+    // The shift leaves some windows free of NaN.
+    CheckOnednn(absl::StrCat(R"(g (float[1,2,3,5,37] x, float[2,1,1,1,3] const_w) => (float[] y)
+        <float low = {-0.25}, float high = {0.5}, float shift = {0.9}> {
+      s = Add(x, shift) r = Sqrt(s) c = Conv <group = 2> (r, const_w) y = )",
+                             activation, "}"),
+                {"onednn:"});
+  }
+}
+
 TEST_CASE("reductions and normalizations", "[kernels]") {
   for (const char* axes : {"{0,2}", "{2,3}", "{1,3}", "{0,1}"}) {
     for (const char* op : {"ReduceSum <keepdims = 0>", "ReduceMean", "ReduceMax <keepdims = 0>", "ReduceMin"}) {
