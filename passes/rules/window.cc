@@ -40,6 +40,10 @@ template <typename Pool>
 absl::Status ExtendPool(Pool& pool, const Node& pad) {
   if (pool.ceil_mode) return Invalid("with ceil_mode, the last window depends on which places are padding");
   ABSL_RETURN_IF_ERROR(Extend(pool.window, pad));
+  const Type& image = pad.operand(0)->type();
+  for (int axis = 2; image.is_ranked() && axis < image.rank(); ++axis) {
+    if (image.dim(axis) == 0) return Invalid("the image is empty, so each window holds only padding");
+  }
   for (int side = 0; side < 2 * pool.window.rank(); ++side) {
     const int axis = side % pool.window.rank();
     if (pool.window.pads[side] >= pool.window.kernel_shape[axis] || pool.window.dilations[axis] != 1) {
