@@ -35,6 +35,11 @@ function(graphopt_configure target)
   endif()
 endfunction()
 
+# Most sources would spend a third of their time on the same headers of libraries.
+function(graphopt_precompile target)
+  target_precompile_headers(${target} PRIVATE <tools/dev/precompiled.h>)
+endfunction()
+
 # One shared library from the sources in the current folder, so that the command and its plug-ins share one copy.
 function(graphopt_add_layer layer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
@@ -46,6 +51,7 @@ function(graphopt_add_layer layer)
   set_target_properties(graphopt_${layer} PROPERTIES
     EXPORT_NAME ${layer} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   graphopt_configure(graphopt_${layer})
+  graphopt_precompile(graphopt_${layer})
 endfunction()
 
 set(graphopt_layers ir passes lowering backends)

@@ -5,7 +5,6 @@ dependencies:
   - cmake >=3.28
   - ninja
   - ccache
-  - libonnx 1.22.*
   - libprotobuf
   - libabseil
   - libboost-headers >=1.83
@@ -19,6 +18,11 @@ dependencies:
   - catch2 3.*
   - cli11
   - nlohmann_json
-  - python >=3.11
-  - onnx 1.22.*
-  - onnxruntime * *cpu*
+  - libz3
+  - python 3.12.*
+  - pip
+  - pip:
+      # The build compiles the C++ sources in this package; see ir/onnx/library.
+      - onnx==1.24.*
+      - onnxruntime==1.32.*
+      - pillow

@@ -1,8 +1,7 @@
-find_package(Protobuf CONFIG REQUIRED)
-find_package(ONNX 1.22 CONFIG REQUIRED)
+add_subdirectory(onnx/library)
 
 graphopt_add_layer(ir)
 target_link_libraries(graphopt_ir
   PUBLIC absl::status absl::statusor absl::status_builder absl::strings absl::str_format absl::span absl::function_ref
          absl::absl_check absl::absl_log absl::hash_container_defaults absl::hash
-  PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+  PRIVATE graphopt_onnx)

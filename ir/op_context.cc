@@ -49,6 +49,11 @@ std::vector<Type> InferContext::InferBody(int body, const std::vector<Type>* arg
   return infer_body_(body, arguments);
 }
 
+void InferContext::Dispute(const Sizes& axes) {
+  if (!disputed_axes_) disputed_axes_.emplace();
+  disputed_axes_->insert(disputed_axes_->end(), axes.begin(), axes.end());
+}
+
 absl::Status InferContext::Yield(Type type) {
   if (!results_.empty()) results_[0] = std::move(type);
   return absl::OkStatus();

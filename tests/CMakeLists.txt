@@ -1,14 +1,15 @@
 find_package(Catch2 3 CONFIG REQUIRED)
 include(Catch)
 
-# ONNX's backend tests come with its Python package.
-file(GLOB onnx_data_folders "$ENV{CMAKE_PREFIX_PATH}/lib/python3*/site-packages/onnx/backend/test/data")
+# ONNX's backend tests came with its Python package up to the release in environment.yml.
+file(GLOB onnx_data_folders "${PROJECT_SOURCE_DIR}/build/test-env/lib/python3*/site-packages/onnx/backend/test/data")
 find_path(GRAPHOPT_ONNX_TEST_DATA node/test_abs/model.onnx PATHS ${onnx_data_folders} NO_DEFAULT_PATH
   DOC "The folder backend/test/data of ONNX's Python package")
 
 file(GLOB testing_sources CONFIGURE_DEPENDS testing/*.cc)
 add_library(graphopt_testing STATIC ${testing_sources})
 graphopt_configure(graphopt_testing)
+graphopt_precompile(graphopt_testing)
 target_link_libraries(graphopt_testing PUBLIC GraphOpt::ir Catch2::Catch2WithMain)
 # Tests spend their time in the libraries, so optimizing them would only slow the build.
 target_compile_options(graphopt_testing PUBLIC -O0)
@@ -19,6 +20,7 @@ file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/test_paths.txt
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
 add_library(graphopt_fuzz STATIC ${fuzz_sources})
 graphopt_configure(graphopt_fuzz)
+graphopt_precompile(graphopt_fuzz)
 target_link_libraries(graphopt_fuzz PUBLIC GraphOpt::ir)
 target_compile_options(graphopt_fuzz PRIVATE -O0)
 
@@ -28,13 +30,13 @@ function(graphopt_add_tests layer)
   list(FILTER sources EXCLUDE REGEX /backends/opencl/)
   add_executable(${layer}_tests ${sources})
   graphopt_configure(${layer}_tests)
+  graphopt_precompile(${layer}_tests)
   target_link_libraries(${layer}_tests PRIVATE graphopt_testing ${ARGN})
   catch_discover_tests(${layer}_tests TEST_PREFIX "${layer}: " DISCOVERY_MODE PRE_TEST)
 endfunction()
 
-find_package(Protobuf CONFIG REQUIRED)
-find_package(ONNX CONFIG REQUIRED)
-graphopt_add_tests(ir ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+find_library(GRAPHOPT_Z3 z3 REQUIRED)
+graphopt_add_tests(ir graphopt_onnx ${GRAPHOPT_Z3})
 graphopt_add_tests(passes GraphOpt::passes graphopt_fuzz)
 find_package(hwy CONFIG REQUIRED)
 graphopt_add_tests(backends GraphOpt::backends graphopt_fuzz hwy::hwy)

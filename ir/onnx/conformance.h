@@ -4,10 +4,11 @@
 #include "graphopt/ir/ops/core.h"
 #include "ir/onnx/opset_history.h"
 
-namespace onnx {
+namespace graphopt_onnx {
 class NodeProto;
 class OpSchema;
-}  // namespace onnx
+}  // namespace graphopt_onnx
+namespace onnx = graphopt_onnx;
 
 namespace graphopt {
 

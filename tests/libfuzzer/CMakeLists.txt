@@ -10,7 +10,7 @@ target_link_libraries(graphopt_harness PUBLIC graphopt_pipeline)
 
 add_library(graphopt_mutator OBJECT EXCLUDE_FROM_ALL model_mutator.cc)
 graphopt_configure(graphopt_mutator)
-target_link_libraries(graphopt_mutator PUBLIC GraphOpt::ir ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+target_link_libraries(graphopt_mutator PUBLIC GraphOpt::ir graphopt_onnx)
 
 foreach(reader import external_data npy rules checkpoint)
   add_executable(${reader}_fuzzer EXCLUDE_FROM_ALL ${reader}_fuzzer.cc)

@@ -13,9 +13,6 @@ add_compile_options(-fsanitize=${sanitizers} -gline-tables-only -fno-omit-frame-
 add_link_options(-fsanitize=${sanitizers} -fuse-ld=lld)
 
 function(graphopt_sanitize target)
-  # This halves the time of the build.
-  target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <numeric> <set>
-    <absl/log/absl_check.h> <graphopt/ir/builder.h>)
   # Coverage guides libFuzzer. In the inner loops of the backends it would only slow everything down.
   if(GRAPHOPT_SANITIZER STREQUAL address AND target MATCHES "^graphopt_(ir|passes|lowering)$|_fuzzer$")
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)

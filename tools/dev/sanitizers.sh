@@ -4,6 +4,7 @@
 # build_sanitized address|thread [TARGET...]: builds into the folder of that name in build/.
 build_sanitized() {
   ensure_environment env "$root/environment.yml"
+  ensure_environment test-env "$root/tests/environment.yml"
   ensure_environment sanitize-env "$root/tests/sanitizers/environment.yml"
   export PATH=$root/build/env/bin:$PATH:$root/build/sanitize-env/bin CMAKE_PREFIX_PATH=$root/build/env
   cmake -S "$root" -B "$root/build/$1" -G Ninja --log-level=WARNING -DGRAPHOPT_SANITIZER="$1" \

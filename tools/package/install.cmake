@@ -2,6 +2,9 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
+set_target_properties(graphopt_onnx PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS graphopt_onnx EXPORT GraphOptTargets)
+
 foreach(layer IN LISTS graphopt_layers)
   set_target_properties(graphopt_${layer} PROPERTIES INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS graphopt_${layer} EXPORT GraphOptTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -9,7 +9,7 @@
 
 namespace graphopt {
 
-inline constexpr int kLatestOpset = 27;
+inline constexpr int kLatestOpset = 29;
 
 struct Model {
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();

@@ -53,9 +53,15 @@ class InferContext {
   absl::Status YieldAll(std::vector<Type> types);
   std::vector<Type>& results() { return results_; }
 
+  // Says that ONNX's text and ONNX Runtime may disagree on the results for these operands. The node still runs, but it
+  // is never folded. `axes` are those of the results whose very sizes are in dispute, which the graph then forgets.
+  void Dispute(const Sizes& axes = {});
+  const std::optional<Sizes>& disputed_axes() const { return disputed_axes_; }
+
  private:
   std::vector<Operand> operands_;
   std::vector<Type> results_;
+  std::optional<Sizes> disputed_axes_;
   BodyInference infer_body_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -42,6 +43,12 @@ class Tensor {
   static Tensor Borrow(DType dtype, Sizes sizes, const void* data, std::shared_ptr<const void> owner = nullptr);
   // The same for a slice of a read-only file mapping, whose pages ForEachChunk may give back to the system.
   static Tensor Mapped(DType dtype, Sizes sizes, const void* data, std::shared_ptr<const void> owner);
+  // Fills `out` with the bytes that start `offset` bytes into the elements, or throws.
+  using Reader = std::function<void(int64_t offset, absl::Span<char> out)>;
+  // Elements that stay where they are, in a file say, until they are needed.
+  static Tensor Lazy(DType dtype, Sizes sizes, Reader read);
+  // Brings the elements of a lazy tensor, and so of its copies, to where nothing outside the process can change them.
+  void Secure() const;
 
   DType dtype() const { return dtype_; }
   const Sizes& sizes() const { return sizes_; }
