@@ -101,13 +101,13 @@ absl::StatusOr<TextNode> ReadNode(onnx::NodeProto proto, int line, int version) 
 // ONNX's parser keeps no positions, so the nodes of each function are read a second time, one by one.
 class Reader : public onnx::OnnxParser {
  public:
-  Reader(const std::string& text, int opset) : OnnxParser(text.c_str()), versions_{{"", opset}} {}
+  Reader(const std::string& text, int opset) : OnnxParser(text), versions_{{"", opset}} {}
 
   absl::StatusOr<TextFunction> ReadFunction() try {
-    const char* const start = next_;
+    const size_t start = pos_;
     onnx::FunctionProto proto;
     if (const auto status = Parse(proto); !status.IsOK()) return SyntaxError(status.ErrorMessage(), start);
-    next_ = start;
+    pos_ = start;
     SkipPast("(");
     TextFunction function{Line(), proto.name(), proto.doc_string()};
     function.inputs.assign(proto.input().begin(), proto.input().end());
@@ -118,7 +118,7 @@ class Reader : public onnx::OnnxParser {
       const std::string domain = CanonicalDomain(opset.domain());
       const int most = domain.empty() ? kLatestOpset : INT32_MAX;
       if (opset.version() < 1 || opset.version() > most) {
-        next_ = start;
+        pos_ = start;
         SkipPast("opset_import");
         return InvalidAtLine(Line(), "the opset is ", opset.version(), ", but this build reads 1 to ", most);
       }
@@ -144,20 +144,20 @@ class Reader : public onnx::OnnxParser {
   }
 
  private:
-  int Line() const { return 1 + static_cast<int>(std::count(start_, next_, '\n')); }
+  int Line() const { return 1 + static_cast<int>(std::ranges::count(input_.substr(0, pos_), '\n')); }
 
   // Strings and comments do not count.
   void SkipPast(std::string_view token) {
-    while (!EndOfInput() && !std::string_view(next_, end_).starts_with(token)) {
-      if (*next_++ != '"') continue;
-      for (; next_ < end_ && *next_ != '"'; ++next_) next_ += *next_ == '\\' ? 1 : 0;
-      next_ = std::min(next_ + 1, end_);
+    while (!EndOfInput() && !input_.substr(pos_).starts_with(token)) {
+      if (input_[pos_++] != '"') continue;
+      for (; pos_ < input_.size() && input_[pos_] != '"'; ++pos_) pos_ += input_[pos_] == '\\' ? 1 : 0;
+      pos_ = std::min(pos_ + 1, input_.size());
     }
-    next_ += std::min<int64_t>(std::ssize(token), end_ - next_);
+    pos_ = std::min(pos_ + token.size(), input_.size());
   }
 
   // The last line of ONNX's message holds the cause.
-  absl::Status SyntaxError(const std::string& message, const char* function_start) {
+  absl::Status SyntaxError(const std::string& message, size_t function_start) {
     const std::string last = message.substr(message.rfind('\n') + 1);
     std::string cause = Quoted(last);
     if (last.starts_with("Identifier expected")) cause = "expected a name";
@@ -165,10 +165,10 @@ class Reader : public onnx::OnnxParser {
       cause = absl::StrCat("expected '", rest.substr(0, 1), "'");
     }
     if (EndOfInput()) {
-      next_ = function_start;
+      pos_ = function_start;
       return InvalidAtLine(Line(), "the text ends inside the function that starts here");
     }
-    const std::string_view rest(next_, std::find(next_, end_, '\n'));
+    const std::string_view rest = input_.substr(pos_, input_.find('\n', pos_) - pos_);
     return InvalidAtLine(Line(), cause, " before ", Quoted(rest.substr(0, 40)));
   }
 

@@ -28,25 +28,25 @@ class DefaultResolver final : public onnx::internal::MutableVisitor {
     for (const onnx::FunctionProto& function : model.functions()) {
       functions_[{function.domain(), function.name(), function.overload()}] = &function;
     }
-    VisitGraph(model.mutable_graph());
+    VisitGraph(*model.mutable_graph());
     // A visit may add variants.
     for (size_t next = 0; next < variants_.size();) {
       current_ = &variants_[next++];
-      VisitFunction(&current_->function);
+      VisitFunction(current_->function);
     }
     model.clear_functions();
     for (Variant& variant : variants_) *model.add_functions() = std::move(variant.function);
   }
 
-  bool ProcessNode(onnx::NodeProto* node) override {
-    if (current_) ResolveReferences(*node);
-    const auto callee = functions_.find({node->domain(), node->op_type(), node->overload()});
+  bool ProcessNode(onnx::NodeProto& node) override {
+    if (current_) ResolveReferences(node);
+    const auto callee = functions_.find({node.domain(), node.op_type(), node.overload()});
     if (callee == functions_.end()) return true;
     std::set<std::string> given;
-    for (const onnx::AttributeProto& attribute : node->attribute()) given.insert(attribute.name());
+    for (const onnx::AttributeProto& attribute : node.attribute()) given.insert(attribute.name());
     const auto [overload, is_new] = overloads_.try_emplace({callee->second, given}, std::to_string(variants_.size()));
     if (is_new) variants_.emplace_back(Variant{*callee->second, given}).function.set_overload(overload->second);
-    node->set_overload(overload->second);
+    node.set_overload(overload->second);
     return true;
   }
 
