@@ -56,8 +56,10 @@ const Minifloat& MinifloatOf(DType dtype) {
   static constexpr Minifloat kE4M3FNUZ{4, 3, 8, 0x7F, 0x80, {}};
   static constexpr Minifloat kE5M2{5, 2, 15, 0x7B, 0x7E, 0x7C};
   static constexpr Minifloat kE5M2FNUZ{5, 2, 16, 0x7F, 0x80, {}};
-  // It has no NaN; ONNX stores -0 for one.
+  // These have no NaN; ONNX stores -0 for one.
   static constexpr Minifloat kE2M1{2, 1, 1, 0x7, 0x7, {}};
+  static constexpr Minifloat kE2M3{2, 3, 1, 0x1F, 0x1F, {}};
+  static constexpr Minifloat kE3M2{3, 2, 3, 0x1F, 0x1F, {}};
   switch (dtype) {
     case DType::kFloat8E4M3FN:
       return kE4M3FN;
@@ -69,6 +71,10 @@ const Minifloat& MinifloatOf(DType dtype) {
       return kE5M2FNUZ;
     case DType::kFloat4E2M1:
       return kE2M1;
+    case DType::kFloat6E2M3:
+      return kE2M3;
+    case DType::kFloat6E3M2:
+      return kE3M2;
     default:
       throw BrokenPrecondition(std::string(Name(dtype)) + " is not numeric");
   }
@@ -158,7 +164,13 @@ void StoreElements(DType dtype, const Wide* values, int64_t count, void* target,
   } else if (IsInteger(dtype)) {
     const int range = 1 << BitWidth(dtype);
     const int lowest = IsUnsigned(dtype) ? 0 : -range / 2;
-    store([=](Wide value) { return static_cast<int8_t>((Convert<uint8_t>(value) - lowest) % range + lowest); });
+    store([=](Wide value) -> int8_t {
+      // The spec leaves a float that does not fit undefined, and its tests expect 0.
+      if constexpr (std::is_floating_point_v<Wide>) {
+        if (value <= lowest - 1 || value >= lowest + range) return 0;
+      }
+      return static_cast<int8_t>((Convert<uint8_t>(value) - lowest) % range + lowest);
+    });
   } else if (dtype == DType::kFloat16) {
     store([](Wide value) { return std::bit_cast<uint16_t>(static_cast<_Float16>(static_cast<double>(value))); });
   } else if (dtype == DType::kBfloat16) {

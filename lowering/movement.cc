@@ -47,7 +47,8 @@ StridedMove BlockMove(const Node& node) {
   const Value* deep = to_space ? node.operand(0) : node.result();
   const Value* wide = to_space ? node.result() : node.operand(0);
   const int64_t channels = SizesOf(wide)[1];
-  const bool blocks_are_inner = to_space && to_space->mode == ops::DepthToSpace::Mode::kCRD;
+  const bool blocks_are_inner =
+      (to_space ? to_space->mode : node.As<ops::SpaceToDepth>()->mode) == ops::DepthToSpace::Mode::kCRD;
   Sizes sizes = SizesOf(deep);
   sizes[1] = channels;
   sizes.insert(sizes.end(), {block, block});

@@ -1,10 +1,18 @@
 find_package(Catch2 3 CONFIG REQUIRED)
 include(Catch)
 
-# ONNX's backend tests came with its Python package up to the release in environment.yml.
+# ONNX's newest node tests are code, which the build runs. The release in environment.yml has more of them as files.
 file(GLOB onnx_data_folders "${PROJECT_SOURCE_DIR}/build/test-env/lib/python3*/site-packages/onnx/backend/test/data")
 find_path(GRAPHOPT_ONNX_TEST_DATA node/test_abs/model.onnx PATHS ${onnx_data_folders} NO_DEFAULT_PATH
-  DOC "The folder backend/test/data of ONNX's Python package")
+  DOC "The folder backend/test/data of ONNX's Python package up to 1.22")
+set(onnx_suite ${PROJECT_BINARY_DIR}/onnx-suite)
+add_custom_command(OUTPUT ${onnx_suite}/complete
+  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${GRAPHOPT_ONNX_SOURCES} $<TARGET_FILE:Python3::Interpreter> -B
+          -m tests.onnx_suite.assemble ${onnx_suite} $<$<BOOL:${GRAPHOPT_ONNX_TEST_DATA}>:${GRAPHOPT_ONNX_TEST_DATA}>
+  COMMAND ${CMAKE_COMMAND} -E touch ${onnx_suite}/complete
+  DEPENDS onnx_suite/assemble.py onnx_suite/additions.py ${GRAPHOPT_ONNX_SOURCES}/onnx/version.py
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMENT "Writing ONNX's backend tests" COMMAND_EXPAND_LISTS VERBATIM)
+add_custom_target(onnx_suite DEPENDS ${onnx_suite}/complete)
 
 file(GLOB testing_sources CONFIGURE_DEPENDS testing/*.cc)
 add_library(graphopt_testing STATIC ${testing_sources})
@@ -15,7 +23,7 @@ target_link_libraries(graphopt_testing PUBLIC GraphOpt::ir Catch2::Catch2WithMai
 target_compile_options(graphopt_testing PUBLIC -O0)
 # Paths come from a file, so that the same sources compile to the same objects in every checkout.
 file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/test_paths.txt
-  CONTENT "${PROJECT_SOURCE_DIR}\n${GRAPHOPT_ONNX_TEST_DATA}\n")
+  CONTENT "${PROJECT_SOURCE_DIR}\n${onnx_suite}\n")
 
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
 add_library(graphopt_fuzz STATIC ${fuzz_sources})
@@ -40,6 +48,9 @@ graphopt_add_tests(ir graphopt_onnx ${GRAPHOPT_Z3})
 graphopt_add_tests(passes GraphOpt::passes graphopt_fuzz)
 find_package(hwy CONFIG REQUIRED)
 graphopt_add_tests(backends GraphOpt::backends graphopt_fuzz hwy::hwy)
+foreach(layer ir passes backends)
+  add_dependencies(${layer}_tests onnx_suite)
+endforeach()
 add_test(NAME "backends: integer products without VNNI" COMMAND backends_tests [integer])
 set_tests_properties("backends: integer products without VNNI" PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 if(GRAPHOPT_OPENCL)

@@ -50,6 +50,8 @@ const std::map<const OpDef*, Formula>& Formulas() {
       {OpNamed("Round"), {"rint($0)"}},
       {OpNamed("Exp"), {"exp($0)"}},
       {OpNamed("Log"), {"log($0)"}},
+      {OpNamed("Expm1"), {"expm1($0)"}},
+      {OpNamed("Log1p"), {"log1p($0)"}},
       {OpNamed("Erf"), {"erf($0)"}},
       {OpNamed("Sin"), {"sin_by_lane($0)"}},
       {OpNamed("Cos"), {"cos_by_lane($0)"}},
@@ -141,6 +143,7 @@ std::string_view FormulaOf(const Node& node) {
   }
   if (const auto* shift = node.As<ops::BitShift>();
       shift && shift->direction == ops::BitShift::Direction::kRight && IsInteger(dtype)) {
+    if (!IsUnsigned(dtype)) return "$0 >> (UNSIGNED($1) < 64 ? $1 : 63)";
     return "UNSIGNED($1) < 64 ? UNSIGNED($0) >> UNSIGNED($1) : 0";
   }
   if (node.Is<ops::Pow>() && IsFloat(dtype) && !IsRead(node.operand(1))) {

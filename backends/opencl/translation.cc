@@ -131,6 +131,7 @@ class Translator {
     } else if (const auto* mod = node.As<ops::Mod>(); mod && !mod->fmod) {
       result = Variable(dtype, result);
       combine("($0 != 0) && (($0 > 0) != ($1 > 0)) ? $0 + $1 : $0", 1);
+      if (IsFloat(dtype)) combine("copysign($0, $1)", 1);
     }
     if (MayDivideByZero(node)) {
       const std::string check = Filled("CHECK_DIVISOR($1); ", node);

@@ -7,6 +7,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "ir/guard.h"
 #include "ir/onnx/protos.h"
+#include "ir/onnx/reviewed_versions.h"
 #include "onnx/defs/schema.h"
 
 namespace graphopt {
@@ -64,15 +65,48 @@ bool HaveOneShape(absl::Span<Value* const> first, absl::Span<Value* const> secon
   });
 }
 
+// Of the versions of the op that are in force from one opset to the other, in either order.
+bool AreAllReviewed(const ops::Opaque& op, int first, int second) {
+  for (int version = std::min(first, second); version <= std::max(first, second); ++version) {
+    const onnx::OpSchema* schema = FindSchema(op.domain, op.name, version);
+    if (schema && !IsReviewed(*schema)) return false;
+  }
+  return true;
+}
+
+// Runtimes have ops of their own in the default domain, and ONNX once had experimental ones there.
+absl::Status CheckUnlisted(const ops::Opaque& op, const onnx::OpSchema* in_target, int opset) {
+  constexpr int kWithoutExperiments = 10;
+  constexpr std::string_view kExperiments[] = {"Affine",          "ConstantFill", "Crop",        "DynamicSlice",
+                                               "GivenTensorFill", "GRUUnit",      "ImageScaler", "ParametricSoftplus",
+                                               "Scale",           "ScaledTanh"};
+  if (in_target) return Unsupported("it is not ONNX's op of that name, which came after opset ", op.version);
+  if (op.version < kWithoutExperiments && opset >= kWithoutExperiments &&
+      std::ranges::count(kExperiments, op.name) > 0) {
+    return Unsupported("it was removed in opset ", kWithoutExperiments);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 const onnx::OpSchema* FindSchema(const std::string& domain, const std::string& op, int version) {
   return onnx::OpSchemaRegistry::Schema(op, version, domain);
 }
 
+const onnx::OpSchema* FindNewestSchema(const std::string& domain, const std::string& op) {
+  const onnx::OpSchema* schema = FindSchema(domain, op, kLatestOpset);
+  while (schema && !IsReviewed(*schema)) schema = FindSchema(domain, op, schema->since_version() - 1);
+  return schema;
+}
+
 const onnx::OpSchema* FindSchema(const Operator& op) {
-  const auto* opaque = op.As<ops::Opaque>();
-  return FindSchema(std::string(op.domain()), std::string(op.name()), opaque ? opaque->version : kLatestOpset);
+  if (const auto* opaque = op.As<ops::Opaque>()) return FindSchema(opaque->domain, opaque->name, opaque->version);
+  return FindNewestSchema(std::string(op.domain()), std::string(op.name()));
+}
+
+bool IsReviewed(const onnx::OpSchema& schema) {
+  return IsReviewed(schema.domain(), schema.Name(), schema.since_version());
 }
 
 void AddDefaults(const onnx::OpSchema& schema, Attributes& attributes) {
@@ -116,22 +150,25 @@ absl::StatusOr<VersionedNode> SpellForOpset(const Node& node, int opset) {
   if (!spelled.domain.empty()) return spelled;
   const onnx::OpSchema* own = FindSchema(node.op());
   const onnx::OpSchema* schema = FindSchema("", spelled.op, opset);
-  if (node.Is<ops::Opaque>()) {
+  if (const auto* opaque = node.As<ops::Opaque>()) {
+    if (!own) ABSL_RETURN_IF_ERROR(CheckUnlisted(*opaque, schema, opset));
     if (own && own != schema) return Unsupported("only its version ", own->since_version(), " is understood");
     return spelled;
   }
   if (!schema || !own) return Unsupported("it is not in opset ", opset);
+  if (!IsReviewed(*schema)) return Unsupported("this build does not know its version ", schema->since_version());
   ABSL_RETURN_IF_ERROR(Downgrade(spelled, opset));
   ABSL_RETURN_IF_ERROR(ConformAttributes(*schema, *own, spelled));
   ABSL_RETURN_IF_ERROR(ConformCounts(*schema, spelled));
   return spelled;
 }
 
-// An attribute that a later version adds has the earlier behaviour as its default.
+// An attribute that a later version adds has the earlier behaviour as its default, or else ChangesUnseen says so.
 std::optional<ops::Opaque> InOpset(const ops::Opaque& op, int num_operands, int num_results, int opset) {
   const onnx::OpSchema* own = FindSchema(op.domain, op.name, op.version);
   const onnx::OpSchema* other = FindSchema(op.domain, op.name, opset);
-  if (!own || !other || own == other || other->deprecated() || ChangesUnseen(op.name, op.version, opset)) {
+  if (!own || !other || own == other || other->deprecated() || ChangesUnseen(op.name, op.version, opset) ||
+      !AreAllReviewed(op, op.version, opset)) {
     return std::nullopt;
   }
   VersionedNode node{op.domain, op.name, op.attributes, std::vector<VersionedNode::Operand>(num_operands), num_results};

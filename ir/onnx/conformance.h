@@ -14,8 +14,12 @@ namespace graphopt {
 
 // The version of the op that is in force in `version` of `domain`; null if ONNX has none.
 const onnx::OpSchema* FindSchema(const std::string& domain, const std::string& op, int version);
+// The newest that is reviewed, which is what the op's struct means.
+const onnx::OpSchema* FindNewestSchema(const std::string& domain, const std::string& op);
 // The one whose meaning `op` has.
 const onnx::OpSchema* FindSchema(const Operator& op);
+// See reviewed_versions.h.
+bool IsReviewed(const onnx::OpSchema& schema);
 
 // Appends the attributes that are absent and have a default.
 void AddDefaults(const onnx::OpSchema& schema, Attributes& attributes);

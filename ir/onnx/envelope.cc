@@ -15,7 +15,7 @@ using ValueInfos = google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>;
 
 // The IR version that came with an opset.
 int IrVersionFor(int opset) {
-  constexpr std::pair<int, int> kFirstOpsets[] = {{25, 13}, {24, 12}, {23, 11}, {21, 10}, {19, 9},
+  constexpr std::pair<int, int> kFirstOpsets[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11}, {21, 10}, {19, 9},
                                                   {15, 8},  {12, 7},  {11, 6},  {10, 5},  {9, 4}};
   const auto* found = std::ranges::find_if(kFirstOpsets, [&](const auto& row) { return opset >= row.first; });
   return found == std::end(kFirstOpsets) ? 3 : found->second;

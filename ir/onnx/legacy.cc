@@ -78,6 +78,28 @@ absl::StatusOr<Values> ReshapeToAttribute(const ops::Opaque& op, const Node& nod
   return Values{b.Add(ops::Reshape{}, node.operand(0), b.Ints(IntsOf(op, "shape")))};
 }
 
+// The old version left these operands undefined, and today's gives them the meaning that its attributes suggest.
+absl::StatusOr<Values> AsCurrent(const ops::Opaque& op, const Node& node, Builder& b) {
+  ABSL_ASSIGN_OR_RETURN(const Operator current, Current(op.name, op.attributes));
+  return Values{b.Add(current, OperandsOf(node))};
+}
+
+// For an op without a struct.
+Value* InOpset29(ops::Opaque op, const Attributes& added, const Node& node, Builder& b) {
+  op.version = 29;
+  op.attributes.insert(op.attributes.end(), added.begin(), added.end());
+  return b.Add(op, OperandsOf(node));
+}
+
+absl::StatusOr<Values> HammingOfFractions(const ops::Opaque& op, const Node& node, Builder& b) {
+  return Values{InOpset29(op, {{"alpha", 25.0F / 46}, {"beta", 21.0F / 46}}, node, b)};
+}
+
+// The old function takes the variance as a difference of squares, which cancels.
+absl::StatusOr<Values> NormalizeCentered(const ops::Opaque& op, const Node& node, Builder& b) {
+  return Values{InOpset29(op, {}, node, b)};
+}
+
 absl::StatusOr<Values> RenameScatter(const ops::Opaque& op, const Node& node, Builder& b) {
   return Values{b.Add(ops::ScatterElements{IntOr(op, "axis", 0)}, OperandsOf(node))};
 }
@@ -156,9 +178,12 @@ constexpr Row kRows[] = {
     {"Div", 7, BroadcastFromAxis},
     {"Equal", 7, BroadcastFromAxis},
     {"Greater", 7, BroadcastFromAxis},
+    {"HammingWindow", 29, HammingOfFractions},
     {"Hardmax", 13, OverFlattenedRows},
     {"Less", 7, BroadcastFromAxis},
     {"LogSoftmax", 13, OverFlattenedRows},
+    {"MeanVarianceNormalization", 29, NormalizeCentered},
+    {"Mod", 28, AsCurrent},
     {"Mul", 7, BroadcastFromAxis},
     {"Optional", kEveryOpset, OptionalOfType},
     {"Or", 7, BroadcastFromAxis},

@@ -72,6 +72,7 @@ constexpr NewSpelling kNewSpellings[] = {
     {"Resize", 19, "coordinate_transformation_mode", "half_pixel_symmetric", ""},
     {"GridSample", 20, "mode", "linear", "bilinear"},
     {"GridSample", 20, "mode", "cubic", "bicubic"},
+    {"ScatterElements ScatterND", 29, "reduction", "mean", ""},
 };
 
 template <typename T>
@@ -147,6 +148,19 @@ bool SpansOneAxis(VersionedNode& node, int opset) {
   const Type& data = DataType(node);
   return data.is_ranked() && *axis >= 0 && *axis < data.rank() &&
          std::all_of(data.dims().begin() + *axis + 1, data.dims().end(), [](const Dim& dim) { return dim == 1; });
+}
+
+// Before opset 28 the remainder of floats always had the sign of the dividend.
+bool IsEarlyFloorMod(VersionedNode& node, int opset) {
+  const int64_t* fmod = opset < 28 && node.op == "Mod" ? Find<int64_t>(node, "fmod") : nullptr;
+  return fmod && *fmod == 0 && IsFloat(DataType(node).dtype);
+}
+
+// Since opset 29 the left factor may have any rank. Rules and kernels know ops::Gemm as a product of two matrices, so
+// any other is left to its function. A pattern has no operands to look at.
+bool MayBeBatchedGemm(const VersionedNode& node, int opset) {
+  if (opset < 29 || node.op != "Gemm" || node.operands.empty() || !node.operands[0].value) return false;
+  return !DataType(node).is_ranked() || DataType(node).rank() != 2;
 }
 
 bool IsRedefinedAfter(const VersionedNode& node, int opset) {
@@ -272,7 +286,9 @@ VersionedNode VersionedNode::Of(const Node& node) {
 }
 
 bool Upgrade(VersionedNode& node, int opset) {
-  if (IsRedefinedAfter(node, opset) || !SpansOneAxis(node, opset) || !UpgradeIrregular(node, opset)) return false;
+  if (IsRedefinedAfter(node, opset) || !SpansOneAxis(node, opset) || IsEarlyFloorMod(node, opset) ||
+      MayBeBatchedGemm(node, opset) || !UpgradeIrregular(node, opset))
+    return false;
   Remove(node, "consumed_inputs");
   for (const NewSpelling& row : kNewSpellings) {
     std::string* value =
@@ -287,8 +303,14 @@ bool Upgrade(VersionedNode& node, int opset) {
 
 bool ChangesUnseen(std::string_view op, int first, int second) {
   constexpr Redefinition kIrregular[] = {
-      {8, "Max Min Sum Mean"},    {10, "Dropout"},  {13, "Softmax LogSoftmax Hardmax Resize"},
-      {14, "BatchNormalization"}, {16, "RoiAlign"}, {18, "Split"},
+      {8, "Max Min Sum Mean"},
+      {10, "Dropout"},
+      {13, "Softmax LogSoftmax Hardmax Resize"},
+      {14, "BatchNormalization"},
+      {16, "RoiAlign"},
+      {18, "Split"},
+      {28, "Mod"},
+      {29, "Gemm HammingWindow MeanVarianceNormalization"},
   };
   const auto applies = [&](const auto& row) {
     return (first < row.since) != (second < row.since) && IsListed(op, row.ops);
@@ -300,6 +322,7 @@ bool ChangesUnseen(std::string_view op, int first, int second) {
 absl::Status Downgrade(VersionedNode& node, int opset) {
   if (IsRedefinedAfter(node, opset)) return Unsupported("it has another meaning in opset ", opset);
   if (!SpansOneAxis(node, opset)) return Unsupported("it spans all later axes too before opset 13");
+  if (IsEarlyFloorMod(node, opset)) return Unsupported("floats need fmod = 1 before opset 28");
   for (const NewSpelling& row : kNewSpellings) {
     std::string* value =
         opset < row.since && IsListed(node.op, row.ops) ? Find<std::string>(node, row.attribute) : nullptr;

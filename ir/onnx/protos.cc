@@ -12,22 +12,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "raw tensor data is used as it is");
 
-bool IsPacked(DType dtype) { return dtype != DType::kString && BitWidth(dtype) < 8; }
-
-// The first element is in the low bits.
-Tensor Unpack(DType dtype, const Sizes& sizes, std::string_view packed) {
-  Tensor tensor(dtype, sizes);
-  const int bits = BitWidth(dtype);
-  const int range = 1 << bits;
-  const bool is_signed = IsInteger(dtype) && !IsUnsigned(dtype);
-  auto* out = static_cast<int8_t*>(tensor.mutable_data());
-  for (int64_t i = 0; i < tensor.num_elements(); ++i) {
-    const int code = (static_cast<uint8_t>(packed[i * bits / 8]) >> (i * bits % 8)) % range;
-    out[i] = static_cast<int8_t>(is_signed && code >= range / 2 ? code - range : code);
-  }
-  return tensor;
-}
-
 // The low `width` bytes of each number.
 template <typename Numbers>
 std::string Narrow(const Numbers& numbers, size_t width) {
@@ -41,6 +25,7 @@ std::string RawFromFields(const onnx::TensorProto& proto, DType dtype) {
   if (dtype == DType::kFloat64 || dtype == DType::kComplex128) return Narrow(proto.double_data(), 8);
   if (dtype == DType::kInt64) return Narrow(proto.int64_data(), 8);
   if (dtype == DType::kUint32 || dtype == DType::kUint64) return Narrow(proto.uint64_data(), ElementSize(dtype));
+  if (IsListedUnpacked(dtype)) return PackElements(dtype, Narrow(proto.int32_data(), 1));
   return Narrow(proto.int32_data(), ElementSize(dtype));
 }
 
@@ -96,10 +81,6 @@ absl::Status ReadSparse(onnx::SparseTensorProto& sparse, ExternalData& external)
 
 }  // namespace
 
-int64_t RawSize(DType dtype, int64_t num_elements) {
-  return IsPacked(dtype) ? (num_elements * BitWidth(dtype) + 7) / 8 : num_elements * ElementSize(dtype);
-}
-
 absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, ExternalData& external) {
   const DType dtype = DTypeFromNumber(proto.data_type()).value_or(DType::kUndefined);
   if (dtype == DType::kUndefined) return Invalid("its element type ", proto.data_type(), " is unknown");
@@ -121,20 +102,8 @@ absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, ExternalData& e
     return Invalid("it has ", raw.view.size(), " bytes of data, but ", Name(dtype), ToString(sizes), " takes ",
                    RawSize(dtype, *count));
   }
-  if (IsPacked(dtype)) return Unpack(dtype, sizes, raw.view);
+  if (IsPacked(dtype)) return UnpackElements(dtype, sizes, raw.view);
   return (raw.is_mapped ? Tensor::Mapped : Tensor::Borrow)(dtype, sizes, raw.view.data(), raw.owner);
-}
-
-bool ForEachRawChunk(const Tensor& tensor, absl::FunctionRef<bool(std::string_view)> visit) {
-  if (!IsPacked(tensor.dtype())) return tensor.ForEachChunk(visit);
-  const int bits = BitWidth(tensor.dtype());
-  return tensor.ForEachChunk([&](std::string_view elements) {
-    std::string packed(RawSize(tensor.dtype(), std::ssize(elements)), '\0');
-    for (int64_t i = 0; i < std::ssize(elements); ++i) {
-      packed[i * bits / 8] += static_cast<char>((static_cast<uint8_t>(elements[i]) % (1 << bits)) << (i * bits % 8));
-    }
-    return visit(packed);
-  });
 }
 
 void WriteHeader(const Tensor& tensor, onnx::TensorProto& proto) {

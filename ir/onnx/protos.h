@@ -7,6 +7,7 @@
 
 #include "graphopt/ir/attribute.h"
 #include "ir/files.h"
+#include "ir/onnx/packing.h"
 #include "onnx/onnx_pb.h"
 
 namespace graphopt {
@@ -33,9 +34,6 @@ absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, ExternalData& e
 // The type and the shape alone.
 void WriteHeader(const Tensor& tensor, onnx::TensorProto& proto);
 void ToProto(const Tensor& tensor, onnx::TensorProto& proto);
-// What raw_data holds: the elements, those narrower than a byte packed.
-int64_t RawSize(DType dtype, int64_t num_elements);
-bool ForEachRawChunk(const Tensor& tensor, absl::FunctionRef<bool(std::string_view)> visit);
 
 // By default a named dim is that symbol, unless the name is a placeholder such as "?".
 using DimReader = std::function<Dim(const std::string& name)>;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graphopt/ir/model.h"
 #include "ir/onnx/conformance.h"
 #include "onnx/defs/schema.h"
 
@@ -10,7 +9,11 @@ namespace graphopt {
 namespace {
 
 Traits TraitsOf(const onnx::OpSchema* schema) {
-  const bool pure = schema && schema->GetNodeDeterminism() == onnx::OpSchema::NodeDeterminism::Deterministic;
+  using Determinism = onnx::OpSchema::NodeDeterminism;
+  // ONNX cannot tell for a function that it builds on demand. None of the reviewed ones draws random numbers.
+  const Determinism determinism = schema ? schema->GetNodeDeterminism() : Determinism::NonDeterministic;
+  const bool pure =
+      determinism == Determinism::Unknown ? IsReviewed(*schema) : determinism == Determinism::Deterministic;
   const bool quantizes = schema && schema->Name().find("uantizeLinear") != std::string::npos;
   return (pure ? 0 : kNondeterministic) | (quantizes ? kQuantizes : 0);
 }
@@ -25,20 +28,26 @@ absl::StatusOr<Operator> Recognize(VersionedNode& node, int version, const OpReg
     return op;
   };
   const auto defs = ops.Find(node.domain, node.op);
-  if (defs.empty() || (node.domain.empty() && !schema)) return opaque();
+  if (defs.empty() || (schema ? !IsReviewed(*schema) : node.domain.empty())) return opaque();
   VersionedNode newest = node;
   if (schema) AddDefaults(*schema, newest.attributes);
   if (node.domain.empty() && !Upgrade(newest, version)) return opaque();
-  const onnx::OpSchema* newest_schema = FindSchema(node.domain, node.op, kLatestOpset);
+  const onnx::OpSchema* newest_schema = FindNewestSchema(node.domain, node.op);
   const auto is_default = [&](const Attribute& one) { return newest_schema && IsDefault(*newest_schema, one); };
+  // The structs of one op may each take some of an attribute's values. It is wrong only if none does.
+  absl::Status refusal;
+  size_t refusals = 0;
   for (const OpDef* def : defs) {
     Attributes rest = newest.attributes;
-    ABSL_ASSIGN_OR_RETURN(Operator op, Operator::FromAttributes(*def, rest));
-    if (std::ranges::all_of(rest, is_default)) {
+    absl::StatusOr<Operator> op = Operator::FromAttributes(*def, rest);
+    refusal.Update(op.status());
+    refusals += !op.ok();
+    if (op.ok() && std::ranges::all_of(rest, is_default)) {
       node = std::move(newest);
       return op;
     }
   }
+  if (refusals == defs.size()) return refusal;
   return opaque();
 }
 

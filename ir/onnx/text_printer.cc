@@ -88,7 +88,7 @@ std::string TensorType(const onnx::TensorProto& tensor) {
   return absl::StrCat(ElementType(tensor.data_type()), dims);
 }
 
-// Floats narrower than 32 bits are written as their bits, and types narrower than a byte as packed bytes.
+// Floats narrower than 32 bits are written as their bits, and types of 2 or 4 bits as packed bytes.
 std::string TensorData(const onnx::TensorProto& proto) {
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) return Pairs(proto.external_data());
   const DType dtype = *DTypeFromNumber(proto.data_type());
@@ -104,6 +104,9 @@ std::string TensorData(const onnx::TensorProto& proto) {
     elements = List(view(DType::kFloat64).values<double>(), Real<double>);
   } else if (dtype == DType::kUint64) {
     elements = absl::StrJoin(view(dtype).values<uint64_t>(), ", ");
+  } else if (IsListedUnpacked(dtype)) {
+    const Tensor codes = UnpackElements(dtype, {proto.dims().begin(), proto.dims().end()}, proto.raw_data());
+    elements = List(codes.bytes(), [](char code) { return absl::StrCat(int{code}); });
   } else {
     const DType bits = BitWidth(dtype) == 16 ? DType::kUint16 : DType::kUint8;
     elements = absl::StrJoin(view(IsFloat(dtype) || BitWidth(dtype) < 8 ? bits : dtype).ToInts(), ", ");

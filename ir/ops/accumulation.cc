@@ -47,6 +47,36 @@ struct Cumulative {
   }
 };
 
+// The logarithm of the running sum of exponentials.
+struct LogCumSumExp {
+  static constexpr OpInfo kInfo{"LogCumSumExp", 1};
+  int64_t axis = 0;
+
+  void Fields(FieldVisitor& f) { f("axis", axis); }
+  void Normalize(const InferContext& c) { c.NormalizeAxis(axis); }
+
+  absl::Status Infer(InferContext& c) const {
+    if (!IsFloat(c.dtype(0))) return Invalid("it takes floats, not ", Name(c.dtype(0)));
+    ABSL_RETURN_IF_ERROR(c.CheckAxis(axis));
+    return c.Yield(c.dtype(0), c.dims(0));
+  }
+
+  absl::Status Evaluate(EvalContext& c) const {
+    std::vector<double> values = c.tensor(0).ToDoubles();
+    const AxisView view(c.tensor(0).sizes(), axis);
+    for (int64_t line = 0; line < view.outer * view.inner; ++line) {
+      double total = -HUGE_VAL;
+      for (int64_t i = 0; i < view.length; ++i) {
+        double& value = values[view.Offset(line / view.inner, i, line % view.inner)];
+        const double larger = Larger(total, value);
+        total = std::isfinite(larger) ? larger + std::log1p(std::exp(Smaller(total, value) - larger)) : larger;
+        value = total;
+      }
+    }
+    return c.YieldDoubles(values);
+  }
+};
+
 // Gaussian elimination with partial pivoting, in place.
 double Determinant(double* matrix, int64_t size) {
   const auto row = [&](int64_t index) { return matrix + index * size; };
@@ -89,6 +119,8 @@ struct Det {
 
 }  // namespace
 
-void RegisterAccumulationOps(OpRegistry& registry) { registry.Register<Cumulative<false>, Cumulative<true>, Det>(); }
+void RegisterAccumulationOps(OpRegistry& registry) {
+  registry.Register<Cumulative<false>, Cumulative<true>, Det, LogCumSumExp>();
+}
 
 }  // namespace graphopt::ops

@@ -51,7 +51,8 @@ absl::Status SpaceToDepth::Infer(InferContext& c) const {
 
 absl::Status SpaceToDepth::Evaluate(EvalContext& c) const {
   const Sizes& x = c.tensor(0).sizes();
-  return Shuffle(c, {x[0], x[1], x[2] / blocksize, blocksize, x[3] / blocksize, blocksize}, {0, 3, 5, 1, 2, 4});
+  return Shuffle(c, {x[0], x[1], x[2] / blocksize, blocksize, x[3] / blocksize, blocksize},
+                 mode == DepthToSpace::Mode::kDCR ? Sizes{0, 3, 5, 1, 2, 4} : Sizes{0, 1, 3, 5, 2, 4});
 }
 
 void RegisterBlockOps(OpRegistry& registry) { registry.Register<DepthToSpace, SpaceToDepth>(); }

@@ -120,12 +120,13 @@ absl::Status Div::Evaluate(EvalContext& c) const {
 absl::Status Mod::Infer(InferContext& c) const { return InferMap(c, fmod ? "TruncateMod" : "FloorMod"); }
 absl::Status Mod::Evaluate(EvalContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckDivisor(c));
-  return EvaluateBinary(c, kExact, [this]<typename T>(T x, T y) {
+  return EvaluateBinary(c, kExact, [this]<typename T>(T x, T y) -> T {
     T rest;
     if constexpr (std::is_integral_v<T>) {
       rest = IsMinusOne(y) ? 0 : x % y;
     } else {
       rest = std::fmod(x, y);
+      if (!fmod && rest == 0) return std::copysign(rest, y);
     }
     return !fmod && rest != 0 && (rest > 0) != (y > 0) ? rest + y : rest;
   });
@@ -142,6 +143,10 @@ absl::Status Pow::Evaluate(EvalContext& c) const {
 
 absl::Status BitShift::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }
 absl::Status BitShift::Evaluate(EvalContext& c) const {
+  // The sign fills what is vacated, and a negative amount counts as a vast one.
+  if (direction == Direction::kRight && !IsUnsigned(c.tensor(0).dtype())) {
+    return MapBinary<int64_t>(c, [](int64_t x, int64_t y) { return x >> std::min<uint64_t>(y, 63); });
+  }
   return MapBinary<uint64_t>(c, [this](uint64_t x, uint64_t y) -> uint64_t {
     if (y >= 64) return 0;
     return direction == Direction::kLeft ? x << y : x >> y;

@@ -147,8 +147,11 @@ absl::Status QuantizeLinear::Evaluate(EvalContext& c) const {
   Tensor result = c.NewResult();
   const bool is_integer = IsInteger(result.dtype());
   ForEachScaled(c, axis, block_size, values, [&](double& value, int64_t at) {
-    value =
-        is_integer ? RoundAndSaturate(std::nearbyint(value) + zero_point[at], result.dtype()) : value + zero_point[at];
+    if (is_integer) {
+      value = RoundAndSaturate(std::nearbyint(value) + zero_point[at], result.dtype());
+    } else if (c.has(2)) {  // Adding 0 would lose the sign of -0.
+      value += zero_point[at];
+    }
   });
   StoreElements(result.dtype(), values.data(), result.num_elements(), result.mutable_data(), saturate);
   return c.Yield(std::move(result));

@@ -4,6 +4,7 @@
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/exponentials.h"
 #include "graphopt/ir/ops/training.h"
 #include "passes/autodiff/gradient.h"
 
@@ -113,6 +114,8 @@ Gradients Arithmetic() {
       {kOf<ops::Sqrt>, [](const Site& s) -> Partials { return s.dy / (s.y * 2); }},
       {kOf<ops::Exp>, [](const Site& s) -> Partials { return s.dy * s.y; }},
       {kOf<ops::Log>, [](const Site& s) -> Partials { return s.dy / s.x; }},
+      {kOf<ops::Expm1>, [](const Site& s) -> Partials { return s.dy * Exp(s.x); }},
+      {kOf<ops::Log1p>, [](const Site& s) -> Partials { return s.dy / (s.x + 1); }},
       {kOf<ops::Erf>,
        [](const Site& s) -> Partials { return s.dy * Exp(-(s.x * s.x)) * (2 * std::numbers::inv_sqrtpi); }},
       {kOf<ops::Sin>, [](const Site& s) -> Partials { return s.dy * s.x.Apply(ops::Cos{}); }},

@@ -150,7 +150,10 @@ Gradients MovementGradients() {
        [](const Site& s) { return Scatter(s, s.attrs<ops::ScatterND>().reduction, ops::GatherND{}); }},
       {kOf<ops::DepthToSpace>, DepthToSpace},
       {kOf<ops::SpaceToDepth>,
-       [](const Site& s) -> Partials { return s.dy.Apply(ops::DepthToSpace{s.attrs<ops::SpaceToDepth>().blocksize}); }},
+       [](const Site& s) -> Partials {
+         const auto& [blocksize, mode] = s.attrs<ops::SpaceToDepth>();
+         return s.dy.Apply(ops::DepthToSpace{blocksize, mode});
+       }},
       // Their operands say what to make.
       {kOf<ops::Range>},
       {Named("EyeLike")},

@@ -15,6 +15,7 @@
 #include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/ops/expr.h"
 
 namespace graphopt {
 namespace {
@@ -236,6 +237,48 @@ Values LayerNormalizationInSteps(const Node& node, Builder& b) {
   return {y, as(op.stash_type, mean), as(op.stash_type, b.Add(Reciprocal{}, deviation))};
 }
 
+// ONNX Runtime had the op before ONNX did, with a result of the scale's type, which need not be that of the data.
+Values LayerNormalizationOfRuntime(const Node& node, Builder& b) {
+  Attributes attributes = node.As<Opaque>()->attributes;
+  const absl::StatusOr<Operator> op = Operator::FromAttributes(kOpDef<LayerNormalization>, attributes);
+  if (!op.ok() || !attributes.empty() || !node.operand(0) || !node.operand(1) || node.num_operands() > 3 ||
+      node.num_results() > 3)
+    return {};
+  const DType data = node.operand(0)->type().dtype, scale = node.operand(1)->type().dtype;
+  if (!IsFloat(data) || !IsFloat(scale)) return {};
+  const DType common =
+      data == scale ? data : (std::max(BitWidth(data), BitWidth(scale)) > 32 ? DType::kFloat64 : DType::kFloat32);
+  Values operands;
+  for (Value* operand : node.operands())
+    operands.push_back(operand ? Expr(b, operand).CastTo(common).value() : nullptr);
+  Values results = b.AddNode({*op, operands, node.num_results()});
+  results[0] = Expr(b, results[0]).CastTo(scale).value();
+  return results;
+}
+
+// The remainder of fmod, moved to the side of the divisor. A zero takes its sign too.
+Values FloorModOfFloats(const Node& node, Builder& b) {
+  const Expr x(b, node.operand(0)), y(b, node.operand(1));
+  if (node.As<Mod>()->fmod || !IsFloat(x.dtype())) return {};
+  const Expr rest = x.Apply(Mod{.fmod = true}, y);
+  const Expr sign = y.Apply(Sign{});
+  const Expr moved = Select(rest * sign < 0.0, rest + y, rest);
+  return {(moved.Apply(Abs{}) * sign).value()};
+}
+
+Values WithInt64Indices(const Node& node, Builder& b) {
+  Values operands(node.operands().begin(), node.operands().end());
+  if (operands[1]->type().dtype != DType::kInt32) return {};
+  operands[1] = b.Add(Cast{DType::kInt64}, operands[1]);
+  return {b.Add(node.op(), operands)};
+}
+
+// These two took integers until opset 28.
+Values LogarithmOfIntegers(const Node& node, Builder& b) {
+  Value* reals = b.Add(Cast{DType::kFloat64}, node.operand(0));
+  return {b.Add(Cast{node.result()->type().dtype}, b.Add(node.op(), reals, node.operand(1)))};
+}
+
 Values InferenceDropout(const Node& node) {
   const Value* training = node.operand(2);
   const bool is_off = !training || (training->constant() && training->constant()->UniformValue() == 0.0);
@@ -262,6 +305,14 @@ Values BuildOlderForm(const Node& node, int opset, Builder& b) {
   if (node.Is<Max, Min>()) return IntegerExtremeAsWhere(node, b);
   if (node.Is<Dropout>()) return InferenceDropout(node);
   if (node.Is<LayerNormalization>()) return LayerNormalizationInSteps(node, b);
+  if (const auto* opaque = node.As<Opaque>();
+      opaque && opaque->domain.empty() && opaque->name == "LayerNormalization" && opaque->version < 17) {
+    return LayerNormalizationOfRuntime(node, b);
+  }
+  if (node.Is<Mod>()) return FloorModOfFloats(node, b);
+  if (node.Is<GatherND, ScatterND>()) return WithInt64Indices(node, b);
+  if (node.Is<ReduceLogSum, ReduceLogSumExp>() && opset >= 28 && IsInteger(node.operand(0)->type().dtype))
+    return LogarithmOfIntegers(node, b);
   if (node.Is<Identity>()) return {node.operand(0)};
   if (const auto* resize = node.As<Resize>()) {
     return resize->axes.empty() && opset < 11 ? ResizeOfOpset10(node, opset, b) : ResizeOfAllAxes(node, b);

@@ -140,15 +140,15 @@ TEST_CASE("unary ops on floats give the reference's results", "[elementwise]") {
                          "Shrink<bias=0.25,lambd=1.5>"}) {
     CheckIsOneLoop(check(op));
   }
-  for (const char* op :
-       {"Log", "Sin", "Cos", "Tan", "Sinh", "Cosh", "Asin", "Acos", "Atan", "Asinh", "Acosh", "Atanh", "Softplus"}) {
+  for (const char* op : {"Log", "Log1p", "Expm1", "Sin", "Cos", "Tan", "Sinh", "Cosh", "Asin", "Acos", "Atan", "Asinh",
+                         "Acosh", "Atanh", "Softplus"}) {
     check(op);
   }
 }
 
 TEST_CASE("ops on several floats give the reference's results for every pair of special values", "[elementwise]") {
   for (const char* call : {"Add(x, y)", "Sub(x, y)", "Mul(x, y)", "Div(x, y)", "Min(x, y)", "Max(x, y)", "Max(y, x, y)",
-                           "Sum(x, y)", "Pow(x, y)", "Mod<fmod=1>(x, y)", "Min(x)"}) {
+                           "Sum(x, y)", "Pow(x, y)", "Mod<fmod=1>(x, y)", "Mod(x, y)", "Min(x)"}) {
     Check(OnEveryPair("float", "float", absl::StrCat("z = ", call)), {Inputs::kSpecial});
   }
   for (const char* op : {"Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"})
@@ -189,8 +189,9 @@ TEST_CASE("integers are exact, and wrap around", "[elementwise]") {
       Check(OnEveryPair(type, "bool", absl::StrCat("z = ", op, "(x, y)")), {Inputs::kSpecial});
   }
   for (const char* call : {"z = Neg(x)", "z = Relu(x)"}) Check(OnEveryPair("int64", "int64", call), {Inputs::kSpecial});
-  for (const char* call : {"z = BitShift<direction=\"LEFT\">(x, y)", "z = BitShift<direction=\"RIGHT\">(x, y)"})
-    Check(OnEveryPair("uint32", "uint32", call), {Inputs::kSpecial});
+  for (const char* call : {"z = BitShift<direction=\"LEFT\">(x, y)", "z = BitShift<direction=\"RIGHT\">(x, y)"}) {
+    for (const char* type : {"uint32", "int8", "int64"}) Check(OnEveryPair(type, type, call), {Inputs::kSpecial});
+  }
 }
 
 TEST_CASE("an integer divided by zero is an error that names the node", "[elementwise]") {

@@ -86,7 +86,7 @@ TEST_CASE("normalizations of images", "[layers]") {
 
 TEST_CASE("blocks of pixels move in any layout", "[layers]") {
   for (const char* op : {"DepthToSpace <blocksize = 2>", "DepthToSpace <blocksize = 2, mode = \"CRD\">",
-                         "SpaceToDepth <blocksize = 2>"}) {
+                         "SpaceToDepth <blocksize = 2>", "SpaceToDepth <blocksize = 2, mode = \"CRD\">"}) {
     CheckOnednn(absl::Substitute("g (int64[2,12,4,6] x) => (int64[] y) { y = $0 (x) }", op), {"copy"});
     CheckOnednn(absl::Substitute(
                     "g (float[2,4,6,12] x) => (float[] y) { t = Transpose <perm = [0,3,1,2]> (x) y = $0 (t) }", op),

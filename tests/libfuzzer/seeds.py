@@ -3,11 +3,14 @@
 import io
 import re
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+
+from tests.onnx_suite.assemble import write_node_tests
 
 ROOT = Path(__file__).resolve().parents[2]
 MOST_BYTES = 4096
@@ -31,9 +34,11 @@ def with_constant_operands(case):
 
 
 def import_seeds():
-    for path in sorted((Path(onnx.__file__).parent / "backend/test/data").glob("*/*/model.onnx")):
-        if "_expanded" not in path.parent.name:
-            yield with_constant_operands(path.parent)
+    with tempfile.TemporaryDirectory() as folder:
+        write_node_tests(Path(folder))
+        yield from (
+            with_constant_operands(case) for case in sorted(Path(folder).iterdir()) if "_expanded" not in case.name
+        )
     for path in sorted((ROOT / "tests/passes/rules").glob("*.txt")):
         for index, case in enumerate(path.read_text().split("=== ")):
             if graph := re.search(r"^g ?\(.*?(?=^---|\Z)", case, re.MULTILINE | re.DOTALL):

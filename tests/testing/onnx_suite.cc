@@ -55,18 +55,16 @@ void CheckOnnxSuite(const Engine& engine, bool compiles) {
   std::erase_if(exceptions, [&](const auto& entry) { return compiles && entry.second.starts_with("compiled:"); });
   std::string surprises;
   int count = 0;
-  for (const char* suite : {"node", "simple", "pytorch-converted", "pytorch-operator"}) {
-    for (const fs::path& folder : FindCases(OnnxTestData() / suite)) {
-      const std::string name = folder.filename();
-      if (!IsSelected(name)) continue;
-      INFO(name);
-      ++count;
-      const bool is_random = exceptions.contains(name) && exceptions.at(name).starts_with("random:");
-      const absl::Status status = RunCase(folder, engine, is_random);
-      if (status.ok() == (is_random || !exceptions.contains(name))) continue;
-      absl::StrAppend(&surprises, name, ": ", status.ok() ? "passes, but is listed as an exception" : status.message(),
-                      "\n");
-    }
+  for (const fs::path& folder : FindCases(OnnxTestData())) {
+    const std::string name = folder.filename();
+    if (!IsSelected(name)) continue;
+    INFO(name);
+    ++count;
+    const bool is_random = exceptions.contains(name) && exceptions.at(name).starts_with("random:");
+    const absl::Status status = RunCase(folder, engine, is_random);
+    if (status.ok() == (is_random || !exceptions.contains(name))) continue;
+    absl::StrAppend(&surprises, name, ": ", status.ok() ? "passes, but is listed as an exception" : status.message(),
+                    "\n");
   }
   CHECK(count > 0);
   if (!surprises.empty()) FAIL(std::ranges::count(surprises, '\n') << " of " << count << " cases:\n" << surprises);

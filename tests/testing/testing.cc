@@ -52,7 +52,7 @@ fs::path SourceRoot() { return ConfiguredPath(0); }
 
 fs::path OnnxTestData() {
   const fs::path data = ConfiguredPath(1);
-  if (!fs::exists(data)) SKIP("set GRAPHOPT_ONNX_TEST_DATA to run ONNX's backend tests");
+  if (!fs::exists(data)) SKIP("build the target onnx_suite to run ONNX's backend tests");
   return data;
 }
 

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,8 +14,9 @@ from typing import Any
 
 import onnx
 
+from tests.onnx_suite.assemble import write_node_tests
+
 ROOT = Path(__file__).resolve().parents[2]
-NODE_TESTS = Path(onnx.__file__).parent / "backend/test/data/node"
 NOTICE = "<!-- Written by `./dev docs` from the program. Do not edit. -->"
 
 RULES_INTRODUCTION = """\
@@ -69,9 +71,9 @@ def rules_page() -> str:
     return page("Passes and rules", RULES_INTRODUCTION, *parts)
 
 
-def cases_by_op() -> dict[str, list[Path]]:
+def cases_by_op(folder: Path) -> dict[str, list[Path]]:
     cases = defaultdict(list)
-    for path in sorted(NODE_TESTS.glob("*/model.onnx")):
+    for path in sorted(folder.glob("*/model.onnx")):
         nodes = onnx.load(path).graph.node
         if len(nodes) == 1 and not nodes[0].domain and "_expanded" not in path.parent.name:
             cases[nodes[0].op_type].append(path.parent)
@@ -94,10 +96,13 @@ def how_it_runs(schema: onnx.defs.OpSchema, registered: dict[str, str], passes_a
 
 
 def operators_page() -> str:
-    registered = {op["name"]: op["reference"] for op in listed("ops") if op["domain"] == "ai.onnx"}
-    cases = cases_by_op()
-    every_case = [case for group in cases.values() for case in group]
-    passed = {backend["name"]: passing(backend["name"], every_case) for backend in listed("backends")}
+    # The first struct of an op is the usual one.
+    registered = {op["name"]: op["reference"] for op in reversed(listed("ops")) if op["domain"] == "ai.onnx"}
+    with tempfile.TemporaryDirectory() as folder:
+        write_node_tests(Path(folder))
+        cases = cases_by_op(Path(folder))
+        every_case = [case for group in cases.values() for case in group]
+        passed = {backend["name"]: passing(backend["name"], every_case) for backend in listed("backends")}
     rows = []
     for name in sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}):
         own = set(cases.get(name, []))

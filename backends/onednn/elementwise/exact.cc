@@ -88,7 +88,7 @@ void Mod(const Node& node, const void* const* inputs, void* output, int64_t coun
 template <typename T>
 void BitShift(const Node& node, const void* const* inputs, void* output, int64_t count) {
   constexpr auto kLeft = [](uint64_t x, uint64_t y) { return y < 64 ? x << y : 0; };
-  constexpr auto kRight = [](uint64_t x, uint64_t y) { return y < 64 ? x >> y : 0; };
+  constexpr auto kRight = [](T x, uint64_t y) -> T { return y < 64 ? x >> y : (std::is_signed_v<T> ? x >> 63U : 0); };
   const bool is_left = node.As<ops::BitShift>()->direction == ops::BitShift::Direction::kLeft;
   (is_left ? Binary<T, kLeft> : Binary<T, kRight>)(node, inputs, output, count);
 }
@@ -124,7 +124,7 @@ const std::map<const OpDef*, Loop>& Loops() {
       {&kOpDef<ops::BitwiseAnd>, Binary<Bits, std::bit_and{}>},
       {&kOpDef<ops::BitwiseOr>, Binary<Bits, std::bit_or{}>},
       {&kOpDef<ops::BitwiseXor>, Binary<Bits, std::bit_xor{}>},
-      {&kOpDef<ops::BitShift>, BitShift<Bits>},
+      {&kOpDef<ops::BitShift>, BitShift<T>},
   };
   return kLoops;
 }

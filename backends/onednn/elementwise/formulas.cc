@@ -8,6 +8,7 @@
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
+#include "graphopt/ir/ops/exponentials.h"
 #include "graphopt/lowering/fused_ops.h"
 
 namespace graphopt::onednn {
@@ -96,9 +97,12 @@ Term Pow(const Operands& x) {
 }
 
 Term Mod(const Operands& x) {
-  const Term rest = Apply(Opcode::kCall, {x[0], x[1]}, [](float a, float b) { return std::fmod(a, b); });
-  if (x.op<ops::Mod>().fmod) return rest;
-  return Select((!Equal(rest, 0)) & ((rest > 0) ^ (x[1] > 0)), rest + x[1], rest);
+  if (x.op<ops::Mod>().fmod)
+    return Apply(Opcode::kCall, {x[0], x[1]}, [](float a, float b) { return std::fmod(a, b); });
+  return Apply(Opcode::kCall, {x[0], x[1]}, [](float a, float b) {
+    const float rest = std::fmod(a, b);
+    return std::copysign(rest != 0 && (rest > 0) != (b > 0) ? rest + b : rest, b);
+  });
 }
 
 // tanh(log(1 + e)) = n / (n + 2) with n = e * (e + 2), which is 1 from x = 20 on.
@@ -148,6 +152,8 @@ const std::map<const OpDef*, Formula>& Formulas() {
       {&kOpDef<ops::Exp>, Unary<Opcode::kExp>},
       {&kOpDef<ops::Erf>, Unary<Opcode::kErf>},
       {&kOpDef<ops::Log>, Unary<Opcode::kLog>},
+      {&kOpDef<ops::Expm1>, [](X x) { return Call(x[0], [](float a, float) { return std::expm1(a); }); }},
+      {&kOpDef<ops::Log1p>, [](X x) { return Call(x[0], [](float a, float) { return std::log1p(a); }); }},
       {&kOpDef<ops::Sin>, Unary<Opcode::kSin>},
       {&kOpDef<ops::Cos>, Unary<Opcode::kCos>},
       {&kOpDef<ops::Tanh>, Unary<Opcode::kTanh>},

@@ -25,6 +25,12 @@ foreach(name onnx-ml onnx-data onnx-operators-ml)
 endforeach()
 add_custom_target(graphopt_onnx_headers DEPENDS ${generated})
 
+# The tables that DequantizePacked is defined by are only in the Python sources.
+execute_process(COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/codebooks.py
+                        ${GRAPHOPT_ONNX_SOURCES}/onnx/reference/ops/_gguf_codebooks.py
+  OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+file(CONFIGURE OUTPUT onnx/gguf_codebooks.h CONTENT "@text@" @ONLY)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${GRAPHOPT_ONNX_SOURCES}/onnx/*.cc)
 list(FILTER sources EXCLUDE REGEX "cpp2py_export")
 add_library(graphopt_onnx SHARED ${sources} ${generated})

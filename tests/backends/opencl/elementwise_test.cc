@@ -53,10 +53,11 @@ TEST_CASE("OpenCL functions of one float keep NaN and infinity", "[opencl][eleme
   CheckOpenCl(Unary("float", {"Reciprocal", "Sqrt", "Exp", "Log", "Erf", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan",
                               "Sinh", "Cosh", "Tanh", "Asinh", "Acosh"}),
               kSpecial);
-  CheckOpenCl(Unary("float", {"Atanh", "LeakyRelu<alpha=0.3>", "Elu<alpha=2.0>", "Selu", "Celu<alpha=0.7>", "Sigmoid",
-                              "Swish<alpha=1.5>", "HardSigmoid", "HardSwish", "Gelu", "Gelu<approximate=\"tanh\">",
-                              "Softplus", "Softsign", "Mish", "Shrink<bias=0.25,lambd=1.0>"}),
-              kSpecial);
+  CheckOpenCl(
+      Unary("float", {"Atanh", "Expm1", "Log1p", "LeakyRelu<alpha=0.3>", "Elu<alpha=2.0>", "Selu", "Celu<alpha=0.7>",
+                      "Sigmoid", "Swish<alpha=1.5>", "HardSigmoid", "HardSwish", "Gelu", "Gelu<approximate=\"tanh\">",
+                      "Softplus", "Softsign", "Mish", "Shrink<bias=0.25,lambd=1.0>"}),
+      kSpecial);
   CheckOpenCl(
       Together("float[37] x", "37",
                AllOf("bool", {"IsNaN", "IsInf", "IsInf<detect_negative=0>", "IsInf<detect_positive=0>"}, "(x)")),
@@ -68,14 +69,18 @@ TEST_CASE("OpenCL functions of two floats meet every pair of extremes", "[opencl
       OnEveryPair("float", AllOf("float", {"Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "PRelu"}, "(x, y)")),
       kSpecial, kGpuAndCpu);
   std::vector<Call> calls = AllOf("bool", {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}, "(x, y)");
-  calls.insert(calls.end(), {{"float", "Mod<fmod=1>(x, y)"}, {"float", "Where(z1, x, y)"}, {"float", "Max(z5, x, y)"}});
+  calls.insert(calls.end(), {{"float", "Mod<fmod=1>(x, y)"},
+                             {"float", "Where(z1, x, y)"},
+                             {"float", "Max(z5, x, y)"},
+                             {"float", "Mod(x, y)"}});
   CheckOpenCl(OnEveryPair("float", calls), kExact);
 }
 
 TEST_CASE("OpenCL integers are exact and wrap around", "[opencl][elementwise]") {
   for (const std::string type : {"int64", "uint64", "int8"}) {
     std::vector<Call> calls = AllOf(type, {"Add", "Sub", "Mul", "Max", "Min", "BitwiseXor"}, "(x, y)");
-    calls.insert(calls.end(), {{"bool", "Less(x, y)"}, {type, "Where(z6, x, y)"}});
+    calls.insert(calls.end(),
+                 {{"bool", "Less(x, y)"}, {type, "Where(z6, x, y)"}, {type, "BitShift<direction=\"RIGHT\">(x, y)"}});
     CheckOpenCl(OnEveryPair(type, calls), kExact);
     // The divisors include -1, and the dividends the lowest number.
     CheckOpenCl(OnEveryPair(type,

@@ -17,12 +17,13 @@ struct DepthToSpace {
   absl::Status Evaluate(EvalContext& c) const;
 };
 
-// The inverse of DepthToSpace in mode DCR.
+// The inverse of DepthToSpace in the same mode.
 struct SpaceToDepth {
   static constexpr OpInfo kInfo{"SpaceToDepth", 1, kMovesFirstOperand};
   int64_t blocksize = 1;
+  DepthToSpace::Mode mode = DepthToSpace::Mode::kDCR;
 
-  void Fields(FieldVisitor& f) { f("blocksize", blocksize); }
+  void Fields(FieldVisitor& f) { f("blocksize", blocksize), f.Enum("mode", mode, {"DCR", "CRD"}); }
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
 };
