@@ -48,13 +48,20 @@ def opset_of(case: Path) -> int:
     return max(opset.version for opset in onnx.load(case / "model.onnx").opset_import)
 
 
+def disagree(first: Path, second: Path) -> bool:
+    def stored(case: Path, kind: str) -> list[bytes]:
+        return [path.read_bytes() for path in sorted(case.glob(f"*/{kind}_*.pb"))]
+
+    return stored(first, "input") == stored(second, "input") and stored(first, "output") != stored(second, "output")
+
+
 def add_older(older: Path, out: Path) -> None:
-    """A newer case replaces the older of its name, unless that is the test of an earlier version of the op."""
+    """A newer case replaces the older of its name, unless that tests an earlier version of the op to the same effect."""
     for suite in ("node", "simple", "pytorch-converted", "pytorch-operator"):
         for case in (older / suite).glob("test_*"):
             target = out / suite / case.name
             if target.exists():
-                if "_expanded" in case.name or opset_of(case) == opset_of(target):
+                if "_expanded" in case.name or opset_of(case) == opset_of(target) or disagree(case, target):
                     continue
                 target = target.with_name(f"{case.name}_opset{opset_of(case)}")
             shutil.copytree(case, target)
