@@ -27,12 +27,14 @@ absl::Status Log1p::Evaluate(EvalContext& c) const {
   return MapUnary<double>(c, [](double x) { return std::log1p(x); });
 }
 
-// Where 1 + x would drop digits, log(1 + x) = 2 * atanh(x / (2 + x)).
+// A step of Newton's method brings back the digits of a small x that 1 + x drops. A zero keeps its sign.
 absl::StatusOr<Values> Log1p::Decompose(const Node& node, Builder& b) const {
   const Expr x = Expr(b, node.operand(0)).Widened();
-  const Expr is_small = x.Apply(Abs{}) < 0.5;
-  const Expr of_small = (x / (x + 2)).Apply(Atanh{}) * 2;
-  return Values{Select(is_small, of_small, (x + 1).Apply(Log{})).CastTo(node.result()->type().dtype).value()};
+  const Expr size = x.Apply(Abs{}), sum = x + 1;
+  const Expr rough = sum.Apply(Log{});
+  const Expr refined = rough + (x - rough.Apply(Expm1{})) / sum;
+  const Expr of_small = Select(size > 0.0, refined, x);
+  return Values{Select(size < 0.5, of_small, rough).CastTo(node.result()->type().dtype).value()};
 }
 
 void RegisterExponentialOps(OpRegistry& registry) { registry.Register<Expm1, Log1p>(); }

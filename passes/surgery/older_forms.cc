@@ -266,6 +266,19 @@ Values FloorModOfFloats(const Node& node, Builder& b) {
   return {(moved.Apply(Abs{}) * sign).value()};
 }
 
+// ONNX's newest functions for these two spell out what older opsets have an op for.
+Values MishFromSoftplus(const Node& node, Builder& b) {
+  const Expr x(b, node.operand(0));
+  return {(x * x.Apply(Softplus{}).Apply(Tanh{})).value()};
+}
+
+Values CeluFromElu(const Node& node, Builder& b) {
+  const Expr x = Expr(b, node.operand(0)).Widened();
+  const float alpha = node.As<Celu>()->alpha;
+  if (alpha <= 0) return {};
+  return {((x / alpha).Apply(Elu{}) * alpha).CastTo(node.result()->type().dtype).value()};
+}
+
 Values WithInt64Indices(const Node& node, Builder& b) {
   Values operands(node.operands().begin(), node.operands().end());
   if (operands[1]->type().dtype != DType::kInt32) return {};
@@ -309,6 +322,8 @@ Values BuildOlderForm(const Node& node, int opset, Builder& b) {
       opaque && opaque->domain.empty() && opaque->name == "LayerNormalization" && opaque->version < 17) {
     return LayerNormalizationOfRuntime(node, b);
   }
+  if (node.Is<Mish>()) return MishFromSoftplus(node, b);
+  if (node.Is<Celu>()) return CeluFromElu(node, b);
   if (node.Is<Mod>()) return FloorModOfFloats(node, b);
   if (node.Is<GatherND, ScatterND>()) return WithInt64Indices(node, b);
   if (node.Is<ReduceLogSum, ReduceLogSumExp>() && opset >= 28 && IsInteger(node.operand(0)->type().dtype))

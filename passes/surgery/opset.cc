@@ -73,6 +73,11 @@ class Retargeter {
  private:
   absl::Status Check(const Node& node) const {
     if (from_ >= 18 && to_ < 18 && MaySplitUnevenly(node)) return Unsupported("its parts may be unequal");
+    const std::string_view name = node.op().name();
+    if (from_ >= 18 && to_ < 18 && (name == "OptionalGetElement" || name == "OptionalHasElement") && node.operand(0) &&
+        node.operand(0)->type().container == Container::kSequence) {
+      return Unsupported("it takes only optionals before opset 18");
+    }
     return CheckExportable(node, to_);
   }
 

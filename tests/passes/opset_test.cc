@@ -23,6 +23,7 @@ struct Move {
 };
 
 constexpr Move kMoves[] = {
+    {"celu", 11, "Div Elu Mul"},
     {"celu_float16", 18},
     {"expm1_small_inputs_float32", 9, "Mul Tanh Exp Add Mul"},
     {"expm1_special_values_float64", 13},
@@ -38,6 +39,7 @@ constexpr Move kMoves[] = {
     {"log1p_small_inputs_float32", 9},
     {"log1p_special_values_float32", 13},
     {"logcumsumexp_special_values", 18},
+    {"mish", 17, "Softplus Tanh Mul"},
     {"mod_float32_mixed_sign_fmod_0", 13},
     {"mod_float_edge_cases_fmod_0_float32", 27},
     {"mvn_epsilon", 18},
@@ -76,6 +78,8 @@ TEST_CASE("an op is not relabelled as a version that means something else", "[su
   CHECK(ops_after("y = Mod(x, w)", 28, 27).find("Where") != std::string::npos);
   CHECK(ops_after("y = MeanVarianceNormalization(x)", 13, 29) == "MeanVarianceNormalization");
   CHECK(ops_after("y = ReduceLogSum(k)", 18, 28) == "Cast ReduceLogSum Cast");
+  const Model plain = Parse("g (seq(float[2]) s) => (y) { y = OptionalGetElement(s) }");
+  CheckFails(Moved(plain.Clone(), 17).status(), "only optionals");
 }
 
 TEST_CASE("an op that ONNX did not define moves only where it means the same", "[surgery][opsets]") {
