@@ -5,97 +5,73 @@
 
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/cast.h"
-#include "graphopt/ir/ops/core.h"
-#include "graphopt/ir/ops/elementwise.h"
-#include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/hash_map.h"
 #include "ir/onnx/conformance.h"
 #include "passes/folding.h"
+#include "passes/surgery/float32_nodes.h"
 #include "passes/surgery/operation.h"
 
 namespace graphopt {
 namespace {
 
-// From these magnitudes on, float16 rounds to infinity and to something other than zero.
-constexpr float kOverflow = 65520;
-constexpr float kUnderflow = 3e-8F;
+// From this magnitude on, float16 rounds to infinity.
+constexpr double kOverflow = 65520;
 
 bool IsFloat32(const Value* value) {
   return value && value->type().is_tensor() && value->type().dtype == DType::kFloat32;
 }
 
-// A weight may lose its tiniest elements, but an epsilon must not become zero.
-bool FitsFloat16(const Tensor& tensor) {
-  if (tensor.dtype() != DType::kFloat32) return true;
-  float largest = 0;
-  for (const float element : tensor.values<float>()) {
-    if (std::isfinite(element)) largest = std::max(largest, std::abs(element));
-  }
-  return largest < kOverflow && (largest >= kUnderflow || largest <= 0);
-}
-
-// Whether the operand says where to sample, rather than holding data.
-bool IsCoordinate(const Node& node, int operand) {
-  return operand > 0 && (node.op().name() == "Resize" || node.op().name() == "Upsample");
-}
-
 bool Quantizes(const Node* node) { return node && node->op().Has(kQuantizes); }
+
+// Makes the float32 inputs float16, each with a Cast for its readers.
+absl::Status NarrowInputs(Model& model) {
+  Graph& graph = *model.graph;
+  Builder b(graph, graph.first());
+  for (Value* input : graph.inputs()) {
+    if (!IsFloat32(input)) continue;
+    if (const auto found = model.defaults.find(input->name()); found != model.defaults.end()) {
+      const std::vector<double> elements = found->second.ToDoubles();
+      if (std::ranges::any_of(elements, [](double x) { return std::isfinite(x) && std::abs(x) >= kOverflow; })) {
+        return Invalid("the default of input ", Quoted(input->name()), " is too large for float16; freeze it first");
+      }
+      found->second = Tensor::FromDoubles(DType::kFloat16, found->second.sizes(), elements);
+    }
+    Value* wide = b.Add(ops::Cast{DType::kFloat32}, input);
+    graph.ReplaceAllUses(input, wide);
+    graph.SetOperand(*wide->producer(), 0, input);
+    graph.SetInputType(input->index(), {DType::kFloat16, input->type().shape});
+  }
+  return b.status();
+}
 
 class Converter {
  public:
-  explicit Converter(int opset) : opset_(opset) {}
+  Converter(int opset, HashSet<const Node*> kept) : opset_(opset), kept_(std::move(kept)) {}
 
-  // The inputs and outputs of a body stay float32, like those of the model.
+  // The inputs and outputs of a body stay float32.
   absl::Status Run(Graph& graph) {
-    for (const Value* input : graph.inputs()) {
-      if (sizes_.contains(input->captured())) sizes_.insert(input);
-      if (out_of_range_.contains(input->captured())) out_of_range_.insert(input);
-    }
     for (Node& node : graph.nodes()) {
       for (int i = 0; i < node.num_bodies(); ++i) ABSL_RETURN_IF_ERROR(Run(graph.mutable_body(node, i)));
-      const bool needs_range = TrackRange(node);
-      const bool computes_sizes = TrackSizes(node);
-      if (!needs_range && !computes_sizes && IsCandidate(node)) ABSL_RETURN_IF_ERROR(Convert(graph, node));
+      if (!kept_.contains(&node) && IsCandidate(node)) ABSL_RETURN_IF_ERROR(Convert(graph, node));
     }
     return absl::OkStatus();
   }
 
+  absl::Status NarrowOutputs(Graph& graph) {
+    Values outputs(graph.outputs().begin(), graph.outputs().end());
+    for (Value*& output : outputs) {
+      if (!IsFloat32(output)) continue;
+      ABSL_ASSIGN_OR_RETURN(output, Narrow(graph, output, nullptr));
+    }
+    graph.SetOutputs(std::move(outputs), graph.output_names());
+    return absl::OkStatus();
+  }
+
  private:
-  // A mask of -3e38 is still that large after it is added to the scores, so the range is needed up to the Softmax.
-  bool TrackRange(const Node& node) {
-    const auto* constant = node.As<ops::Constant>();
-    const auto* filled = node.As<ops::ConstantOfShape>();
-    const bool makes = (constant && !FitsFloat16(constant->value)) || (filled && !FitsFloat16(filled->value));
-    const bool reads = std::ranges::any_of(node.operands(), [&](const Value* x) { return out_of_range_.contains(x); });
-    const bool hands_on = node.op().Has(kReshapes | kMovesFirstOperand | kMovesAllOperands) ||
-                          node.Is<ops::Add, ops::Sub, ops::Mul, ops::Neg, ops::Where, ops::Cast, ops::Identity>() ||
-                          node.op().name() == "Trilu";
-    if (makes || (reads && hands_on)) {
-      for (const Value* result : node.results()) {
-        if (IsFloat32(result)) out_of_range_.insert(result);
-      }
-    }
-    return makes || reads;
-  }
-
-  // Sizes and positions are computed in floats too, and float16 counts only to 2048.
-  bool TrackSizes(const Node& node) {
-    const auto is_size = [&](const Value* x) { return sizes_.contains(x); };
-    const bool derives =
-        std::ranges::any_of(node.operands(), is_size) && std::ranges::all_of(node.operands(), [&](const Value* x) {
-          return !x || is_size(x) || (x->constant() && x->constant()->rank() <= 1);
-        });
-    if (derives || node.Is<ops::Shape, ops::Size>()) {
-      for (const Value* result : node.results()) sizes_.insert(result);
-    }
-    return derives;
-  }
-
   bool IsCandidate(const Node& node) const {
     if (!node.op().domain().empty() || !FindSchema(node.op()) || node.num_bodies() > 0 || node.Is<ops::Cast>() ||
-        node.op().name() == "BitCast" || node.op().name() == "Range" || Quantizes(&node) ||
-        !std::ranges::any_of(node.operands(), IsFloat32)) {
+        node.op().name() == "BitCast" || !std::ranges::any_of(node.operands(), IsFloat32)) {
       return false;
     }
     const bool gives_floats = std::ranges::any_of(node.results(), IsFloat32);
@@ -108,9 +84,9 @@ class Converter {
            });
   }
 
-  absl::StatusOr<Value*> Narrow(Graph& graph, Value* value, Node& before) {
+  absl::StatusOr<Value*> Narrow(Graph& graph, Value* value, Node* before) {
     if (const auto found = narrow_.find(value); found != narrow_.end()) return found->second;
-    Builder b(graph, &before);
+    Builder b(graph, before);
     Value* source = value->ProducedBy<ops::Cast>() ? value->producer()->operand(0) : value;
     if (source->type().dtype == DType::kFloat16) return narrow_[value] = source;
     Value* narrow = b.Add(ops::Cast{DType::kFloat16}, source);
@@ -131,7 +107,7 @@ class Converter {
     Values operands(node.operands().begin(), node.operands().end());
     for (int i = 0; i < node.num_operands(); ++i) {
       if (!IsFloat32(operands[i]) || IsCoordinate(node, i)) continue;
-      ABSL_ASSIGN_OR_RETURN(operands[i], Narrow(graph, operands[i], node));
+      ABSL_ASSIGN_OR_RETURN(operands[i], Narrow(graph, operands[i], &node));
     }
     Builder b(graph, &node);
     Values results = b.Copy(node, operands);
@@ -151,26 +127,28 @@ class Converter {
         Value* narrow = std::exchange(result, b.Add(ops::Cast{DType::kFloat32}, result));
         narrow_[result] = narrow;
       }
-      if (sizes_.contains(old)) sizes_.insert(result);
       graph.ReplaceAllUses(old, result);
     }
     return b.status();
   }
 
   int opset_;
+  HashSet<const Node*> kept_;
   // For a float32 value, the same in float16.
   HashMap<const Value*, Value*> narrow_;
   // The same for a tensor's elements, which several graphs may read.
   HashMap<const void*, Tensor> weights_;
-  HashSet<const Value*> out_of_range_;
-  HashSet<const Value*> sizes_;
 };
 
 }  // namespace
 
-absl::Status ConvertToFloat16(Model& model) {
-  return Operate(model, [](Model& copy) -> absl::Status {
-    ABSL_RETURN_IF_ERROR(Converter(copy.opset).Run(*copy.graph));
+absl::Status ConvertToFloat16(Model& model, const Float16Options& options) {
+  return Operate(model, [&](Model& copy) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(HashSet<const Node*> kept, FindFloat32Nodes(*copy.graph, options.keep_float32));
+    if (options.float16_io) ABSL_RETURN_IF_ERROR(NarrowInputs(copy));
+    Converter converter(copy.opset, std::move(kept));
+    ABSL_RETURN_IF_ERROR(converter.Run(*copy.graph));
+    if (options.float16_io) ABSL_RETURN_IF_ERROR(converter.NarrowOutputs(*copy.graph));
     return RemoveUnusedNodes(copy);
   });
 }

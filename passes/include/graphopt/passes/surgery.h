@@ -30,8 +30,16 @@ absl::Status FreezeInputs(Model& model, const std::vector<std::string>& names = 
 // names the nodes, where that cannot be done. Call it before optimizing, so that rewrites use the ops of the new opset.
 absl::Status SetOpset(Model& model, int opset);
 
-// Stores float32 weights and computes float32 nodes in float16. Inputs and outputs stay float32, and so does what
-// float16 is known not to suit. Call it after optimizing, so that weights are rounded only once.
-absl::Status ConvertToFloat16(Model& model);
+struct Float16Options {
+  // Ops, such as "Softmax", and names of nodes that stay float32 with their weights. A node that rewrites have made
+  // also goes by the names of those that it stands for. A name that matches nothing is an error.
+  std::vector<std::string> keep_float32;
+  // Whether the float32 tensors among the model's inputs and outputs become float16 too.
+  bool float16_io = false;
+};
+
+// Stores float32 weights and computes float32 nodes in float16, but for what float16 does not suit, such as statistics,
+// positions and masks. Call it after optimizing, so that weights are rounded only once.
+absl::Status ConvertToFloat16(Model& model, const Float16Options& options = {});
 
 }  // namespace graphopt
