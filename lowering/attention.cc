@@ -1,6 +1,5 @@
 #include "graphopt/lowering/attention.h"
 
-#include "graphopt/ir/ops/attention.h"
 #include "graphopt/lowering/layouts.h"
 
 namespace graphopt {
@@ -27,25 +26,27 @@ absl::Status IsPlainAttention(const Node& node) {
     const DType dtype = node.operand(operand)->type().dtype;
     if (dtype != DType::kFloat32) return Unsupported("it computes in ", Name(dtype));
   }
-  if (node.num_operands() > kMask + 1) return Unsupported("it has a cache");
-  if (op.softcap != 0) return Unsupported("it caps its scores");
-  if (const Value* mask = node.operand(kMask)) {
-    const Type& type = mask->type();
-    if (type.dtype != DType::kBool && type.dtype != DType::kFloat32) {
-      return Unsupported("its mask is ", Name(type.dtype));
+  if (node.operand(kPastKeys) || node.operand(kKeyCounts)) return Unsupported("it has a cache");
+  if (op.softcap > 0) return Unsupported("it caps its scores");
+  if (op.left_window_size >= 0 || op.right_window_size >= 0) return Unsupported("it has a window");
+  if (const Value* mask = node.operand(kMask);
+      mask && mask->type().dtype != DType::kBool && mask->type().dtype != DType::kFloat32) {
+    return Unsupported("its mask is ", Name(mask->type().dtype));
+  }
+  for (const Value* mask : {node.operand(kMask), node.operand(kVisible)}) {
+    if (mask && (mask->type().rank() == 0 || mask->type().dim(-1) != node.operand(kKeys)->type().dim(-2))) {
+      return Unsupported("its mask has no element for each key");
     }
-    Sizes scores = Heads(node.result(), op.q_num_heads).sizes;
-    scores[3] = SizesOf(node.operand(kKeys)).end()[-2];
-    bool fits = type.rank() > 0 && type.rank() <= 4 && type.dim(-1) == scores[3];
-    for (int back = 2; fits && back <= type.rank(); ++back) {
-      fits = type.dim(-back) == 1 || type.dim(-back) == scores[4 - back];
-    }
-    if (!fits) return Unsupported("its mask has no element for each key");
   }
   for (int i = 1; i < node.num_results(); ++i) {
     if (node.result(i)->num_uses() > 0) return Unsupported("its result ", i, " is used");
   }
   return absl::OkStatus();
+}
+
+bool MaySkipLaterKeys(const ops::Attention& op, const Node& node) {
+  const Value* mask = node.operand(kMask);
+  return op.is_causal && !node.operand(kVisible) && (!mask || mask->type().dtype == DType::kBool);
 }
 
 }  // namespace graphopt

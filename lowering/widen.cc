@@ -4,8 +4,10 @@
 #include <numeric>
 
 #include "graphopt/ir/builder.h"
+#include "graphopt/ir/ops/attention.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/lowering/backend_passes.h"
 #include "ir/hash_map.h"
@@ -56,6 +58,13 @@ Tensor Widened(const Tensor& narrow, Weights& weights) {
   return wide.Reshaped(narrow.sizes());
 }
 
+// What hides a key in the float16 mask of a standard Attention must hide it in `wide` too.
+Value* WithSameKeysHidden(const Node& node, Value* wide, Builder& b) {
+  if (!node.As<ops::Attention>()->is_standard() || node.operand(kMask)->type().dtype != DType::kFloat16) return wide;
+  const auto limit = [&](DType dtype) { return b.ScalarLike(wide, ops::Attention::HidingLimit(dtype)); };
+  return b.Add(ops::Where{}, b.Add(ops::Equal{}, wide, limit(DType::kFloat16)), limit(DType::kFloat32), wide);
+}
+
 class Widener {
  public:
   Widener(Graph& graph, Weights& weights) : graph_(&graph), weights_(&weights) {}
@@ -104,6 +113,8 @@ class Widener {
     Values operands;
     for (Value* operand : node.operands()) operands.push_back(IsNarrow(operand) ? Wide(operand, node) : operand);
     Builder b(*graph_, &node);
+    if (node.Is<ops::Attention>() && node.operand(kMask))
+      operands[kMask] = WithSameKeysHidden(node, operands[kMask], b);
     const bool is_redundant = node.Is<ops::Cast>() && node.result()->type().dtype == DType::kFloat32;
     const Values results = is_redundant ? operands : b.Copy(node, operands);
     // An attribute may tie a result to the narrow type.

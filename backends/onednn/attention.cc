@@ -46,6 +46,32 @@ struct OperandHeads : Heads {
   int64_t start = 0;
 };
 
+// A mask as [batch, heads, queries, keys].
+struct MaskRows {
+  MaskRows(const Node& node, AttentionOperand operand)
+      : index(operand),
+        dtype(node.operand(operand) ? node.operand(operand)->type().dtype : DType::kUndefined),
+        strides(MaskStrides(node.operand(operand))) {}
+
+  explicit operator bool() const { return dtype != DType::kUndefined; }
+
+  template <typename T>
+  const T* At(const Buffers& buffers, int64_t batch, int64_t head, int64_t query) const {
+    return buffers.operand<T>(index) + batch * strides[0] + head * strides[1] + query * strides[2];
+  }
+
+  int index;
+  DType dtype;
+  Sizes strides;
+};
+
+// The keys and values of one head, as panels.
+struct PackedHead {
+  float* keys;
+  float* values;
+  bool skips_later_keys = false;
+};
+
 class Attender {
  public:
   Attender(const Node& node, const Target& target)
@@ -54,13 +80,12 @@ class Attender {
         keys_(node, kKeys),
         values_(node, kValues),
         result_(node.result(), op_.q_num_heads),
+        mask_(node, kMask),
+        visible_(node, kVisible),
+        fill_(node, kFill),
         scale_(op_.scale.value_or(1 / std::sqrt(static_cast<float>(depth_)))),
-        threads_(ThreadsForProduct(CountOf(node.result()) * length_ * 2, 0, target.threads)) {
-    if (const Value* mask = node.operand(kMask)) {
-      mask_dtype_ = mask->type().dtype;
-      mask_strides_ = MaskStrides(mask);
-    }
-  }
+        threads_(ThreadsForProduct(CountOf(node.result()) * length_ * 2, 0, target.threads)),
+        may_skip_later_keys_(MaySkipLaterKeys(op_, node)) {}
 
   int64_t scratch_bytes() const {
     return threads_ * (key_floats_ + value_floats_ + score_floats_) * int64_t{sizeof(float)};
@@ -71,57 +96,86 @@ class Attender {
     const int64_t group = heads / keys_.sizes[1];
     ParallelFor(threads_, queries_.sizes[0] * heads * blocks_, [&](int64_t begin, int64_t end, int thread) {
       float* keys = static_cast<float*>(buffers.scratch) + thread * (key_floats_ + value_floats_ + score_floats_);
-      float* values = keys + key_floats_;
+      PackedHead packed{keys, keys + key_floats_};
       for (int64_t task = begin; task < end; ++task) {
         const int64_t batch = task / blocks_ / heads;
         const int64_t head = task / blocks_ % heads;
-        if (task == begin || task % (blocks_ * group) == 0) Pack(buffers, batch, head / group, keys, values);
-        Attend(buffers, batch, head, task % blocks_ * kQueryBlock, keys, values, values + value_floats_);
+        if (task == begin || task % (blocks_ * group) == 0) Pack(buffers, batch, head / group, packed);
+        Attend(buffers, batch, head, task % blocks_ * kQueryBlock, packed, packed.values + value_floats_);
       }
     });
     return absl::OkStatus();
   }
 
  private:
-  void Pack(const Buffers& buffers, int64_t batch, int64_t head, float* keys, float* values) const {
+  // Whether a panel of `rows` and `columns` holds only finite numbers. One whose sum overflows counts as not.
+  static bool IsFinite(const float* panel, int64_t rows, int64_t columns) {
+    float sum = 0;
+    FoldRows(Fold::kSum, panel, 1, rows * RoundUp(columns, VectorLanes()), 1, &sum);
+    return std::isfinite(sum);
+  }
+
+  void Pack(const Buffers& buffers, int64_t batch, int64_t head, PackedHead& packed) const {
+    packed.skips_later_keys = may_skip_later_keys_;
     for (int64_t first = 0; first < length_; first += width_) {
-      PackPanel(keys_.At(buffers, batch, head, first), keys_.strides[3], keys_.strides[2], depth_,
-                std::min(width_, length_ - first), scale_, keys + first * depth_);
+      const int64_t columns = std::min(width_, length_ - first);
+      float* panel = packed.keys + first * depth_;
+      PackPanel(keys_.At(buffers, batch, head, first), keys_.strides[3], keys_.strides[2], depth_, columns, scale_,
+                panel);
+      packed.skips_later_keys = packed.skips_later_keys && IsFinite(panel, depth_, columns);
     }
     for (int64_t first = 0; first < value_size_; first += width_) {
+      const int64_t columns = std::min(width_, value_size_ - first);
+      float* panel = packed.values + first * length_;
       PackPanel(values_.At(buffers, batch, head) + first * values_.strides[3], values_.strides[2], values_.strides[3],
-                length_, std::min(width_, value_size_ - first), 1, values + first * length_);
+                length_, columns, 1, panel);
+      packed.skips_later_keys = packed.skips_later_keys && IsFinite(panel, length_, columns);
     }
   }
 
   void Mask(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, int64_t length, float* scores) const {
-    if (mask_dtype_ != DType::kUndefined) {
-      const int64_t offset = batch * mask_strides_[0] + head * mask_strides_[1] + query * mask_strides_[2];
-      if (mask_dtype_ == DType::kBool) {
-        MaskRow(buffers.operand<uint8_t>(kMask) + offset, length, scores);
-      } else {
-        AddRow(buffers.operand(kMask) + offset, length, scores);
-      }
+    if (mask_.dtype == DType::kBool) MaskRow(mask_.At<uint8_t>(buffers, batch, head, query), length, scores);
+    if (mask_.dtype == DType::kFloat32) AddRow(mask_.At<float>(buffers, batch, head, query), length, scores);
+    for (int64_t key = query + 1; op_.is_causal && key < length; ++key) scores[key] -= HUGE_VALF;
+    if (visible_) {
+      FillRow(visible_.At<uint8_t>(buffers, batch, head, query), fill_.At<float>(buffers, batch, head, query),
+              fill_.strides[3] == 0, length, scores);
     }
-    if (op_.is_causal && query < length) std::fill(scores + query + 1, scores + length, -HUGE_VALF);
   }
 
-  void Attend(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, const float* keys,
-              const float* values, float* scores) const {
+  // Whether the weights of a query, which Softmax made `weights`, are all 0.
+  bool WeighsNothing(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, const float* weights) const {
+    if (!op_.is_standard()) return *op_.zeroes_nan != 0 && std::isnan(weights[0]);
+    if (!mask_) return false;
+    const int64_t seen = op_.is_causal ? std::min(length_, query + 1) : length_;
+    if (mask_.dtype == DType::kBool) {
+      const auto* row = mask_.At<uint8_t>(buffers, batch, head, query);
+      return std::all_of(row, row + seen, [](uint8_t keeps) { return keeps == 0; });
+    }
+    const auto* row = mask_.At<float>(buffers, batch, head, query);
+    return std::all_of(row, row + seen, [&](float addend) { return addend <= hiding_limit_; }) &&
+           std::all_of(row + seen, row + length_, [](float addend) { return addend < HUGE_VALF; });
+  }
+
+  void Attend(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, const PackedHead& packed,
+              float* scores) const {
     const int64_t rows = std::min(kQueryBlock, queries_.sizes[2] - query);
-    // Causal queries see no later keys, so whole panels of those are left out.
-    const int64_t length = op_.is_causal ? std::min(length_, RoundUp(query + rows, width_)) : length_;
+    const int64_t length = packed.skips_later_keys ? std::min(length_, RoundUp(query + rows, width_)) : length_;
     const float* queries = queries_.At(buffers, batch, head, query);
     for (int64_t first = 0; first < length; first += width_) {
       MultiplyPanel({rows, std::min(width_, length - first), depth_, queries, queries_.strides[2],
-                     keys + first * depth_, scores + first, length});
+                     packed.keys + first * depth_, scores + first, length});
     }
     for (int64_t row = 0; row < rows; ++row) Mask(buffers, batch, head, query + row, length, scores + row * length);
     SoftmaxRows(scores, rows, length, false, scores);
+    for (int64_t row = 0; row < rows; ++row) {
+      float* weights = scores + row * length;
+      if (WeighsNothing(buffers, batch, head, query + row, weights)) std::fill_n(weights, length, 0.0F);
+    }
     float* result = buffers.result() + result_.Offset(batch, head, query);
     for (int64_t first = 0; first < value_size_; first += width_) {
-      MultiplyPanel({rows, std::min(width_, value_size_ - first), length, scores, length, values + first * length_,
-                     result + first, result_.strides[2]});
+      MultiplyPanel({rows, std::min(width_, value_size_ - first), length, scores, length,
+                     packed.values + first * length_, result + first, result_.strides[2]});
     }
   }
 
@@ -130,6 +184,9 @@ class Attender {
   OperandHeads keys_;
   OperandHeads values_;
   Heads result_;
+  MaskRows mask_;
+  MaskRows visible_;
+  MaskRows fill_;
   int64_t depth_ = keys_.sizes[3];
   int64_t length_ = keys_.sizes[2];
   int64_t value_size_ = values_.sizes[3];
@@ -140,8 +197,8 @@ class Attender {
   int64_t score_floats_ = RoundUp(length_, width_) * kQueryBlock;
   float scale_;
   int threads_;
-  DType mask_dtype_ = DType::kUndefined;
-  Sizes mask_strides_;
+  bool may_skip_later_keys_;
+  double hiding_limit_ = ops::Attention::HidingLimit(DType::kFloat32);
 };
 
 NodeLayouts AttentionLayouts(const Node& node) {

@@ -38,25 +38,34 @@ void CompileAttention(const Node& node, KernelBuilder& builder) {
   const Heads keys(node.operand(kKeys), op.kv_num_heads);
   const Heads values(node.operand(kValues), op.kv_num_heads);
   const Value* mask = node.operand(kMask);
+  const bool may_skip = MaySkipLaterKeys(op, node);
 
   // The Shape of cl/attention.cl.
   Sizes fields;
   for (const Sizes& some :
-       {queries.strides, keys.strides, values.strides, MaskStrides(mask), Heads(node.result(), op.q_num_heads).strides,
+       {queries.strides, keys.strides, values.strides, MaskStrides(mask), MaskStrides(node.operand(kVisible)),
+        MaskStrides(node.operand(kFill)), Heads(node.result(), op.q_num_heads).strides,
         Sizes{queries.sizes[1], queries.sizes[1] / keys.sizes[1], queries.sizes[2], keys.sizes[2], keys.sizes[3],
-              values.sizes[3], op.is_causal, mask && mask->type().dtype == DType::kBool}}) {
+              values.sizes[3], op.is_causal, mask && mask->type().dtype == DType::kBool, op.is_standard(),
+              op.zeroes_nan.value_or(0) != 0}}) {
     fields.insert(fields.end(), some.begin(), some.end());
   }
   const float scale = op.scale.value_or(1 / std::sqrt(static_cast<float>(keys.sizes[3])));
-  const std::vector<Argument> arguments = {builder.Constant(StructOf(std::move(fields), {scale})),
-                                           Operand{kQueries},
-                                           Operand{kKeys},
-                                           Operand{kValues},
-                                           Operand{kMask},
-                                           Result{}};
+  const Argument shape = builder.Constant(StructOf(std::move(fields), {scale}));
+  const std::vector<Argument> arguments = {
+      shape,          Operand{kQueries}, Operand{kKeys}, Operand{kValues},
+      Operand{kMask}, Operand{kVisible}, Operand{kFill}, may_skip ? Argument(Scratch{}) : Null(),
+      Result{}};
 
   const int64_t width = LaneCount(builder.limits());
   const int64_t heads = queries.sizes[0] * queries.sizes[1];
+  if (may_skip) {
+    const int64_t count = keys.sizes[0] * keys.sizes[1] * keys.sizes[2];
+    builder.NeedScratch(count);
+    builder.Describe(builder.limits().is_cpu ? "attention_lanes" : "attention_tiles");
+    builder.Launch(LaneProgram("attention_finite.cl", builder.limits()), "attention_finite", builder.Flat(count),
+                   {shape, count, Operand{kKeys}, Operand{kValues}, Scratch{}});
+  }
   if (builder.limits().is_cpu) {
     builder.Launch(LaneProgram("attention_lanes.cl", builder.limits()).Define("MAX_HEAD_SIZE", kMaxHeadSize),
                    "attention_lanes", {{CeilDiv(queries.sizes[2], width), 1, heads}}, arguments);

@@ -1,5 +1,8 @@
 #include "graphopt/ir/ops/attention.h"
 
+#include <cmath>
+#include <limits>
+
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
 #include "ir/ops/operand_checks.h"
@@ -28,7 +31,7 @@ absl::StatusOr<Heads> SplitHeads(const Type& type, std::optional<int64_t> count)
 bool Differ(const Dim& a, const Dim& b) { return a.Equals(b) == Answer::kNo; }
 
 absl::Status CheckHeads(const InferContext& c, const Heads& query, const Heads& key, const Heads& value) {
-  const bool groups_evenly = !query.count.is_static() || !key.count.is_static() ||
+  const bool groups_evenly = !query.count.is_static() || !key.count.is_static() || query.count == 0 ||
                              (key.count.value() > 0 && query.count.value() % key.count.value() == 0);
   if (!groups_evenly || Differ(query.size, key.size) || Differ(key.sequence, value.sequence) ||
       Differ(key.count, value.count) || Differ(query.batch, key.batch) || Differ(key.batch, value.batch)) {
@@ -38,7 +41,35 @@ absl::Status CheckHeads(const InferContext& c, const Heads& query, const Heads& 
   return absl::OkStatus();
 }
 
+// `scores` are [batch, heads, queries, keys].
+absl::Status CheckMasks(const InferContext& c, const Attention& op, const Dims& scores) {
+  ABSL_RETURN_IF_ERROR(CheckBroadcastsTo(c, kMask, "mask", {scores[0], scores[1], scores[2], Dim::Unknown()}));
+  if (c.has(kMask) && c.rank(kMask) > 0 && c.dims(kMask).back().AtMost(Dim::Max(scores[3], 1)) == Answer::kNo) {
+    return Invalid("the mask of shape ", ToString(c.dims(kMask)), " is longer than the ", scores[3].ToString(),
+                   " keys");
+  }
+  ABSL_RETURN_IF_ERROR(CheckDims(c, kKeyCounts, "numbers of keys", {scores[0]}));
+  if (op.left_window_size < -1 || op.right_window_size < -1) return Invalid("a window size must be -1 or more");
+  if (c.has(kVisible) != c.has(kFill) || (c.has(kVisible) && op.is_standard())) {
+    return Invalid("it cannot have ", c.num_operands(), " operands");
+  }
+  ABSL_RETURN_IF_ERROR(CheckBroadcastsTo(c, kVisible, "selection", scores));
+  return CheckBroadcastsTo(c, kFill, "fill", scores);
+}
+
 }  // namespace
+
+double Attention::HidingLimit(DType dtype) {
+  constexpr double kLowestFloat16 = -65504;
+  if (dtype == DType::kFloat16) return kLowestFloat16;
+  return dtype == DType::kFloat32 ? std::numeric_limits<float>::lowest() : -HUGE_VAL;
+}
+
+// Before opset 25 the numbers of heads were allowed beside an axis of heads, and ignored.
+void Attention::Normalize(const InferContext& c) {
+  if (c.has(kQueries) && c.type(kQueries).is_ranked() && c.rank(kQueries) == 4)
+    q_num_heads = kv_num_heads = std::nullopt;
+}
 
 absl::Status Attention::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 1));
@@ -53,9 +84,11 @@ absl::Status Attention::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckDims(c, 4, "past keys", {key.batch, key.count, Dim::Unknown(), key.size}));
   const Dim past = c.has(4) ? c.dims(4)[2] : 0;
   ABSL_RETURN_IF_ERROR(CheckDims(c, 5, "past values", {value.batch, value.count, past, value.size}));
-  ABSL_RETURN_IF_ERROR(CheckBroadcastsTo(c, 3, "mask", {query.batch, query.count, query.sequence, Dim::Unknown()}));
-  ABSL_RETURN_IF_ERROR(CheckDims(c, 6, "numbers of keys", {query.batch}));
   const Dim total = past + key.sequence;
+  ABSL_RETURN_IF_ERROR(CheckMasks(c, *this, {query.batch, query.count, query.sequence, total}));
+  // See HidingLimit and softcap. Only a node with constant queries could be folded.
+  const bool adds_floats = c.has(kMask) && c.dtype(kMask) != DType::kBool;
+  if (c.constant(kQueries) && is_standard() && (adds_floats || softcap < 0)) c.Dispute();
   return c.YieldAll({{c.dtype(0), c.rank(0) == 4 ? Dims{query.batch, query.count, query.sequence, value.size}
                                                  : Dims{query.batch, query.sequence, query.count * value.size}},
                      {c.dtype(1), Dims{key.batch, key.count, total, key.size}},

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
@@ -14,7 +13,9 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
+#include "ir/ops/expr.h"
 #include "passes/rules/arithmetic.h"
+#include "passes/rules/attention_masks.h"
 
 namespace graphopt {
 namespace {
@@ -25,91 +26,138 @@ using ops::Div;
 using ops::Mul;
 using ops::Where;
 
-// Beside this, float32 has no digit left for a score, so to add it is to put it in the score's place.
-constexpr double kMaskedScore = -1e9;
-
-Pattern MaskedScore() {
-  return Uniform().Where([](const Value& value) { return value.constant()->DoubleAt(0) <= kMaskedScore; },
-                         "be -1e9 or less");
-}
-
-// `scores`, with or without a mask added to them or some of them masked out.
+// `scores`, with or without a mask added to them or some of them replaced.
 Pattern Masked(const Pattern& scores) {
-  return OneOf({Op<Add>(scores, Any()), Op<Where>(Any(), scores, MaskedScore()),
-                Op<Where>(Any(), MaskedScore(), scores), scores})
+  return OneOf({Op<Add>(scores, Any()), Op<Where>(Any(), scores, Any()), Op<Where>(Any(), Any(), scores), scores})
       .Ranked()
       .UsedOnce();
 }
 
-// ONNX Runtime takes the lowest float in a mask for minus infinity, and gives zeros for a row of them where Softmax
-// gives an average. The next float masks as well, and means the same to both. Looks through `depth` nodes.
-Value* WithoutLowest(Value* mask, Builder& b, int depth = 4) {
-  constexpr float kLowest = std::numeric_limits<float>::lowest();
-  if (const Tensor* constant = mask->constant()) {
-    if (constant->dtype() != DType::kFloat32 || constant->UniformValue() != kLowest) return mask;
-    return b.Constant(Tensor::Splat(Tensor::Scalar(DType::kFloat32, std::nextafter(kLowest, 0.0F)), constant->sizes()));
-  }
-  const Node* node = mask->producer();
-  if (depth == 0 || !node || mask->type().dtype != DType::kFloat32 || node->num_results() != 1) return mask;
-  if (!node->Is<Where, Mul>() && !node->op().Has(kReshapes | kMovesFirstOperand)) return mask;
-  Values operands;
-  for (Value* operand : node->operands()) operands.push_back(operand ? WithoutLowest(operand, b, depth - 1) : nullptr);
-  return std::ranges::equal(operands, node->operands()) ? mask : b.Copy(*node, operands).front();
-}
-
-// The addend that does to `scores` what `step` does, on top of `mask`, which may be null.
-Value* ExtendMask(Value* mask, const Node& step, const Value* scores, Builder& b) {
-  if (step.Is<Add>()) {
-    Value* addend = WithoutLowest(step.operand(step.operand(0) == scores ? 1 : 0), b);
-    // A copy is not folded here, so two masks whose sum is too large to store stay apart.
-    return mask ? b.Copy(step, {mask, addend}).front() : addend;
-  }
-  Values operands;
-  for (Value* operand : step.operands()) {
-    operands.push_back(operand != scores ? WithoutLowest(operand, b) : (mask ? mask : b.ScalarLike(scores, 0)));
-  }
-  return b.Copy(step, operands).front();
-}
-
-// Takes the positive constant factors off `value`, and multiplies `scale` by them.
+// Takes the constant factors off `value`, and multiplies `scale` by them.
 Value* WithoutScale(Value* value, double& scale) {
   while (value->producer() && value->producer()->Is<Mul, Div>()) {
     const Node& node = *value->producer();
     const int index = node.Is<Mul>() && node.operand(0)->constant() ? 0 : 1;
     const Tensor* constant = node.operand(index)->constant();
     const double factor = constant ? constant->UniformValue().value_or(0) : 0;
-    if (!(factor > 0) || !BroadcastsTo(constant->type(), node.operand(1 - index)->type())) break;
+    if (!std::isnormal(factor) || !BroadcastsTo(constant->type(), node.operand(1 - index)->type())) break;
     scale *= node.Is<Mul>() ? factor : 1 / factor;
     value = node.operand(1 - index);
   }
   return value;
 }
 
-// Operands of rank 3 have one head. `keys` is transposed.
-absl::Status CheckHeads(const Type& queries, const Type& keys, const Type& values) {
+// Operands of rank 3 have one head.
+absl::Status CheckHeads(const Type& queries, const Type& keys, const Type& values, const Type& weights) {
   const int rank = queries.rank();
-  if ((rank != 3 && rank != 4) || keys.rank() != rank || values.rank() != rank) {
+  if ((rank != 3 && rank != 4) || keys.rank() != rank || values.rank() != rank || weights.rank() != rank) {
     return Invalid("the operands are not all of rank 3 or all of rank 4");
   }
-  if (keys.dim(0) != queries.dim(0) || values.dim(0) != queries.dim(0)) return Invalid("the batch may be broadcast");
-  if (rank == 4 &&
-      (keys.dim(1) != values.dim(1) || keys.dim(1) == 0 || (keys.dim(1) != queries.dim(1) && keys.dim(1) != 1))) {
+  if (rank == 4 && (keys.dim(1) != values.dim(1) || (keys.dim(1) != queries.dim(1) && keys.dim(1) != 1) ||
+                    weights.dim(1) != queries.dim(1))) {
     return Invalid("the numbers of heads are not known to fit");
   }
   return absl::OkStatus();
 }
 
-// ONNX Runtime broadcasts a mask over the batch and the heads only.
-Value* FitMask(Value* mask, Value* queries, Value* keys, Builder& b) {
-  const Type& type = mask->type();
-  if (type.rank() < 2 || type.dim(-2) != queries->type().dim(-2) || type.dim(-1) != keys->type().dim(-2)) {
-    Value* lengths = b.Add(ops::Concat{0}, {b.Add(ops::Shape{-2, -1}, queries), b.Add(ops::Shape{-2, -1}, keys)});
-    mask = b.Add(ops::Expand{}, mask, lengths);
+// Attention broadcasts only its masks. So where the size of `x` along `axis`, which counts from the end, is not known
+// to be `wanted`, this expands it to those of `others`: a copy that goes away once the sizes are known. Null where that
+// is sure to multiply the work, or would copy a whole cache in each step.
+Value* Stretched(Value* x, int axis, const Dim& wanted, const Values& others, Builder& b) {
+  if (!x || x->type().dim(axis) == wanted) return x;
+  if (x->type().dim(axis).is_static() || !x->producer()) return nullptr;
+  Value* line = b.Int(0);
+  for (Value* other : others) {
+    if (!other || other->type().rank() < -axis || other->type().dim(axis) == 1) continue;
+    line = b.Add(ops::Expand{}, line, b.Add(ops::Shape{axis, axis + 1}, other));
   }
-  return queries->type().rank() == 3 && type.rank() == 3 ? b.Add(ops::Unsqueeze{}, mask, b.Ints({1})) : mask;
+  return b.Add(ops::Expand{}, x, b.Add(ops::Concat{0}, b.Add(ops::Shape{}, line), b.Ints(Sizes(-axis - 1, 1))));
 }
 
-Rule RecognizeAttention() {
+// A mask that has fewer elements than there are keys would hide the others. ONNX Runtime also wants a row for each of
+// `queries`, if those are given.
+Value* WithRows(Value* mask, Value* queries, Value* keys, Builder& b) {
+  if (!mask) return nullptr;
+  const Type& type = mask->type();
+  const bool has_rows = !queries || (type.rank() >= 2 && type.dim(-2) == queries->type().dim(-2));
+  if (has_rows && type.rank() >= 1 && type.dim(-1) == keys->type().dim(-2)) return mask;
+  Value* lengths = b.Add(ops::Shape{-2, -1}, keys);
+  if (queries) lengths = b.Add(ops::Concat{0}, b.Add(ops::Shape{-2, -1}, queries), lengths);
+  return b.Add(ops::Expand{}, mask, lengths);
+}
+
+// Whether `merged` is heads of shape [batch, groups, 1, sequence, size], repeated along the 1, which is then merged
+// with the groups.
+bool RepeatsHeads(const Value& merged) {
+  if (!merged.ProducedBy<ops::Reshape>() || !merged.type().is_ranked()) return false;
+  const Value& repeated = *merged.producer()->operand(0);
+  if (!repeated.producer() || !repeated.producer()->Is<ops::Expand, ops::Tile>()) return false;
+  const Type& source = repeated.producer()->operand(0)->type();
+  if (!source.is_ranked() || !repeated.type().is_ranked()) return false;
+  if (source.rank() != 5 || repeated.type().rank() != 5 || source.dim(2) != 1) return false;
+  Dims dims = source.dims();
+  dims[2] = repeated.type().dim(2);
+  return dims == repeated.type().dims() && merged.type().dims() == Dims{dims[0], dims[1] * dims[2], dims[3], dims[4]};
+}
+
+// What weights of 0 make of `values`: one row that is 0, or NaN in a column that is not finite.
+Expr Unweighted(Expr values) {
+  const auto zeros_of = [](Expr heads) {
+    const Expr mean = heads.Mean({heads.rank() - 2});
+    return mean - mean;
+  };
+  const std::optional<Sizes> sizes = ToSizes({values.dims()[1], values.dims().back()});
+  if (!sizes || !RepeatsHeads(*values.value())) return zeros_of(values);
+  // Nothing else will read the repeated heads.
+  const Value* repeated = values.value()->producer()->operand(0);
+  return zeros_of({values.builder(), repeated->producer()->operand(0)})
+      .Apply(ops::Expand{}, Sizes{repeated->type().dim(2).value(), 1, 1})
+      .Apply(ops::Reshape{}, Sizes{0, sizes->front(), 1, sizes->back()});
+}
+
+// A spelled-out attention whose keys are no longer transposed.
+struct Parts {
+  Attention op;
+  Value* queries = nullptr;
+  Value* keys = nullptr;
+  Value* values = nullptr;
+  AttentionMasks masks;
+  bool zeroes_nan = false;
+
+  // A mask of rank 3 beside operands of rank 3 starts with the batch.
+  Value* Aligned(Value* mask, Builder& b) const {
+    const bool lacks_heads = mask && mask->type().rank() == 3 && queries->type().rank() == 3;
+    return lacks_heads ? b.Add(ops::Unsqueeze{}, mask, b.Ints({1})) : mask;
+  }
+};
+
+Rewrite AsBackendOp(Parts parts, Builder& b) {
+  parts.op.zeroes_nan = parts.zeroes_nan;
+  Values operands = {parts.queries, parts.keys, parts.values};
+  operands.resize(kFill + 1);
+  operands[kMask] = parts.Aligned(WithRows(parts.masks.addend, nullptr, parts.keys, b), b);
+  operands[kVisible] = parts.Aligned(WithRows(parts.masks.visible, nullptr, parts.keys, b), b);
+  operands[kFill] = parts.Aligned(parts.masks.fill, b);
+  return b.Add(parts.op, std::move(operands));
+}
+
+Rewrite AsStandardOp(Parts parts, Builder& b) {
+  if (parts.masks.visible) return Refuse("a mask replaces scores, and ONNX's op only adds to them");
+  for (const Value* operand : {parts.queries, parts.keys, parts.values}) {
+    if (std::ranges::count(operand->type().dims(), Dim(0)) > 0) return Refuse("ONNX Runtime takes no empty operand");
+  }
+  // The op takes the root of its scale.
+  if (*parts.op.scale < 0) parts.queries = b.Add(ops::Neg{}, parts.queries);
+  parts.op.scale = std::abs(*parts.op.scale);
+  Value* mask = parts.masks.addend ? WithoutLowest(parts.masks.addend, b) : nullptr;
+  mask = parts.Aligned(WithRows(mask, parts.queries, parts.keys, b), b);
+  Value* y = b.Add(parts.op, parts.queries, parts.keys, parts.values, mask);
+  if (!parts.zeroes_nan) return y;
+  // A row of weights is NaN as a whole, and then so is its row of the result, which is the smaller tensor.
+  return b.Add(Where{}, b.Add(ops::IsNaN{}, y), Unweighted({b, parts.values}).value(), y);
+}
+
+Rule RecognizeAttention(Rewrite (*build)(Parts, Builder&)) {
   const Pattern queries = NarrowFloats(), keys = Any().Ranked(), values = Any().Ranked();
   const Pattern product = Op<ops::MatMul>(queries, keys).Ranked();
   const Pattern scaled = Maybe<Mul, Div>(product.UsedOnce(), Uniform()).UsedOnce();
@@ -118,43 +166,55 @@ Rule RecognizeAttention() {
   // PyTorch gives zeros for a query that may see no key.
   const Pattern guarded = Op<Where>(Op<ops::IsNaN>(softmax), Number(0), softmax);
   const Pattern weights = OneOf({guarded, softmax.UsedOnce()}).Ranked();
-  return {"recognize-attention", "softmax(Q @ K' * scale + mask) @ V is Attention.",
-          Op<ops::MatMul>(Maybe<ops::Cast>(weights).UsedOnce(), values), [=](const Match& m, Builder& b) -> Rewrite {
-            const absl::Status heads = CheckHeads(m.type(queries), m.type(keys), m.type(values));
+  const Pattern y = Op<ops::MatMul>(Maybe<ops::Cast>(weights).UsedOnce(), values).Ranked();
+  return {"recognize-attention", "softmax(Q @ K' * scale + mask) @ V is Attention.", y,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            const absl::Status heads = CheckHeads(m.type(queries), m.type(keys), m.type(values), m.type(weights));
             if (!heads.ok()) return Refuse(heads.message());
             const int rank = m.type(queries).rank();
-            const Dims& dims = m.type(product).dims();
-            // The values settle the last axis: a mask that enlarged it would make the second product fail.
-            if (m.type(weights).rank() != rank ||
-                !std::equal(dims.begin(), dims.end() - 1, m.type(weights).dims().begin()) ||
-                (m.type(weights).dim(-1) != dims.back() && m.type(values).dim(-2) != dims.back())) {
-              return Refuse("a mask may enlarge the scores");
-            }
             if (m.attrs<ops::Softmax>(softmax).axis != rank - 1) return Refuse("the Softmax is not over the keys");
             if (m[guarded] && m[softmax]->num_uses() != 2) return Refuse("the weights have another use");
+            if (m.type(weights).dims() != m.type(scores).dims()) return Refuse("a constant may enlarge the weights");
             const DType dtype = m.type(queries).dtype, precision = m.type(softmax).dtype;
             if (m.type(values).dtype != dtype || (precision != dtype && precision != DType::kFloat32)) {
               return Refuse("the casts are not to float32 and back");
             }
             double scale = 1;
-            if (WithoutScale(m[scaled], scale) != m[product]) return Refuse("the scale is not positive");
+            if (WithoutScale(m[scaled], scale) != m[product])
+              return Refuse("the scale is 0, or may enlarge the scores");
             Value* q = WithoutScale(m[queries], scale);
             Value* k = WithoutScale(m[keys], scale);
             if (!std::isnormal(static_cast<float>(scale))) return Refuse("the scale is out of range");
 
-            Value* mask = nullptr;
-            if (m[masked] != m[scaled]) mask = ExtendMask(mask, m.node(masked), m[scaled], b);
-            if (m[scores] != m[masked]) mask = ExtendMask(mask, m.node(scores), m[masked], b);
-            k = b.Add(ops::Transpose{rank == 3 ? Sizes{0, 2, 1} : Sizes{0, 1, 3, 2}}, k);
-            if (mask) mask = FitMask(mask, q, k, b);
-            Attention attention{.scale = static_cast<float>(scale)};
-            if (rank == 3) attention.q_num_heads = attention.kv_num_heads = 1;
-            if (precision != dtype) attention.softmax_precision = precision;
+            Parts parts{.op = {.scale = static_cast<float>(scale)}, .zeroes_nan = m[guarded] != nullptr};
+            if (rank == 3) parts.op.q_num_heads = parts.op.kv_num_heads = 1;
+            if (precision != dtype) parts.op.softmax_precision = precision;
+            AttentionMasks& masks = parts.masks;
+            if (m[masked] != m[scaled]) masks.Extend(m.node(masked), m[scaled], b);
+            if (m[scores] != m[masked]) masks.Extend(m.node(scores), m[masked], b);
 
-            Value* y = b.Add(attention, q, k, m[values], mask);
-            // A row of weights is NaN as a whole, and then so is its row of the result, which is the smaller tensor.
-            return m[guarded] ? b.Add(Where{}, b.Add(ops::IsNaN{}, y), b.ScalarLike(y, 0), y) : y;
+            const Values all = {q, k, masks.addend, masks.visible, masks.fill, m[values]};
+            const auto with_batch = [&](Value* x) { return Stretched(x, -rank, m.type(y).dim(0), all, b); };
+            parts.queries =
+                Stretched(with_batch(q), -2, m.type(y).dim(-2), {masks.addend, masks.visible, masks.fill}, b);
+            parts.values = with_batch(m[values]);
+            k = with_batch(k);
+            if (!parts.queries || !k || !parts.values) return Refuse("the batch or the queries may be broadcast");
+            parts.keys = b.Add(ops::Transpose{rank == 3 ? Sizes{0, 2, 1} : Sizes{0, 1, 3, 2}}, k);
+            // A mask that enlarged the scores along the keys would make them as long as the values.
+            if (m.type(weights).dim(-1) != m.type(keys).dim(-1)) {
+              parts.keys = Stretched(parts.keys, -2, m.type(values).dim(-2), {m[values]}, b);
+            }
+            return parts.keys ? build(parts, b) : Refuse("one key may be broadcast");
           }};
+}
+
+// An addend this low hides a key as minus infinity does, short of scores whose difference overflows.
+bool Hides(double addend) { return addend <= -3.4e38; }
+
+Pattern MaskedScore() {
+  return Uniform().Where([](const Value& value) { return Hides(value.constant()->DoubleAt(0)); },
+                         "be minus infinity or about the lowest float32");
 }
 
 // Whether query i sees the keys up to i and no others.
@@ -162,7 +222,7 @@ bool IsCausal(const Tensor& mask) {
   if (mask.rank() < 2 || !IsFloat(mask.dtype()) || mask.num_elements() != mask.size(-2) * mask.size(-1)) return false;
   for (int64_t index = 0; index < mask.num_elements(); ++index) {
     const bool sees = index % mask.size(-1) <= index / mask.size(-1);
-    if (sees ? mask.DoubleAt(index) != 0 : !(mask.DoubleAt(index) <= kMaskedScore)) return false;
+    if (sees ? mask.DoubleAt(index) != 0 : !Hides(mask.DoubleAt(index))) return false;
   }
   return true;
 }
@@ -170,7 +230,7 @@ bool IsCausal(const Tensor& mask) {
 // An Attention with no cache and no result but the first.
 Pattern PlainAttention(const Pattern& keys, const Pattern& values, const Pattern& mask) {
   const auto is_plain = [](const Value& y) {
-    return y.producer()->num_operands() <= 4 && y.producer()->num_results() == 1;
+    return !y.producer()->operand(kPastKeys) && !y.producer()->operand(kKeyCounts) && y.producer()->num_results() == 1;
   };
   return Op<Attention>(Any().Ranked(), keys, values, mask).Where(is_plain, "have no cache and one result");
 }
@@ -189,7 +249,8 @@ Rule RecognizeCausalMask() {
   const Pattern keys = Any().Ranked(), values = Any();
   return {"recognize-causal-mask", "A mask that hides the later keys from each query is is_causal.",
           PlainAttention(keys, values, mask), [=](const Match& m, Builder& b) -> Rewrite {
-            Value* queries = m.root().operand(0);
+            if (m.root().operand(kVisible)) return Refuse("another mask replaces scores");
+            Value* queries = m.root().operand(kQueries);
             const Type& triangle = m.type(m[lower] ? lower : mask);
             if (!triangle.is_ranked() || triangle.rank() < 2 || triangle.dim(-2) != queries->type().dim(-2) ||
                 triangle.dim(-1) != m.type(keys).dim(-2)) {
@@ -201,34 +262,29 @@ Rule RecognizeCausalMask() {
           }};
 }
 
-// Heads of shape [batch, groups, 1, sequence, size], repeated along the 1, which is then merged with the groups.
 Pattern RepeatedHeads(const Pattern& heads) {
-  const auto repeats_heads = [](const Value& merged) {
-    const Value& repeated = *merged.producer()->operand(0);
-    const Type& source = repeated.producer()->operand(0)->type();
-    if (source.rank() != 5 || repeated.type().rank() != 5 || source.dim(2) != 1) return false;
-    Dims dims = source.dims();
-    dims[2] = repeated.type().dim(2);
-    return dims == repeated.type().dims() && merged.type().dims() == Dims{dims[0], dims[1] * dims[2], dims[3], dims[4]};
-  };
-  return Op<ops::Reshape>(Op<ops::Expand, ops::Tile>(heads.Ranked()).Ranked())
-      .Ranked()
-      .Where(repeats_heads, "repeat each head in its place");
+  return Op<ops::Reshape>(Op<ops::Expand, ops::Tile>(heads)).Where(RepeatsHeads, "repeat each head in its place");
 }
 
 Rule RecognizeGroupedQueries() {
-  const Pattern keys = Any(), values = Any(), mask = Any();
+  const Pattern keys = Any(), values = Any();
   return {"recognize-grouped-queries", "Attention repeats the heads of the keys and values itself.",
-          PlainAttention(RepeatedHeads(keys), RepeatedHeads(values), mask.OrAbsent()),
+          PlainAttention(RepeatedHeads(keys), RepeatedHeads(values), Any().OrAbsent()),
           [=](const Match& m, Builder& b) -> Rewrite {
             if (m.type(keys).dim(1) != m.type(values).dim(1)) return Refuse("keys and values are grouped differently");
-            return b.Add(m.root().op(), {m.root().operand(0), b.Add(ops::Squeeze{}, m[keys], b.Ints({2})),
-                                         b.Add(ops::Squeeze{}, m[values], b.Ints({2})), m[mask]});
+            Values operands(m.root().operands().begin(), m.root().operands().end());
+            operands[kKeys] = b.Add(ops::Squeeze{}, m[keys], b.Ints({2}));
+            operands[kValues] = b.Add(ops::Squeeze{}, m[values], b.Ints({2}));
+            return b.Add(m.root().op(), std::move(operands));
           }};
 }
 
 }  // namespace
 
-Rules AttentionRules() { return {RecognizeAttention(), RecognizeCausalMask(), RecognizeGroupedQueries()}; }
+// No opset can express the first form, so a model that has to stay portable gets the second.
+Rules AttentionRules() {
+  return {RecognizeAttention(AsBackendOp), RecognizeAttention(AsStandardOp), RecognizeCausalMask(),
+          RecognizeGroupedQueries()};
+}
 
 }  // namespace graphopt

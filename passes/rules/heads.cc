@@ -127,16 +127,26 @@ Value* Merged(Value* heads, Builder& b) {
   return b.Add(Reshape{}, producer->operand(0), b.Ints({0, 0, count * size}));
 }
 
+// What takes the place of NaN in `y`, for `y` with its heads merged. Null if it is not the same for all queries.
+Value* MergedFill(Value* fill, const Type& y, Builder& b) {
+  if (fill->constant() && fill->constant()->UniformValue())
+    return b.ScalarLike(fill, *fill->constant()->UniformValue());
+  if (fill->type().rank() != 4 || fill->type().dim(2) != 1) return nullptr;
+  const int64_t count = y.dim(1).value(), size = y.dim(3).value();
+  return b.Add(Reshape{}, b.Add(ops::Expand{}, fill, b.Ints({count, 1, size})), b.Ints({0, 1, count * size}));
+}
+
 Rule MergeAttentionHeads() {
   const auto heads = [] { return Any().Where(HasStaticHeads, "have a static number of heads of a static size"); };
   const Pattern queries = heads(), keys = heads(), values = heads(), y = Op<Attention>(queries, keys, values);
-  const Pattern guarded = Op<ops::Where>(Op<ops::IsNaN>(y), Number(0), y);
+  const Pattern fill = Any().Ranked(), guarded = Op<ops::Where>(Op<ops::IsNaN>(y), fill, y);
   const auto moves_heads = [](const Value& value) { return value.ProducedBy<Transpose>()->perm == Sizes{0, 2, 1, 3}; };
   return {"merge-attention-heads", "Attention of rank 3 splits its operands into heads and merges them again itself.",
           Op<Transpose>(OneOf({guarded, y}).UsedOnce()).Where(moves_heads, "swap the heads and the sequence"),
           [=](const Match& m, Builder& b) -> Rewrite {
             const Node& node = m.node(y);
-            if (node.num_results() > 1 || node.num_operands() > 4) return Refuse("it has a cache or more results");
+            if (node.num_results() > 1 || node.operand(kPastKeys) || node.operand(kKeyCounts))
+              return Refuse("it has a cache or more results");
             if (m[guarded] && (m[y]->num_uses() != 2 || m.type(guarded).dims() != m.type(y).dims())) {
               return Refuse("its result has another use or is broadcast");
             }
@@ -149,7 +159,11 @@ Rule MergeAttentionHeads() {
             attention.q_num_heads = m.type(queries).dim(1).value();
             attention.kv_num_heads = m.type(keys).dim(1).value();
             Value* merged = b.Add(attention, operands);
-            if (m[guarded]) merged = b.Add(ops::Where{}, b.Add(ops::IsNaN{}, merged), b.ScalarLike(merged, 0), merged);
+            if (m[guarded]) {
+              Value* other = MergedFill(m[fill], m.type(y), b);
+              if (!other) return Refuse("what replaces NaN differs from query to query");
+              merged = b.Add(ops::Where{}, b.Add(ops::IsNaN{}, merged), other, merged);
+            }
             return b.Add(Reshape{}, merged, b.Ints({0, 0, *attention.q_num_heads, m.type(values).dim(3).value()}));
           }};
 }

@@ -175,12 +175,23 @@ HWY_FLATTEN void AddRowHere(const float* x, int64_t length, float* y) {
                             HWY_ATTR { Store(hn::Add(Load(x + at, lanes), Load(y + at, lanes)), y + at, lanes); });
 }
 
-HWY_FLATTEN void MaskRowHere(const uint8_t* keep, int64_t length, float* y) {
+HWY_INLINE auto AreFalse(const uint8_t* flags, int64_t lanes) {
   const hn::RebindToSigned<Tag> ints;
+  const auto wide = hn::PromoteTo(ints, hn::LoadN(hn::Rebind<uint8_t, Tag>(), flags, lanes));
+  return hn::RebindMask(Tag(), hn::Eq(wide, hn::Zero(ints)));
+}
+
+HWY_FLATTEN void MaskRowHere(const uint8_t* keep, int64_t length, float* y) {
   ForEachVector(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
-    const auto flags = hn::PromoteTo(ints, hn::LoadN(hn::Rebind<uint8_t, Tag>(), keep + at, lanes));
-    const auto dropped = hn::RebindMask(Tag(), hn::Eq(flags, hn::Zero(ints)));
-    Store(hn::Add(Load(y + at, lanes), hn::IfThenElseZero(dropped, Splat(-HUGE_VALF))), y + at, lanes);
+    const Vec addend = hn::IfThenElseZero(AreFalse(keep + at, lanes), Splat(-HUGE_VALF));
+    Store(hn::Add(Load(y + at, lanes), addend), y + at, lanes);
+  });
+}
+
+HWY_FLATTEN void FillRowHere(const uint8_t* keep, const float* fill, bool is_one_number, int64_t length, float* y) {
+  ForEachVector(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
+    const Vec other = is_one_number ? Splat(*fill) : Load(fill + at, lanes);
+    Store(hn::IfThenElse(AreFalse(keep + at, lanes), other, Load(y + at, lanes)), y + at, lanes);
   });
 }
 
@@ -230,6 +241,7 @@ HWY_EXPORT(FoldRowsHere);
 HWY_EXPORT(BlendRowsHere);
 HWY_EXPORT(AddRowHere);
 HWY_EXPORT(MaskRowHere);
+HWY_EXPORT(FillRowHere);
 HWY_EXPORT(RotateHalvesHere);
 HWY_EXPORT(CopyRunsHere);
 
@@ -252,6 +264,10 @@ void FoldRows(Fold fold, const float* x, int64_t rows, int64_t length, float sca
 void BlendRows(const Blend& blend, const float* x, float* y) { HWY_DYNAMIC_DISPATCH(BlendRowsHere)(blend, x, y); }
 void AddRow(const float* x, int64_t length, float* y) { HWY_DYNAMIC_DISPATCH(AddRowHere)(x, length, y); }
 void MaskRow(const uint8_t* keep, int64_t length, float* y) { HWY_DYNAMIC_DISPATCH(MaskRowHere)(keep, length, y); }
+
+void FillRow(const uint8_t* keep, const float* fill, bool is_one_number, int64_t length, float* y) {
+  HWY_DYNAMIC_DISPATCH(FillRowHere)(keep, fill, is_one_number, length, y);
+}
 
 void RotateHalves(const float* x, const float* cosines, const float* sines, int64_t pairs, float* y) {
   HWY_DYNAMIC_DISPATCH(RotateHalvesHere)(x, cosines, sines, pairs, y);

@@ -40,8 +40,10 @@ void BlendRows(const Blend& blend, const float* x, float* y);
 // y += x.
 void AddRow(const float* x, int64_t length, float* y);
 
-// Makes y minus infinity where `keep` is 0.
+// Adds minus infinity to y where `keep` is 0.
 void MaskRow(const uint8_t* keep, int64_t length, float* y);
+// Makes y `fill` where `keep` is 0. That is a row, or else one number.
+void FillRow(const uint8_t* keep, const float* fill, bool is_one_number, int64_t length, float* y);
 
 // Rotates each pair of x[i] and x[pairs + i] by its angle.
 void RotateHalves(const float* x, const float* cosines, const float* sines, int64_t pairs, float* y);

@@ -12,7 +12,6 @@ kernel void attention_lanes(ATTENTION_PARAMETERS) {
   keys += head_offset(s, s->key_strides, s->heads_per_key);
   values += head_offset(s, s->value_strides, s->heads_per_key);
   result += head_offset(s, s->result_strides, 1) + query * s->result_strides.z;
-  const int mask_start = head_offset(s, s->mask_strides, 1) + query * s->mask_strides.z;
 
   Floats scaled[MAX_HEAD_SIZE];
   Floats sums[MAX_HEAD_SIZE];
@@ -23,13 +22,13 @@ kernel void attention_lanes(ATTENTION_PARAMETERS) {
   Floats largest = -INFINITY;
   Floats total = 0;
 
-  const int visible = visible_keys(s, query + LANES);
-  for (int first = 0; first < visible; first += BLOCK) {
-    // Beyond the last key, that one is read again and given no weight.
+  const int needed = needed_keys(s, finite, query + LANES);
+  for (int first = 0; first < needed; first += BLOCK) {
+    // Beyond the last key, that one is read again.
     global const float* rows[BLOCK];
     Floats scores[BLOCK];
 #pragma unroll
-    for (int j = 0; j < BLOCK; ++j) rows[j] = keys + min(first + j, visible - 1) * s->key_strides.z, scores[j] = 0;
+    for (int j = 0; j < BLOCK; ++j) rows[j] = keys + min(first + j, needed - 1) * s->key_strides.z, scores[j] = 0;
     for (long d = 0, at = 0; d < s->depth; ++d, at += s->key_strides.w) {
 #pragma unroll
       for (int j = 0; j < BLOCK; ++j) scores[j] += rows[j][at] * scaled[d];
@@ -42,10 +41,8 @@ kernel void attention_lanes(ATTENTION_PARAMETERS) {
 #pragma nounroll
     for (int j = 0; j < BLOCK; ++j) {
       const int key = first + j;
-      Floats score = key < visible ? weights[j] : -INFINITY;
-      if (mask && key < visible)
-        score += load_mask(s, mask, mask_start + key * s->mask_strides.w, s->mask_strides.z, count);
-      if (s->is_causal) score = LANE_NUMBERS < key - query ? -INFINITY : score;
+      Floats score = -INFINITY;
+      if (key < needed) score = masked(s, mask, visible, fill, weights[j], query, key, false, count);
       largest = score > largest ? score : largest;
       weights[j] = score;
     }
@@ -54,10 +51,17 @@ kernel void attention_lanes(ATTENTION_PARAMETERS) {
     total *= decay;
 #pragma nounroll
     for (int j = 0; j < BLOCK; ++j) total += weights[j] = exp(weights[j] - baseline);
+    // The last key shares its weight with its copies, since a weight of 0 would make NaN of an infinite value.
+    if (first + BLOCK > needed) {
+      const int last = needed - 1 - first;
+      const Floats share = weights[last] / (float)(BLOCK - last);
+#pragma nounroll
+      for (int j = last; j < BLOCK; ++j) weights[j] = share;
+    }
 
 #pragma unroll
     for (int j = 0; j < BLOCK; ++j) {
-      rows[j] = values + min(first + j, visible - 1) * s->value_strides.z;
+      rows[j] = values + min(first + j, needed - 1) * s->value_strides.z;
       scores[j] = weights[j];
     }
     for (long e = 0, at = 0; e < s->value_size; ++e, at += s->value_strides.w) {
@@ -69,5 +73,15 @@ kernel void attention_lanes(ATTENTION_PARAMETERS) {
   }
   for (int e = 0; e < s->value_size; ++e) {
     store_strided(sums[e] / total, result + e * s->result_strides.w, s->result_strides.z, count);
+  }
+
+  float totals[LANES];
+  STORE_WHOLE(total, totals);
+  for (int i = 0; i < min(count, LANES); ++i) {
+    if (!weighs_nothing(s, mask, query + i, totals[i])) continue;
+    for (int e = 0; e < s->value_size; e += LANES) {
+      store_strided(unweighted(s, values + e * s->value_strides.w, s->value_size - e),
+                    result + i * s->result_strides.z + e * s->result_strides.w, s->result_strides.w, s->value_size - e);
+    }
   }
 }

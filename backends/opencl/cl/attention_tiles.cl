@@ -14,7 +14,6 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
   queries += head_offset(s, s->query_strides, 1) + first_query * s->query_strides.z;
   keys += head_offset(s, s->key_strides, s->heads_per_key);
   values += head_offset(s, s->value_strides, s->heads_per_key) + first_element * s->value_strides.w;
-  const int mask_start = head_offset(s, s->mask_strides, 1);
 
   Floats sums[ROWS];
   float largest[ROWS];
@@ -23,8 +22,8 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) sums[r] = 0, largest[r] = -INFINITY, total[r] = 0;
 
-  const int visible = visible_keys(s, first_query + TILE_ROWS);
-  for (int first = 0; first < visible; first += TILE_COLUMNS) {
+  const int needed = needed_keys(s, finite, first_query + TILE_ROWS);
+  for (int first = 0; first < needed; first += TILE_COLUMNS) {
     Floats scores[ROWS];
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) scores[r] = 0;
@@ -32,7 +31,7 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
       load_tile(left_tile, LEFT_PITCH, ROWS, queries + d * s->query_strides.w, s->query_strides.wz,
                 (int2)(s->depth - d, s->queries - first_query));
       load_tile(right_tile, RIGHT_PITCH, LANES, keys + first * s->key_strides.z + d * s->key_strides.w,
-                s->key_strides.wz, (int2)(s->depth - d, visible - first));
+                s->key_strides.wz, (int2)(s->depth - d, needed - first));
       barrier(CLK_LOCAL_MEM_FENCE);
       multiply_tiles(left_tile, right_tile, scores);
       barrier(CLK_LOCAL_MEM_FENCE);
@@ -42,12 +41,9 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
       const int query = min(first_query + row + r, s->queries - 1);
-      const int count = visible_keys(s, query + 1) - key;
+      const int count = needed - key;
       Floats score = scores[r] * s->scale;
-      if (mask && count > 0) {
-        const int at = mask_start + query * s->mask_strides.z + key * s->mask_strides.w;
-        score += load_mask(s, mask, at, s->mask_strides.w, count);
-      }
+      if (count > 0) score = masked(s, mask, visible, fill, score, query, key, true, count);
       scores[r] = score = LANE_NUMBERS < count ? score : -INFINITY;
       left_tile[x * LEFT_PITCH + row + r] = fmax(fmax(score.x, score.y), fmax(score.z, score.w));
     }
@@ -72,7 +68,7 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
 
     for (int k = 0; k < TILE_COLUMNS; k += SIDE) {
       load_tile(right_tile, RIGHT_PITCH, LANES, values + (first + k) * s->value_strides.z, s->value_strides.zw,
-                (int2)(visible - first - k, s->value_size - first_element));
+                (int2)(needed - first - k, s->value_size - first_element));
       barrier(CLK_LOCAL_MEM_FENCE);
       multiply_tiles(left_tile + k * LEFT_PITCH, right_tile, sums);
       barrier(CLK_LOCAL_MEM_FENCE);
@@ -89,9 +85,10 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
     float whole = 0;
     for (int i = 0; i < SIDE; ++i) whole += left_tile[i * LEFT_PITCH + row + r];
     const int query = first_query + row + r;
-    if (query < s->queries) {
-      store_strided(sums[r] / whole, result + query * s->result_strides.z, s->result_strides.w,
-                    s->value_size - element);
-    }
+    const int count = s->value_size - element;
+    if (query >= s->queries || count <= 0) continue;
+    Floats mean = sums[r] / whole;
+    if (weighs_nothing(s, mask, query, whole)) mean = unweighted(s, values + x * LANES * s->value_strides.w, count);
+    store_strided(mean, result + query * s->result_strides.z, s->result_strides.w, count);
   }
 }

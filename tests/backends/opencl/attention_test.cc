@@ -1,4 +1,5 @@
-// Attention against the interpreter, which runs ONNX's function body.
+// Attention against the interpreter, which runs its decomposition.
+#include "tests/backends/attention_cases.h"
 #include "tests/backends/opencl/harness.h"
 
 namespace graphopt::testing {
@@ -38,6 +39,13 @@ TEST_CASE("attention with queries that see few keys or none", "[opencl][attentio
   CheckAttention(graph("bool", "0", "1"));
   CheckAttention(graph("float", "-inf", "0"));
   CheckAttention(graph("float", "-3.4e38", "0"));
+}
+
+TEST_CASE("attention keeps the meaning of each kind of mask on a device", "[opencl][attention]") {
+  for (const std::string& graph : MaskedAttentions()) {
+    INFO(graph);
+    CheckAttention(graph);
+  }
 }
 
 TEST_CASE("attention with a cache or a cap becomes products", "[opencl][attention]") {

@@ -4,10 +4,9 @@
 #include <optional>
 
 #include "graphopt/ir/graph.h"
+#include "graphopt/ir/ops/attention.h"
 
 namespace graphopt {
-
-enum AttentionOperand : uint8_t { kQueries, kKeys, kValues, kMask };
 
 // A tensor as [batch, heads, sequence, head size], whether it has four axes or three.
 struct Heads {
@@ -27,7 +26,11 @@ Sizes MaskStrides(const Value* mask);
 // The layout in which the projection after an attention wants its result.
 Layout HeadsSideBySide(const Value* result);
 
-// OK if it is in float32, with one result in use, no cache, no cap on its scores, and no mask that is too short.
+// OK if it is in float32, with one result in use, no cache, window or cap on its scores, and no mask that is too short.
 absl::Status IsPlainAttention(const Node& node);
+
+// Whether the keys after a query's own can be left out, given that they and their values are finite. `node` has the
+// operands of `op`.
+bool MaySkipLaterKeys(const ops::Attention& op, const Node& node);
 
 }  // namespace graphopt
