@@ -88,6 +88,16 @@ bool NeedsIdentity(const std::pair<Value*, Value*>& replacement) {
          is_output(old_value) && (is_output(new_value) || !new_value->producer());
 }
 
+// Whether something that the graph computes would be stored instead, whichever rule arrives at that.
+bool FoldsConstants(const Edit::Replacements& replacements, const std::vector<Node*>& added,
+                    const std::vector<Node*>& dying) {
+  const auto adds_constant = std::ranges::any_of(added, [](const Node* node) { return node->Is<ops::Constant>(); });
+  const auto becomes_constant = [](const auto& pair) { return !pair.first->constant() && pair.second->constant(); };
+  const auto is_foldable = [](const Node* node) { return IsFoldable(*node); };
+  return adds_constant &&
+         (std::ranges::any_of(replacements, becomes_constant) || std::ranges::any_of(dying, is_foldable));
+}
+
 absl::Status CheckPortable(const Node& node, int opset) {
   if (node.op().name() == "Swish" && opset > 24) return Unsupported("ONNX Runtime runs it only in opset 24");
   if (ops::NumOptimizerStates(node.op())) return Unsupported("only graph-opt runs it");
@@ -120,6 +130,9 @@ absl::StatusOr<bool> Edit::Commit(Replacements replacements) {
   Fold(replacements);
   DropUnused(replacements);
   const std::vector<Node*> dying = FindDying(replacements);
+  if (!manager_->Allows("fold-constants") && FoldsConstants(replacements, added_, dying)) {
+    refusal_ = "it would fold constants, and fold-constants is skipped";
+  }
   if (refusal_.empty()) CheckCosts(dying);
   if (!refusal_.empty()) {
     for (; !added_.empty(); added_.pop_back()) graph_->Erase(*added_.back());

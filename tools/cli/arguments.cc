@@ -8,6 +8,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "tools/cli/exit_status.h"
+#include "tools/cli/lists.h"
+#include "tools/cli/terminal.h"
 
 namespace graphopt::cli {
 namespace {
@@ -30,9 +32,16 @@ class Binder {
 
   CLI::Option* operator()(bool* target) const { return app_->add_flag(flag_->names, *target, flag_->help); }
   CLI::Option* operator()(std::string* target) const { return Add(*target); }
-  CLI::Option* operator()(std::vector<std::string>* target) const { return Add(*target)->allow_extra_args(false); }
+  CLI::Option* operator()(std::vector<std::string>* target) const {
+    return Add(*target)->allow_extra_args(!flag_->names.starts_with('-'));
+  }
   CLI::Option* operator()(CommaSeparated target) const { return (*this)(target.items)->delimiter(','); }
-  CLI::Option* operator()(Words target) const { return Add(*target.items); }
+
+  CLI::Option* operator()(Destination target) const {
+    return Add(*target.path)->each([](const std::string& path) {
+      if (IsStandardOutput(path)) ReserveStandardOutput();
+    });
+  }
 
   CLI::Option* operator()(std::optional<int64_t>* target) const {
     const auto set = [target, flag = flag_](const std::string& text) {
@@ -80,8 +89,9 @@ absl::Status CommandLine::Parse(std::vector<FlagGroup> groups) const {
       std::visit(Binder(app, flag), flag.target)->group(group.title)->required(absl::ascii_isupper(flag.names.front()));
     }
   }
+  const std::vector<std::string> words = SpellOutLists(arguments, groups);
   try {
-    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::CallForHelp&) {
     std::fputs(absl::StrCat(absl::StripAsciiWhitespace(app.help()), "\n\n", footer).c_str(), stdout);
     return Finished();

@@ -11,14 +11,14 @@
 
 namespace graphopt::cli {
 
-// Collects "A,B" as well as repeats of the flag.
+// A list that also takes "A,B".
 struct CommaSeparated {
   std::vector<std::string>* items;
 };
 
-// Collects every word up to the next flag.
-struct Words {
-  std::vector<std::string>* items;
+// A file to write. If that is standard output, what the command prints goes to standard error.
+struct Destination {
+  std::string* path;
 };
 
 // Reads "4096", "64KB" or "1.5GiB", all in powers of 1024.
@@ -31,8 +31,9 @@ struct Bytes {
 struct Flag {
   // Such as "-o,--output". A name without a hyphen is a positional argument.
   std::string names;
-  // A vector collects repeats of the flag.
-  std::variant<bool*, std::string*, std::optional<int64_t>*, std::vector<std::string>*, CommaSeparated, Words, Bytes>
+  // A list collects repeats of the flag, and the words after it up to the next flag or the name of a model file.
+  std::variant<bool*, std::string*, std::optional<int64_t>*, std::vector<std::string>*, CommaSeparated, Destination,
+               Bytes>
       target;
   // What the help calls its value.
   std::string value;

@@ -115,7 +115,7 @@ absl::Status BenchCommand(const CommandLine& line, Workspace& workspace) {
            {"--runs", &options.runs, "N", "The default is as many as take two seconds.", 1, 100'000'000},
            {"--profile", &options.profiles_ops, "", "Adds a table of the time in each op."},
            {"--profile-steps", &options.profiles_steps, "", "Adds a table of the time and the kernel of each step."},
-           {"--trace", &options.trace_file, "FILE.json", "Writes the steps of the first runs for Perfetto."},
+           {"--trace", Destination{&options.trace_file}, "FILE.json", "Writes the first runs' steps for Perfetto."},
            workspace.ReportFlag(),
            workspace.JsonFlag(),
        }},

@@ -61,7 +61,7 @@ absl::Status GradCommand(const CommandLine& line, Workspace& workspace) {
       {"Options",
        {
            ModelFlag(options.input),
-           {"-o,--output", &options.output, "OUT", "Where the result goes. Without it, there is only the report."},
+           {"-o,--output", Destination{&options.output}, "OUT", "Where the result goes. Without it, only a report."},
            {"--loss", &options.loss, "NAME", "The value to differentiate. The default is the only output."},
            {"--wrt", CommaSeparated{&options.wrt}, "A,B",
             "Initializers or inputs. The default is each float initializer, but for running statistics."},

@@ -120,7 +120,7 @@ FlagGroup InputOptions::Flags() {
           {
               {"--input", &files, "NAME=FILE", "Reads an input from a .npy or .pb file."},
               {"--input-dir", &folder, "DIR", "Reads input_K.pb, matched by the name in the file, else by position."},
-              {"--test-input-shape", Words{&shapes}, "NAME:1,8 ...", "The sizes to make up; the model stays dynamic."},
+              {"--test-input-shape", &shapes, "NAME:1,8 ...", "The sizes to make up; the model stays dynamic."},
               {"--seed", &seed, "N", "For the values that are made up."},
           }};
 }

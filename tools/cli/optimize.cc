@@ -32,8 +32,8 @@ FlagGroup AliasFlags(Aliases& aliases, OptimizeOptions& options, Workspace& work
           {
               {"check_n", &aliases.check_n},
               {"--model-check", &options.verify},
-              {"--overwrite-input-shape,--input-shapes", Words{&workspace.interface.shapes}},
-              {"--unused-output", Words{&workspace.interface.dropped_outputs}},
+              {"--overwrite-input-shape,--input-shapes", &workspace.interface.shapes},
+              {"--unused-output", &workspace.interface.dropped_outputs},
               {"--skip-fuse-bn", &aliases.skip_fuse_bn},
               {"--skip-constant-folding", &aliases.skip_constant_folding},
               {"--no-large-tensor", Bytes{growth, 1024}},
@@ -50,8 +50,8 @@ absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& worksp
       {"Options",
        {
            ModelFlag(options.input),
-           {"out", &output, "", "The same as -o."},
-           {"-o,--output", &options.output, "OUT", "Where the result goes. Without it, there is only the report."},
+           {"out", Destination{&output}, "", "The same as -o."},
+           {"-o,--output", Destination{&options.output}, "OUT", "Where the result goes. Without it, only a report."},
            {"--verify", &options.verify, "", "Compares the outputs before and after; writes nothing if they differ."},
            workspace.OpsetFlag(),
            {"--float16", &options.float16, "", "Stores and computes in float16; inputs and outputs stay float32."},
@@ -67,6 +67,9 @@ absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& worksp
   }));
   if (!output.empty() && !options.output.empty()) return WrongUsage("there are two output files; give one");
   if (!output.empty()) options.output = output;
+  if (options.save.external_data && IsStandardOutput(options.output)) {
+    return WrongUsage("--external-data needs a file as OUT, not ", Quoted(options.output));
+  }
   options.verify |= aliases.check_n > 0;
   if (aliases.skip_fuse_bn) workspace.pipeline_options.skip.emplace_back("fold-batch-norm");
   if (aliases.skip_constant_folding) workspace.pipeline_options.skip.emplace_back("fold-constants");

@@ -1,5 +1,6 @@
 #include "tools/cli/terminal.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -40,8 +41,11 @@ class StatusLine {
     Clear();
     std::fwrite(text.data(), 1, text.size(), stream);
     std::fflush(stream);
-    if (stream == stdout) has_output_ = true;
+    if (stream == text_stream_) has_output_ = true;
   }
+
+  std::FILE* text_stream() const { return text_stream_; }
+  void set_text_stream(std::FILE* stream) { text_stream_ = stream; }
 
   bool has_output() const { return has_output_; }
 
@@ -68,6 +72,7 @@ class StatusLine {
   std::string activity_;
   bool is_drawn_ = false;
   bool has_output_ = false;
+  std::FILE* text_stream_ = stdout;
 };
 
 bool IsContinuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
@@ -110,7 +115,17 @@ std::string Printable(std::string_view text) {
   return printable;
 }
 
+bool IsStandardOutput(const std::string& path) {
+  struct stat file{};
+  struct stat output{};
+  return path != "/dev/null" && stat(path.c_str(), &file) == 0 && fstat(STDOUT_FILENO, &output) == 0 &&
+         file.st_dev == output.st_dev && file.st_ino == output.st_ino;
+}
+
+void ReserveStandardOutput() { StatusLine::Get().set_text_stream(stderr); }
+
 void Print(std::string_view text, std::FILE* stream) {
+  if (stream == stdout) stream = StatusLine::Get().text_stream();
   const bool has_colour = IsTerminal(stream) && !std::getenv("NO_COLOR");
   std::string lines;
   while (!text.empty()) {

@@ -16,6 +16,11 @@ std::string Printable(std::string_view text);
 // Writes the lines of `text`, each made Printable. On a terminal, the lines of a diff are coloured.
 void Print(std::string_view text, std::FILE* stream = stdout);
 
+// Whether writing to `path` would mix with what is printed.
+bool IsStandardOutput(const std::string& path);
+// From now on, what is printed to standard output goes to standard error.
+void ReserveStandardOutput();
+
 // Such as "1,234", "97.5 MiB" and "4.09 G".
 std::string FormatCount(int64_t count);
 std::string FormatBytes(int64_t bytes);

@@ -59,7 +59,7 @@ absl::Status TestCommand(const CommandLine& line, Workspace& workspace) {
   ABSL_RETURN_IF_ERROR(line.Parse({
       {"Options",
        {
-           {"CASES", Words{&roots}, "", "Folders with model.onnx and test_data_set_N, or folders of those."},
+           {"CASES", &roots, "", "Folders with model.onnx and test_data_set_N, or folders of those."},
            workspace.JsonFlag(),
        }},
       workspace.BackendFlags(),

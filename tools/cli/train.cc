@@ -53,7 +53,7 @@ struct CommandOptions {
         {"Options",
          {
              ModelFlag(path),
-             {"-o,--output", &output, "OUT", "The trained model, ready for inference."},
+             {"-o,--output", Destination{&output}, "OUT", "The trained model, ready for inference."},
              {"--loss", &loss, "NAME", "The value to minimize. The default is the only output."},
              {"--wrt", CommaSeparated{&trainable}, "A,B", "Trains only these initializers."},
              {"--steps", &steps, "N", "Stops after step N, those of a resumed run counted."},

@@ -104,10 +104,13 @@ Flag Workspace::OpsetFlag() {
   return {"--target-opset", &pipeline_options.target_opset, "N", "The opset to write. The default is the model's.", 1};
 }
 
-Flag Workspace::DotFlag() { return {"--dot", &debug_options.dot_file, "FILE", "Writes the last graph for Graphviz."}; }
+Flag Workspace::DotFlag() {
+  return {"--dot", Destination{&debug_options.dot_file}, "FILE", "Writes the last graph for Graphviz."};
+}
 
 Flag Workspace::ReportFlag() {
-  return {"--report", &debug_options.report_file, "FILE.html", "Writes a page that shows each pass and each rewrite."};
+  return {"--report", Destination{&debug_options.report_file}, "FILE.html",
+          "Writes a page that shows each pass and each rewrite."};
 }
 
 Flag Workspace::JsonFlag() { return {"--json", &json, "", "Prints one JSON object, and nothing else."}; }
