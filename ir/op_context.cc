@@ -1,7 +1,7 @@
 #include "graphopt/ir/op_context.h"
 
-#include "graphopt/ir/interpreter.h"
 #include "ir/precondition.h"
+#include "ir/stepwise.h"
 
 namespace graphopt {
 
@@ -83,7 +83,7 @@ const Graph& EvalContext::body(int index) const { return node_->body(index); }
 
 absl::StatusOr<std::vector<Datum>> EvalContext::RunBody(int index, std::vector<Datum> arguments) const {
   arguments.insert(arguments.end(), operands_.begin() + num_operands_, operands_.end());
-  return Interpret(body(index), arguments);
+  return InterpretBody(*node_, index, arguments);
 }
 
 absl::Status EvalContext::Yield(Datum result) {

@@ -11,6 +11,7 @@
 #include "graphopt/ir/ops/gather.h"
 #include "ir/numeric.h"
 #include "ir/ops/reals.h"
+#include "ir/sample_sizes.h"
 #include "ir/work.h"
 
 namespace graphopt {
@@ -65,31 +66,7 @@ Purpose FindPurpose(const Value& input) {
 
 class Sampler {
  public:
-  explicit Sampler(const SampleOptions& options)
-      : options_(&options), random_(options.seed), next_size_(options.other_size) {}
-
-  // Gives the symbols of `type` the sizes that the caller chose.
-  void Bind(const Type& type, const Sizes& sizes) {
-    for (int axis = 0; type.shape && axis < std::min<int64_t>(type.rank(), std::ssize(sizes)); ++axis) {
-      if (type.dim(axis).is_named()) symbols_[type.dim(axis).ToString()] = sizes[axis];
-    }
-  }
-
-  Sizes ChooseSizes(const Type& type) {
-    Sizes sizes;
-    for (const Dim& dim : type.dims()) {
-      if (dim.is_static()) {
-        sizes.push_back(dim.value());
-      } else if (const auto found = symbols_.find(dim.ToString()); dim.is_named() && found != symbols_.end()) {
-        sizes.push_back(found->second);
-      } else {
-        sizes.push_back(sizes.empty() ? options_->batch_size
-                                      : std::exchange(next_size_, next_size_ + options_->size_step));
-        symbols_[dim.ToString()] = sizes.back();
-      }
-    }
-    return sizes;
-  }
+  explicit Sampler(const SampleOptions& options) : options_(&options), random_(options.seed) {}
 
   Tensor Sample(const Value& input, const Sizes& sizes) {
     const DType dtype = input.type().dtype;
@@ -144,22 +121,13 @@ class Sampler {
 
   const SampleOptions* options_;
   std::mt19937_64 random_;
-  std::map<std::string, int64_t> symbols_;
-  int64_t next_size_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::vector<Datum>> SampleInputs(const Model& model, const SampleOptions& options) {
   Sampler sampler(options);
-  for (const Value* input : model.graph->inputs()) {
-    if (const auto found = model.defaults.find(input->name()); found != model.defaults.end()) {
-      sampler.Bind(input->type(), found->second.sizes());
-    }
-    if (const auto found = options.sizes.find(input->name()); found != options.sizes.end()) {
-      sampler.Bind(input->type(), found->second);
-    }
-  }
+  const InputSizes chosen = ChooseSizes(model, options);
   // More could not be meant, and trying would only use up the machine's memory.
   constexpr int64_t kMostElements = int64_t{1} << 30;
   int64_t elements_left = kMostElements;
@@ -167,8 +135,7 @@ absl::StatusOr<std::vector<Datum>> SampleInputs(const Model& model, const Sample
   std::vector<std::pair<const Value*, Sizes>> to_make;
   for (const Value* input : model.graph->inputs()) {
     const Type& type = input->type();
-    const auto chosen = options.sizes.find(input->name());
-    const bool has_sizes = chosen != options.sizes.end();
+    const bool has_sizes = options.sizes.contains(input->name());
     if (const auto found = model.defaults.find(input->name()); found != model.defaults.end() && !has_sizes) {
       inputs.emplace_back(found->second);
       continue;
@@ -177,7 +144,7 @@ absl::StatusOr<std::vector<Datum>> SampleInputs(const Model& model, const Sample
       return Unsupported("input ", Quoted(input->name()), " is ", type.ToString(),
                          ", which cannot be made up; give it with --input");
     }
-    const Sizes sizes = has_sizes ? chosen->second : sampler.ChooseSizes(type);
+    const Sizes& sizes = chosen.at(input->name());
     const int64_t count = CountElements(sizes).value_or(kMostElements + 1);
     elements_left -= type.dtype == DType::kString ? 8 * count : count;
     if (elements_left < 0) {

@@ -3,114 +3,131 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graphopt/ir/builder.h"
+#include "graphopt/ir/interpreter.h"
 #include "ir/data_set.h"
-#include "ir/stepwise.h"
 
 namespace graphopt {
 namespace {
 
-double LargestFinite(const Tensor& tensor) {
-  double largest = 0;
-  if (!IsFloat(tensor.dtype())) return largest;
-  // The lowest number of a type stands for minus infinity in masks, and says nothing about the others.
-  const double limit = tensor.dtype() == DType::kFloat16 ? 65504 : 1e30;
-  for (const double value : tensor.ToDoubles()) {
-    if (std::abs(value) < limit) largest = std::max(largest, std::abs(value));
+// A row that is masked altogether is NaN where attention is spelled out, and zeros in the standard op.
+bool HasAttention(const Graph& graph) {
+  bool found = false;
+  Walk(graph, [&](const Node& node) { found |= node.op().name().ends_with("Attention"); });
+  return found;
+}
+
+Datum WithNansOf(const Datum& actual, const Datum& expected) {
+  const auto* tensor = std::get_if<Tensor>(&actual);
+  if (!tensor || !IsFloat(tensor->dtype()) || !TypeOf(expected).IsSpelledLike(tensor->type())) return actual;
+  std::vector<double> values = tensor->ToDoubles();
+  const std::vector<double> others = std::get<Tensor>(expected).ToDoubles();
+  std::ranges::transform(values, others, values.begin(), [](double a, double b) { return std::isnan(b) ? b : a; });
+  return Tensor::FromDoubles(tensor->dtype(), tensor->sizes(), values);
+}
+
+void ReplaceWithConstants(Graph& graph, const std::map<const Node*, std::vector<Datum>>& drawn) {
+  for (Node& node : graph.nodes()) {
+    for (int i = 0; i < node.num_bodies(); ++i) ReplaceWithConstants(graph.mutable_body(node, i), drawn);
+    const auto found = drawn.find(&node);
+    if (found == drawn.end()) continue;
+    for (Value* result : node.results()) {
+      const auto* tensor = std::get_if<Tensor>(&found->second[result->index()]);
+      if (tensor) graph.ReplaceAllUses(result, Builder(graph, &node).Constant(*tensor));
+    }
+    if (!node.is_used()) graph.Erase(node);
   }
-  return largest;
 }
 
 }  // namespace
 
-bool Decides(const Node& node) {
-  constexpr std::string_view kSteps[] = {"Ceil",  "Floor",  "Hardmax", "Mod",
-                                         "Round", "Shrink", "Sign",    "ThresholdedRelu"};
-  constexpr std::string_view kReadShapes[] = {"Shape", "Size"};
-  const auto is_float = [](const Value* value) { return value && IsFloat(value->type().dtype); };
-  if (node.num_bodies() > 0 || std::ranges::count(kReadShapes, node.op().name()) > 0) return false;
-  return std::ranges::any_of(node.operands(), is_float) &&
-         (!std::ranges::all_of(node.results(), is_float) || std::ranges::count(kSteps, node.op().name()) > 0);
-}
-
-Comparison CompareAtScale(const Datum& actual, const Datum& expected, double precision) {
-  // What is left when numbers of unit scale cancel.
-  constexpr double kLeastScale = 1e-2;
-  double scale = kLeastScale;
-  if (const auto* tensor = std::get_if<Tensor>(&expected)) scale = std::max(scale, LargestFinite(*tensor));
-  if (const auto* sequence = std::get_if<Sequence>(&expected)) {
-    for (const Tensor& tensor : sequence->tensors) scale = std::max(scale, LargestFinite(tensor));
-  }
-  return Compare(actual, expected, {.relative = precision, .absolute = precision * scale});
-}
-
-double PrecisionOf(const Graph& graph) {
-  double precision = 1e-4;
-  Walk(graph, [&](const Node& node) {
-    for (const Value* result : node.results()) {
-      if (result->constant()) continue;
-      if (result->type().dtype == DType::kFloat16) precision = std::max(precision, 1e-2);
-      if (result->type().dtype == DType::kBfloat16) precision = std::max(precision, 5e-2);
-    }
-  });
-  return precision;
-}
-
-absl::StatusOr<Baseline> Baseline::Record(const Model& model, std::vector<Datum> inputs) {
-  const Graph& graph = *model.graph;
+absl::StatusOr<Baseline> Baseline::Record(const Model& model, std::vector<Datum> inputs, Forcing forcing,
+                                          Meter* meter) {
+  // A rewritten model does about as much work; this only ends one that would never stop.
+  constexpr double kMostSlowdown = 16;
+  const std::optional<Model> forced = forcing.ApplyTo(model);
+  const Graph& graph = *(forced ? *forced : model).graph;
+  Meter unlimited;
+  if (!meter) meter = &unlimited;
   Baseline baseline;
-  const auto record = [&](const Node& node, absl::Span<const Datum> operands, const std::vector<Datum>& results) {
-    if (Decides(node)) baseline.decisions_.push_back({node.op(), {operands.begin(), operands.end()}, results});
-  };
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> outputs, InterpretStepwise(graph, inputs, record));
-  for (size_t i = 0; i < outputs.size(); ++i) baseline.outputs_[graph.output_names()[i]] = outputs[i];
-  for (const Value* input : graph.inputs()) baseline.named_inputs_[input->name()] = inputs[input->index()];
-  baseline.inputs_ = std::move(inputs);
   baseline.precision_ = PrecisionOf(graph);
+  baseline.cost_limit_ = kMostSlowdown * meter->limit;
+  ABSL_ASSIGN_OR_RETURN(Transcript::Run run, baseline.transcript_.Record(graph, inputs, baseline.precision_, *meter));
+  for (size_t i = 0; i < run.outputs.size(); ++i) baseline.outputs_[graph.output_names()[i]] = run.outputs[i];
+  for (const Value* input : graph.inputs()) baseline.named_inputs_[input->name()] = inputs[input->index()];
+  Walk(graph, [&](const Node& node) {
+    if (run.drawn.contains(&node) && !CanEvaluate(node)) baseline.unknown_ops_.emplace_back(node.op(), node.Describe());
+  });
+  baseline.inputs_ = std::move(inputs);
+  baseline.forcing_ = std::move(forcing);
+  baseline.coverage_ = std::move(run.coverage);
+  baseline.has_masked_row_ = run.has_masked_row;
   return baseline;
 }
 
 std::string Baseline::Mismatch(const Model& model) const {
-  const absl::StatusOr<std::vector<Comparison>> comparisons = Check(model);
-  if (!comparisons.ok()) return absl::StrCat("the model no longer runs: ", comparisons.status().message());
-  for (size_t i = 0; i < comparisons->size(); ++i) {
-    const std::string& mismatch = (*comparisons)[i].mismatch;
-    if (!mismatch.empty()) return absl::StrCat("output ", Quoted(model.graph->output_names()[i]), ": ", mismatch);
-  }
-  return "";
+  const absl::StatusOr<Finding> finding = Check(model);
+  return finding.ok() ? finding->mismatch : absl::StrCat("the model no longer runs: ", finding.status().message());
 }
 
-absl::StatusOr<std::vector<Comparison>> Baseline::Check(const Model& model) const {
-  const Graph& graph = *model.graph;
+absl::StatusOr<Baseline::Finding> Baseline::Check(const Model& model) const {
+  const std::optional<Model> forced = forcing_.ApplyTo(model);
+  const Graph& graph = *(forced ? *forced : model).graph;
   std::map<std::string, Datum> given = named_inputs_;
   std::erase_if(given,
                 [&](const auto& entry) { return !std::ranges::count(graph.inputs(), entry.first, &Value::name); });
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> inputs, OrderInputs(model, given));
-
+  const absl::StatusOr<std::vector<Datum>> inputs = OrderInputs(model, given);
   const double precision = std::max(precision_, PrecisionOf(graph));
-  const auto match = [&](const Datum& a, const Datum& b) { return CompareAtScale(a, b, precision).mismatch.empty(); };
-  // Rewrites mostly keep the order of the nodes, so the search starts after the last decision that was found.
-  size_t next = 0;
-  const auto repeat = [&](const Node& node, absl::Span<const Datum> operands, std::vector<Datum>& results) {
-    if (!Decides(node)) return;
-    for (size_t tried = 0; tried < decisions_.size(); ++tried) {
-      const Decision& decision = decisions_[next++ % decisions_.size()];
-      if (decision.op == node.op() && decision.results.size() == results.size() &&
-          std::ranges::equal(operands, decision.operands, match)) {
-        results = decision.results;
-        return;
-      }
-    }
-  };
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> outputs, InterpretStepwise(graph, inputs, repeat));
-
-  std::vector<Comparison> comparisons;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto expected = outputs_.find(graph.output_names()[i]);
-    if (expected == outputs_.end())
-      return Invalid("the original model has no output ", Quoted(graph.output_names()[i]));
-    comparisons.push_back(CompareAtScale(outputs[i], expected->second, precision));
+  Meter meter{cost_limit_};
+  absl::StatusOr<Transcript::Run> run =
+      inputs.ok() ? transcript_.Replay(graph, *inputs, precision, meter) : inputs.status();
+  if (absl::IsInvalidArgument(run.status())) {
+    run = Transcript::Run{.mismatch = absl::StrCat("the model no longer runs: ", run.status().message())};
   }
-  return comparisons;
+  ABSL_RETURN_IF_ERROR(run.status());
+
+  Finding finding{.mismatch = std::move(run->mismatch), .coverage = std::move(run->coverage)};
+  const bool may_fill_nans = has_masked_row_ && HasAttention(graph);
+  for (size_t i = 0; i < run->outputs.size(); ++i) {
+    const std::string& name = graph.output_names()[i];
+    const auto expected = outputs_.find(name);
+    if (expected == outputs_.end()) return Invalid("the original model has no output ", Quoted(name));
+    const Datum actual = may_fill_nans ? WithNansOf(run->outputs[i], expected->second) : run->outputs[i];
+    const Comparison& comparison = finding.outputs.emplace_back(CompareAtScale(actual, expected->second, precision));
+    if (finding.mismatch.empty() && !comparison.mismatch.empty()) {
+      finding.mismatch = absl::StrCat("output ", Quoted(name), " changed: ", comparison.mismatch);
+    }
+  }
+  if (!finding.mismatch.empty()) ABSL_RETURN_IF_ERROR(CheckUnknownOps(graph));
+  return finding;
+}
+
+// What takes the place of an unknown op cannot agree with results that were made up for it.
+absl::Status Baseline::CheckUnknownOps(const Graph& graph) const {
+  std::vector<Operator> others;
+  Walk(graph, [&](const Node& node) {
+    if (!unknown_ops_.empty() && !CanEvaluate(node)) others.push_back(node.op());
+  });
+  for (const auto& [op, node] : unknown_ops_) {
+    const auto found = std::ranges::find(others, op);
+    if (found == others.end()) {
+      return Unsupported(node, " has no kernel, so there is no telling whether what replaces it does the same");
+    }
+    if (op.Has(kNondeterministic)) others.erase(found);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Model> Baseline::Pin(const Model& model, absl::Span<const Datum> inputs) const {
+  std::optional<Model> pinned = forcing_.ApplyTo(model);
+  if (!pinned) pinned = model.Clone();
+  bool may_draw = false;
+  Walk(*model.graph, [&](const Node& node) { may_draw |= node.op().Has(kNondeterministic) || !CanEvaluate(node); });
+  if (!may_draw) return *std::move(pinned);
+  Meter meter{cost_limit_};
+  ABSL_ASSIGN_OR_RETURN(const Transcript::Run run, transcript_.Replay(*pinned->graph, inputs, precision_, meter));
+  ReplaceWithConstants(*pinned->graph, run.drawn);
+  return *std::move(pinned);
 }
 
 }  // namespace graphopt

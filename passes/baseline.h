@@ -1,4 +1,4 @@
-// The outputs of a model on the reference interpreter, for its rewritten forms to be held to.
+// One run of a model on the reference interpreter, for its rewritten forms to be held to.
 #pragma once
 
 #include <map>
@@ -6,44 +6,52 @@
 #include <vector>
 
 #include "graphopt/ir/model.h"
-#include "ir/compare.h"
+#include "passes/checking/tolerance.h"
+#include "passes/checking/transcript.h"
 
 namespace graphopt {
 
-// Whether the node's results jump as its float operands move.
-bool Decides(const Node& node);
-
-// Rounding errors grow with the largest numbers of a tensor, so the tolerance is `precision` times those.
-Comparison CompareAtScale(const Datum& actual, const Datum& expected, double precision);
-
-// What reordering the arithmetic of `graph` may cost, going by the narrowest float type that it computes in.
-double PrecisionOf(const Graph& graph);
-
-// An op such as ArgMax or Round turns a rounding error into a large one when it is close to a tie. A tolerance wide
-// enough for that would hide real faults. So where the other model has the same op on operands that match, it is given
-// the results that were recorded, and the tolerance stays narrow.
 class Baseline {
  public:
-  static absl::StatusOr<Baseline> Record(const Model& model, std::vector<Datum> inputs);
+  struct Finding {
+    // For each output of the model, unless its run ended early.
+    std::vector<Comparison> outputs;
+    // The first difference, which may be a failure to run; empty if there is none.
+    std::string mismatch;
+    Coverage coverage;
+  };
+
+  // The forcing applies to every model that is held to the result. `meter` counts and limits this run.
+  static absl::StatusOr<Baseline> Record(const Model& model, std::vector<Datum> inputs, Forcing forcing = {},
+                                         Meter* meter = nullptr);
 
   const std::vector<Datum>& inputs() const { return inputs_; }
-  // How `model` differs, which includes failing to run; empty if it does not.
+  const std::map<std::string, Datum>& outputs() const { return outputs_; }
+  const Coverage& coverage() const { return coverage_; }
+
+  // Inputs and outputs are matched by name. Fails if there is no telling, as when the two differ in an unknown op.
+  absl::StatusOr<Finding> Check(const Model& model) const;
+  // How `model` differs, which includes any failure; empty if it does not.
   std::string Mismatch(const Model& model) const;
-  // A comparison for each output of `model`. Inputs and outputs are matched by name.
-  absl::StatusOr<std::vector<Comparison>> Check(const Model& model) const;
+
+  // A model that does on its own what `model`, which may be a part of the recorded one, does when it is checked on
+  // `inputs`: it is forced, and the results of its random and unknown nodes are constants.
+  absl::StatusOr<Model> Pin(const Model& model, absl::Span<const Datum> inputs) const;
 
  private:
-  struct Decision {
-    Operator op;
-    std::vector<Datum> operands;
-    std::vector<Datum> results;
-  };
+  absl::Status CheckUnknownOps(const Graph& graph) const;
 
   std::vector<Datum> inputs_;
   std::map<std::string, Datum> named_inputs_;
   std::map<std::string, Datum> outputs_;
-  std::vector<Decision> decisions_;
+  Forcing forcing_;
+  Transcript transcript_;
+  Coverage coverage_;
+  // With the description of each node.
+  std::vector<std::pair<Operator, std::string>> unknown_ops_;
+  bool has_masked_row_ = false;
   double precision_ = 0;
+  double cost_limit_ = 0;
 };
 
 }  // namespace graphopt

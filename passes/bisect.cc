@@ -29,11 +29,12 @@ Values UsedResults(const Node& node) {
   return results;
 }
 
-// The nodes that `values` depend on, nearest first, without the constants.
+// The nodes that `values` depend on, nearest first, as far as they compute the same results each time.
 std::vector<const Node*> NearestNodes(const Values& values, size_t count) {
   std::vector<const Node*> nodes;
   const auto add = [&](const Value* value) {
     if (!value || !value->producer() || value->constant() || nodes.size() == count) return;
+    if (!CanEvaluate(*value->producer()) || value->producer()->op().Has(kNondeterministic)) return;
     if (std::ranges::count(nodes, value->producer()) == 0) nodes.push_back(value->producer());
   };
   std::ranges::for_each(values, add);
@@ -42,10 +43,26 @@ std::vector<const Node*> NearestNodes(const Values& values, size_t count) {
   return nodes;
 }
 
+// What `values` of a main graph hold when it runs on `inputs`, as it does in `baseline` if there is one.
+absl::StatusOr<std::vector<Datum>> InterpretValues(const Values& values, absl::Span<const Datum> inputs,
+                                                   const Baseline* baseline = nullptr) {
+  if (values.empty()) return std::vector<Datum>();
+  NodeSet all;
+  for (const Node& node : values.front()->graph().nodes()) all.insert(&node);
+  ABSL_ASSIGN_OR_RETURN(Excerpt excerpt, MakeExcerpt(values, all, kLatestOpset));
+  std::vector<Datum> needed;
+  for (const Value* source : excerpt.sources) needed.push_back(inputs[source->index()]);
+  if (baseline) {
+    ABSL_ASSIGN_OR_RETURN(excerpt.model, baseline->Pin(excerpt.model, needed));
+  }
+  return Interpret(*excerpt.model.graph, needed);
+}
+
 // Starts from `nodes` and takes in more of what `outputs` depend on until the excerpt `fails`. If none does, the result
 // is the first.
 absl::StatusOr<Reproducer> Reproduce(const Values& outputs, NodeSet nodes, int opset, absl::Span<const Datum> inputs,
-                                     absl::FunctionRef<bool(const Reproducer&)> fails) {
+                                     absl::FunctionRef<bool(const Reproducer&)> fails,
+                                     const Baseline* baseline = nullptr) {
   const std::vector<const Node*> nearest = NearestNodes(outputs, kMaxReproducerNodes);
   // One run of the model gives the inputs of every candidate.
   Values values;
@@ -55,12 +72,15 @@ absl::StatusOr<Reproducer> Reproduce(const Values& outputs, NodeSet nodes, int o
     ABSL_ASSIGN_OR_RETURN(candidates.emplace_back(), MakeExcerpt(outputs, nodes, opset));
     values.insert(values.end(), candidates.back().sources.begin(), candidates.back().sources.end());
   }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> data, InterpretValues(values, inputs));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> data, InterpretValues(values, inputs, baseline));
   std::optional<Reproducer> first;
   auto next_datum = data.begin();
   for (Excerpt& candidate : candidates) {
     Reproducer reproducer{std::move(candidate.model), {next_datum, next_datum + std::ssize(candidate.sources)}};
     next_datum += std::ssize(candidate.sources);
+    if (baseline) {
+      ABSL_ASSIGN_OR_RETURN(reproducer.model, baseline->Pin(reproducer.model, reproducer.inputs));
+    }
     ABSL_ASSIGN_OR_RETURN(reproducer.outputs, Interpret(*reproducer.model.graph, reproducer.inputs));
     reproducer.reproduces = fails(reproducer);
     if (reproducer.reproduces) return reproducer;
@@ -140,7 +160,7 @@ class RewriteSearch final : public PassObserver {
     if (removed.size() > kMaxReproducerNodes) removed = {old_values.front()->producer()};
     const auto fails = [&](const Reproducer& reproducer) { return Fails(reproducer); };
     ABSL_ASSIGN_OR_RETURN(culprit_.reproducer,
-                          Reproduce(old_values, removed, model_->opset, baseline_->inputs(), fails));
+                          Reproduce(old_values, removed, model_->opset, baseline_->inputs(), fails, baseline_));
     return absl::OkStatus();
   }
 

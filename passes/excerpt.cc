@@ -3,7 +3,6 @@
 #include <unordered_map>
 
 #include "graphopt/ir/builder.h"
-#include "graphopt/ir/interpreter.h"
 
 namespace graphopt {
 namespace {
@@ -72,16 +71,6 @@ absl::StatusOr<Excerpt> MakeExcerpt(const Values& outputs, const NodeSet& nodes,
   for (const Value* result : results) names.push_back(result->producer() ? unique_name(*result) : result->name());
   graph.SetOutputs(std::move(results), std::move(names));
   return excerpt;
-}
-
-absl::StatusOr<std::vector<Datum>> InterpretValues(const Values& values, absl::Span<const Datum> inputs) {
-  if (values.empty()) return std::vector<Datum>();
-  NodeSet all;
-  for (const Node& node : values.front()->graph().nodes()) all.insert(&node);
-  ABSL_ASSIGN_OR_RETURN(const Excerpt excerpt, MakeExcerpt(values, all, kLatestOpset));
-  std::vector<Datum> needed;
-  for (const Value* source : excerpt.sources) needed.push_back(inputs[source->index()]);
-  return Interpret(*excerpt.model.graph, needed);
 }
 
 }  // namespace graphopt

@@ -20,7 +20,4 @@ struct Excerpt {
 // values that those nodes read become inputs.
 absl::StatusOr<Excerpt> MakeExcerpt(const Values& outputs, const NodeSet& nodes, int opset);
 
-// What `values` of a main graph hold when it runs on `inputs`.
-absl::StatusOr<std::vector<Datum>> InterpretValues(const Values& values, absl::Span<const Datum> inputs);
-
 }  // namespace graphopt

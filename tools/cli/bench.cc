@@ -134,8 +134,8 @@ absl::Status BenchCommand(const CommandLine& line, Workspace& workspace) {
     result = Measure(*model, inputs, options, workspace);
     return result.status();
   };
-  ABSL_RETURN_IF_ERROR(WithContext(Quoted(options.path),
-                                   WithInputs(*model, options.inputs, workspace.limit_options.limits(), 1, measure)));
+  ABSL_RETURN_IF_ERROR(
+      WithContext(Quoted(options.path), WithInputs(*model, options.inputs, workspace.limit_options.limits(), measure)));
   result->load = load;
   if (!options.trace_file.empty()) {
     ABSL_RETURN_IF_ERROR(WriteFile(options.trace_file, result->profile.ToTrace().ToString()));

@@ -14,11 +14,33 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<std::optional<Culprit>> FindCulprit(Model& model, const InputOptions& inputs, Workspace& workspace) {
-  ABSL_RETURN_IF_ERROR(workspace.Retarget(model));
-  const ModelLimits limits = workspace.limit_options.limits();
-  const WorkLimit limit(limits);
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Baseline> baselines, RecordBaselines(model, inputs, limits));
+struct Outcome {
+  std::optional<Culprit> culprit;
+  // What was not put to the test.
+  std::vector<std::string> gaps;
+};
+
+absl::StatusOr<Outcome> FindRewrite(const Model& model, const InputOptions& inputs, Workspace& workspace) {
+  Model optimized = model.Clone();
+  ABSL_RETURN_IF_ERROR(workspace.Optimize(optimized));
+  ABSL_ASSIGN_OR_RETURN(const Verification verification,
+                        CompareModels(model, optimized, inputs, workspace.limit_options.limits()));
+  if (verification.mismatch.empty()) return Outcome{.gaps = verification.gaps};
+  const Progress progress("Bisecting");
+  const Trial& trial = verification.trials.back();
+  ABSL_ASSIGN_OR_RETURN(const Baseline baseline, Baseline::Record(model, trial.inputs, trial.forcing));
+  PassOptions options = workspace.pass_options();
+  options.observers.clear();
+  ABSL_ASSIGN_OR_RETURN(std::optional<Culprit> culprit, BisectRewrites(model, baseline, workspace.pipeline(), options));
+  if (!culprit) return OutputsDiffer(verification.mismatch, ", but not each time");
+  absl::StrAppend(&culprit->mismatch, ", on ", trial.description);
+  return Outcome{std::move(culprit)};
+}
+
+absl::StatusOr<Outcome> FindNode(const Model& model, const InputOptions& inputs, Workspace& workspace) {
+  // The trials that would tell the model from another lead through all of it.
+  ABSL_ASSIGN_OR_RETURN(const Verification verification,
+                        CompareModels(model, model, inputs, workspace.limit_options.limits()));
   const Progress progress("Bisecting");
   // Only the first attempt, which is of the whole model, is worth observing.
   bool is_first = true;
@@ -26,16 +48,23 @@ absl::StatusOr<std::optional<Culprit>> FindCulprit(Model& model, const InputOpti
     ABSL_ASSIGN_OR_RETURN(const Executable executable, workspace.Compile(part, data, std::exchange(is_first, false)));
     return executable.Run(data);
   };
-  PassOptions options = workspace.pass_options();
-  for (const Baseline& baseline : baselines) {
-    ABSL_ASSIGN_OR_RETURN(std::optional<Culprit> culprit,
-                          workspace.backend_options.name.empty()
-                              ? BisectRewrites(model, baseline, workspace.pipeline(), options)
-                              : BisectNodes(model, baseline.inputs(), engine));
-    if (culprit) return culprit;
-    options.observers.clear();
+  for (const Trial& trial : verification.trials) {
+    ABSL_ASSIGN_OR_RETURN(const Baseline baseline, Baseline::Record(model, trial.inputs, trial.forcing));
+    ABSL_ASSIGN_OR_RETURN(const Model pinned, baseline.Pin(model, trial.inputs));
+    absl::StatusOr<std::optional<Culprit>> culprit = BisectNodes(pinned, trial.inputs, engine);
+    if (!culprit.ok()) return WithContext("on " + trial.description, culprit.status());
+    if (!*culprit) continue;
+    absl::StrAppend(&(*culprit)->mismatch, ", on ", trial.description);
+    return Outcome{*std::move(culprit)};
   }
-  return std::nullopt;
+  return Outcome{.gaps = verification.gaps};
+}
+
+absl::StatusOr<Outcome> FindCulprit(Model& model, const InputOptions& inputs, Workspace& workspace) {
+  ABSL_RETURN_IF_ERROR(workspace.Retarget(model));
+  const ModelLimits limits = workspace.limit_options.limits();
+  const WorkLimit limit(limits);
+  return (workspace.backend_options.name.empty() ? FindRewrite : FindNode)(model, inputs, workspace);
 }
 
 absl::Status Save(const Reproducer& reproducer, const fs::path& folder) {
@@ -113,14 +142,16 @@ absl::Status BisectCommand(const CommandLine& line, Workspace& workspace) {
   }));
   ABSL_RETURN_IF_ERROR(workspace.Assemble());
   ABSL_ASSIGN_OR_RETURN(Model* const model, workspace.Load(path));
-  const absl::StatusOr<std::optional<Culprit>> found = FindCulprit(*model, inputs, workspace);
+  const absl::StatusOr<Outcome> found = FindCulprit(*model, inputs, workspace);
   if (!found.ok()) return WithContext(Quoted(path), found.status());
-  if (!*found) {
-    Print(workspace.json ? Json(Json::Object{{"found", false}}).ToString()
+  if (!found->culprit) {
+    const Json::Array gaps(found->gaps.begin(), found->gaps.end());
+    Print(workspace.json ? Json(Json::Object{{"found", false}, {"not_compared", gaps}}).ToString()
                          : "The outputs match; there is nothing to find.");
+    if (!workspace.json) PrintVerification({.gaps = found->gaps});
     return absl::OkStatus();
   }
-  const Culprit& culprit = **found;
+  const Culprit& culprit = *found->culprit;
   if (culprit.reproducer) {
     ABSL_RETURN_IF_ERROR(WithContext(Accusation(culprit, workspace), Save(*culprit.reproducer, folder)));
   }

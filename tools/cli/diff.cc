@@ -92,10 +92,10 @@ absl::Status DiffCommand(const CommandLine& line, Workspace& workspace) {
     for (const auto& [what, a, b] : changes) items.emplace_back(Json::Object{{"what", what}, {"a", a}, {"b", b}});
     Json::Object report = {{"a", Census(*first).ToJson()}, {"b", Census(*second).ToJson()}, {"interface", items}};
     if (shows_text) report.emplace_back("text", text);
-    if (!skips_outputs) report.emplace_back("verification", verification.ToJson());
+    if (!skips_outputs) report.emplace_back("verification", ToJson(verification));
     Print(Json(report).ToString());
   } else {
-    verification.Print();
+    PrintVerification(verification);
   }
   if (verification.mismatch.empty()) return absl::OkStatus();
   return OutputsDiffer(Quoted(paths[1]), " differs from ", Quoted(paths[0]), ": ", verification.mismatch);

@@ -7,20 +7,12 @@
 #include "absl/strings/str_split.h"
 #include "ir/data_set.h"
 #include "ir/onnx/datum_file.h"
-#include "ir/sample_inputs.h"
 #include "lowering/demands.h"
 #include "tools/cli/exit_status.h"
 #include "tools/cli/npy.h"
 
 namespace graphopt::cli {
 namespace {
-
-// The first few differ in all that a wrong rule might depend on. The rest are for models that take only some sizes.
-constexpr size_t kUsualSamples = 3;
-constexpr struct {
-  int64_t batch_size, other_size, size_step, largest_integer;
-} kSamples[] = {{1, 64, 0, 1}, {2, 32, 32, 9}, {3, 7, 2, 1}, {1, 224, 0, 1}, {1, 256, 0, 1}, {1, 16, 0, 1},
-                {2, 2, 0, 1},  {3, 3, 0, 1},   {4, 4, 0, 1}, {1, 1, 0, 1},   {64, 64, 0, 1}, {1, 640, 0, 1}};
 
 const Value* FindInput(const Model& model, std::string_view name) {
   const auto inputs = model.graph->inputs();
@@ -55,50 +47,6 @@ absl::StatusOr<NamedDatum> ReadNamedFile(const Model& model, std::string_view te
   return NamedDatum{input->name(), std::move(tensor)};
 }
 
-absl::Status CheckTypes(const Model& model, const Inputs& inputs) {
-  for (const Value* input : model.graph->inputs()) {
-    Type declared = input->type();
-    if (declared.container == Container::kOptionalTensor) declared.container = Container::kTensor;
-    if (declared.container == Container::kOptionalSequence) declared.container = Container::kSequence;
-    const Type given = TypeOf(inputs[input->index()]);
-    if (!Contradict(declared, given)) continue;
-    return Invalid("input ", Quoted(input->name()), " is ", input->type().ToString(), ", but was given ",
-                   given.ToString());
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Inputs> ReadInputs(const Model& model, const InputOptions& options) {
-  std::map<std::string, Datum> given;
-  if (!options.folder.empty()) {
-    ABSL_ASSIGN_OR_RETURN(given, ReadInputFiles(options.folder, model));
-  }
-  for (const std::string& text : options.files) {
-    ABSL_ASSIGN_OR_RETURN(NamedDatum named, ReadNamedFile(model, text));
-    given[named.name] = std::move(named.datum);
-  }
-  absl::StatusOr<Inputs> inputs = OrderInputs(model, given);
-  if (!inputs.ok()) return Invalid(inputs.status().message(), "; give it with --input NAME=FILE");
-  ABSL_RETURN_IF_ERROR(CheckTypes(model, *inputs));
-  return inputs;
-}
-
-bool AreSame(const Inputs& a, const Inputs& b) {
-  return std::ranges::equal(a, b,
-                            [](const Datum& x, const Datum& y) { return std::get<Tensor>(x) == std::get<Tensor>(y); });
-}
-
-absl::StatusOr<SampleOptions> SampleOptionsFor(const Model& model, const InputOptions& options) {
-  SampleOptions sample{.seed = static_cast<uint64_t>(options.seed.value_or(0))};
-  ABSL_ASSIGN_OR_RETURN(const auto shapes, ParseShapes(model, options.shapes));
-  for (const auto& [name, dims] : shapes) {
-    const std::optional<Sizes> sizes = ToSizes(dims);
-    if (!sizes) return WrongUsage("--test-input-shape takes only numbers, not ", ToString(dims));
-    sample.sizes[name] = *sizes;
-  }
-  return sample;
-}
-
 bool HasVastInput(const Model& model) {
   return std::ranges::any_of(model.graph->inputs(), [](const Value* input) {
     return input->type().is_static() && CountElements(input->type().sizes()) > int64_t{1} << 28U;
@@ -125,43 +73,42 @@ FlagGroup InputOptions::Flags() {
           }};
 }
 
-absl::Status WithInputs(const Model& model, const InputOptions& options, const ModelLimits& limits, int wanted,
+absl::StatusOr<std::optional<Inputs>> ReadInputs(const Model& model, const InputOptions& options) {
+  if (options.files.empty() && options.folder.empty()) return std::nullopt;
+  std::map<std::string, Datum> given;
+  if (!options.folder.empty()) {
+    ABSL_ASSIGN_OR_RETURN(given, ReadInputFiles(options.folder, model));
+  }
+  for (const std::string& text : options.files) {
+    ABSL_ASSIGN_OR_RETURN(NamedDatum named, ReadNamedFile(model, text));
+    given[named.name] = std::move(named.datum);
+  }
+  absl::StatusOr<Inputs> inputs = OrderInputs(model, given);
+  if (!inputs.ok()) return Invalid(inputs.status().message(), "; give it with --input NAME=FILE");
+  ABSL_RETURN_IF_ERROR(CheckInputTypes(model, *inputs));
+  return *std::move(inputs);
+}
+
+absl::StatusOr<SampleOptions> SampleOptionsFor(const Model& model, const InputOptions& options) {
+  SampleOptions sample{.seed = static_cast<uint64_t>(options.seed.value_or(0))};
+  ABSL_ASSIGN_OR_RETURN(const auto shapes, ParseShapes(model, options.shapes));
+  for (const auto& [name, dims] : shapes) {
+    const std::optional<Sizes> sizes = ToSizes(dims);
+    if (!sizes) return WrongUsage("--test-input-shape takes only numbers, not ", ToString(dims));
+    sample.sizes[name] = *sizes;
+  }
+  return sample;
+}
+
+absl::Status WithInputs(const Model& model, const InputOptions& options, const ModelLimits& limits,
                         absl::FunctionRef<absl::Status(const Inputs&)> use) {
   const WorkLimit limit(limits);
-  if (!options.files.empty() || !options.folder.empty()) {
-    ABSL_ASSIGN_OR_RETURN(const Inputs inputs, ReadInputs(model, options));
-    return use(inputs);
-  }
-  ABSL_ASSIGN_OR_RETURN(SampleOptions sample, SampleOptionsFor(model, options));
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Inputs> given, ReadInputs(model, options));
+  if (given) return use(*given);
+  ABSL_ASSIGN_OR_RETURN(const SampleOptions sample, SampleOptionsFor(model, options));
   // Making these up takes long, so what is going to be refused is refused first.
   if (HasVastInput(model)) ABSL_RETURN_IF_ERROR(CheckDemands(*model.graph, limits));
-  std::vector<Inputs> tried;
-  absl::Status rejection;
-  int accepted = 0;
-  for (size_t i = 0; i < std::size(kSamples) && accepted < (i < kUsualSamples ? wanted : 1); ++i) {
-    sample.batch_size = kSamples[i].batch_size;
-    sample.other_size = kSamples[i].other_size;
-    sample.size_step = kSamples[i].size_step;
-    sample.largest_integer = kSamples[i].largest_integer;
-    const absl::StatusOr<Inputs> inputs = SampleInputs(model, sample);
-    if (!inputs.ok()) {
-      rejection.Update(inputs.status());
-      continue;
-    }
-    if (std::ranges::any_of(tried, [&](const Inputs& other) { return AreSame(*inputs, other); })) continue;
-    ABSL_RETURN_IF_ERROR(CheckTypes(model, *inputs));
-    tried.push_back(*inputs);
-    const absl::Status status = use(*inputs);
-    if (status.ok()) {
-      ++accepted;
-    } else if (absl::IsInvalidArgument(status)) {
-      rejection.Update(Invalid(status.message(), "; the inputs were made up, as ", DescribeInputs(model, *inputs),
-                               "; give others with --input or --test-input-shape"));
-    } else {
-      return status;
-    }
-  }
-  return accepted > 0 ? absl::OkStatus() : rejection;
+  return TryUsualSamples(model, sample, 1, [&](const Sample&, const Inputs& inputs) { return use(inputs); });
 }
 
 absl::StatusOr<std::map<std::string, Dims>> ParseShapes(const Model& model, const std::vector<std::string>& texts) {
@@ -182,16 +129,6 @@ absl::StatusOr<std::map<std::string, Dims>> ParseShapes(const Model& model, cons
     shapes[input->name()] = std::move(dims);
   }
   return shapes;
-}
-
-std::string DescribeInputs(const Model& model, const Inputs& inputs) {
-  std::string text;
-  for (const Value* input : model.graph->inputs()) {
-    if (model.defaults.contains(input->name())) continue;
-    absl::StrAppend(&text, text.empty() ? "" : ", ", Quoted(input->name()), " ",
-                    TypeOf(inputs[input->index()]).ToString());
-  }
-  return text.empty() ? "no inputs" : text;
 }
 
 }  // namespace graphopt::cli

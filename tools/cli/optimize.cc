@@ -121,13 +121,13 @@ absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
   if (workspace.json) {
     Json::Object report = {{"before", before.ToJson()}, {"after", after.ToJson()}};
     workspace.AddObservations(report);
-    if (options.verify) report.emplace_back("verification", verification.ToJson());
+    if (options.verify) report.emplace_back("verification", ToJson(verification));
     if (writes) report.emplace_back("output", options.output);
     Print(Json(report).ToString());
   } else {
     SideBySide(before, after, "before", "after").Print();
     PrintRules(workspace.statistics());
-    if (options.verify) verification.Print();
+    if (options.verify) PrintVerification(verification);
     if (writes) Print("\nWrote " + Printable(options.output));
   }
   if (verification.mismatch.empty()) return absl::OkStatus();

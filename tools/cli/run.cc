@@ -108,7 +108,7 @@ absl::Status RunCommand(const CommandLine& line, Workspace& workspace) {
     return executable.RunInto(inputs, outputs);
   };
   ABSL_RETURN_IF_ERROR(
-      WithContext(Quoted(path), WithInputs(*model, input_options, workspace.limit_options.limits(), 1, run)));
+      WithContext(Quoted(path), WithInputs(*model, input_options, workspace.limit_options.limits(), run)));
   if (!output_folder.empty()) ABSL_RETURN_IF_ERROR(WriteOutputFiles(output_folder, *model, outputs));
 
   if (workspace.json) {

@@ -7,68 +7,66 @@
 #include "tools/cli/terminal.h"
 
 namespace graphopt::cli {
+namespace {
 
-void Verification::Print() const {
+constexpr size_t kMostOutputs = 6;
+constexpr size_t kMostRuns = 3;
+constexpr size_t kMostGaps = 6;
+
+void PrintOutputs(std::vector<Verification::Output> outputs) {
+  if (outputs.size() > kMostOutputs) {
+    std::ranges::stable_sort(outputs, {}, [](const auto& one) { return std::pair(one.matches, -one.largest_error); });
+    Verification::Output rest{absl::StrCat("and ", outputs.size() - kMostOutputs + 1, " more")};
+    for (; outputs.size() >= kMostOutputs; outputs.pop_back()) {
+      rest.largest_error = std::max(rest.largest_error, outputs.back().largest_error);
+      rest.matches &= outputs.back().matches;
+    }
+    outputs.push_back(std::move(rest));
+  }
   Table table({"output", ">largest error", ""});
-  for (const Output& output : outputs) {
+  for (const Verification::Output& output : outputs) {
     table.Add({output.name, absl::StrFormat("%.3g", output.largest_error), output.matches ? "ok" : "DIFFERS"});
   }
   table.Print();
-  for (const std::string& run : runs) cli::Print("compared on " + run);
 }
 
-Json Verification::ToJson() const {
-  Json::Array items;
-  for (const Output& output : outputs) {
-    items.emplace_back(
-        Json::Object{{"name", output.name}, {"largest_error", output.largest_error}, {"matches", output.matches}});
-  }
-  return Json::Object{
-      {"matches", mismatch.empty()}, {"outputs", items}, {"runs", Json::Array(runs.begin(), runs.end())}};
-}
-
-absl::StatusOr<std::vector<Baseline>> RecordBaselines(const Model& model, const InputOptions& options,
-                                                      const ModelLimits& limits) {
-  ABSL_RETURN_IF_ERROR(CheckDemands(*model.graph, limits));
-  const Progress progress("Running the original model");
-  constexpr int kSets = 3;
-  std::vector<Baseline> baselines;
-  ABSL_RETURN_IF_ERROR(WithInputs(model, options, limits, kSets, [&](const Inputs& inputs) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(Baseline baseline, Baseline::Record(model, inputs));
-    baselines.push_back(std::move(baseline));
-    return absl::OkStatus();
-  }));
-  return baselines;
-}
+}  // namespace
 
 absl::StatusOr<Verification> CompareModels(const Model& original, const Model& changed, const InputOptions& options,
                                            const ModelLimits& limits) {
   ABSL_RETURN_IF_ERROR(CheckDemands(*changed.graph, limits));
+  ABSL_RETURN_IF_ERROR(CheckDemands(*original.graph, limits));
   const WorkLimit limit(limits);
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Baseline> baselines, RecordBaselines(original, options, limits));
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Inputs> given, ReadInputs(original, options));
+  ABSL_ASSIGN_OR_RETURN(const SampleOptions sample, SampleOptionsFor(original, options));
   const Progress progress("Comparing outputs");
-  Verification verification;
-  for (const std::string& name : changed.graph->output_names()) verification.outputs.push_back({name});
-  for (const Baseline& baseline : baselines) {
-    verification.runs.push_back(DescribeInputs(original, baseline.inputs()));
-    const absl::StatusOr<std::vector<Comparison>> comparisons = baseline.Check(changed);
-    if (!comparisons.ok()) {
-      if (!absl::IsInvalidArgument(comparisons.status())) return comparisons.status();
-      verification.mismatch = absl::StrCat("the model no longer runs: ", comparisons.status().message());
-      verification.outputs.clear();
-      break;
-    }
-    for (size_t i = 0; i < comparisons->size(); ++i) {
-      const Comparison& comparison = (*comparisons)[i];
-      Verification::Output& output = verification.outputs[i];
-      output.largest_error = std::max(output.largest_error, comparison.largest_error);
-      output.matches &= comparison.mismatch.empty();
-      if (!output.matches && verification.mismatch.empty()) {
-        verification.mismatch = absl::StrCat("output ", Quoted(output.name), " changed: ", comparison.mismatch);
-      }
-    }
+  return VerifyOutputs(original, changed, given, sample);
+}
+
+void PrintVerification(const Verification& verification) {
+  PrintOutputs(verification.outputs);
+  const auto& [trials, outputs, mismatch, gaps] = verification;
+  for (size_t i = 0; i < std::min(trials.size(), kMostRuns); ++i) Print("compared on " + trials[i].description);
+  if (trials.size() > kMostRuns) {
+    const auto forced = std::ranges::count_if(trials, [](const Trial& trial) { return !trial.forcing.forced.empty(); });
+    Print(absl::StrCat("and on ", trials.size() - kMostRuns, " more",
+                       forced > 0 ? absl::StrCat("; ", forced, " of all had a condition forced") : ""));
   }
-  return verification;
+  for (size_t i = 0; i < std::min(gaps.size(), kMostGaps); ++i) Print("not compared: " + gaps[i]);
+  if (gaps.size() > kMostGaps) Print(absl::StrCat("and ", gaps.size() - kMostGaps, " more, which --json lists"));
+}
+
+Json ToJson(const Verification& verification) {
+  Json::Array outputs;
+  for (const auto& [name, largest_error, matches] : verification.outputs) {
+    outputs.emplace_back(Json::Object{{"name", name}, {"largest_error", largest_error}, {"matches", matches}});
+  }
+  Json::Array runs;
+  for (const Trial& trial : verification.trials) runs.emplace_back(trial.description);
+  return Json::Object{{"matches", verification.mismatch.empty()},
+                      {"outputs", outputs},
+                      {"runs", runs},
+                      {"not_compared", Json::Array(verification.gaps.begin(), verification.gaps.end())}};
 }
 
 }  // namespace graphopt::cli

@@ -80,7 +80,6 @@ TEST_CASE("bad input exits with 1, names the file, and writes nothing") {
       {"m.onnx out.onnx --outputs w", 1, {"m.onnx", "\"w\""}},
       {"m.onnx out.onnx --target-opset 99", 1, {"m.onnx", "99"}},
       {"m.onnx out.onnx --verify --input-dir nowhere", 1, {"nowhere"}},
-      {"custom.onnx out.onnx --verify", 1, {"custom.onnx", "Mystery"}},
       {"run custom.onnx", 1, {"custom.onnx", "Mystery"}},
       {"test nowhere", 1, {"nowhere"}},
       {"list ops >/dev/full", 1, {"standard output"}},

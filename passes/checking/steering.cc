@@ -1,0 +1,70 @@
+#include "passes/checking/steering.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graphopt/ir/ops/control_flow.h"
+#include "ir/numeric.h"
+#include "passes/checking/forks.h"
+
+namespace graphopt {
+namespace {
+
+constexpr size_t kMostThresholds = 8;
+constexpr double kLargestSize = 4096;
+
+template <typename T>
+void AddOnce(std::vector<T>& list, const T& item) {
+  if (std::ranges::count(list, item) == 0) list.push_back(item);
+}
+
+// The constants in the comparisons among `sources`, and the numbers on either side of each.
+std::vector<double> Thresholds(const std::vector<const Value*>& sources) {
+  std::vector<double> numbers;
+  for (const Value* source : sources) {
+    if (!source->producer() || source->type().dtype != DType::kBool) continue;
+    for (const Value* operand : source->producer()->operands()) {
+      // Exporters leave a Cast or an Unsqueeze between a constant and its use.
+      while (operand && !operand->constant() && operand->producer() && operand->producer()->num_operands() > 0 &&
+             (operand->producer()->op().Has(kReshapes) || operand->producer()->op().name().starts_with("Cast"))) {
+        operand = operand->producer()->operand(0);
+      }
+      const Tensor* constant = operand ? operand->constant() : nullptr;
+      if (!constant || !IsNumeric(constant->dtype()) || constant->num_elements() != 1) continue;
+      const double value = constant->DoubleAt(0);
+      if (!std::isfinite(value) || numbers.size() >= 3 * kMostThresholds) continue;
+      for (const double number : {value, value + 1, value - 1}) AddOnce(numbers, number);
+    }
+  }
+  return numbers;
+}
+
+}  // namespace
+
+Tensor Steer::ApplyTo(const Tensor& tensor) const {
+  std::vector<double> values = tensor.ToDoubles();
+  const bool stay_varied = IsFloat(tensor.dtype()) && values.size() > 1 && value != 0;
+  for (double& element : values) element = value + (stay_varied ? std::copysign(element, value) : 0);
+  return Tensor::FromDoubles(tensor.dtype(), tensor.sizes(), values);
+}
+
+void Clues::Gather(const Graph& graph) {
+  for (const Node* node : BodyOwners(graph)) {
+    if (!node->Is<ops::If, ops::Loop>() || IsSettled(*node)) continue;
+    const std::vector<const Value*> sources = ConditionSources(*node);
+    std::vector<double> numbers = Thresholds(sources);
+    for (const double number : numbers) {
+      if (number > 1 && number <= kLargestSize) AddOnce(sizes, static_cast<int64_t>(number));
+    }
+    for (const double number : {0, 1, 3, -1}) AddOnce(numbers, number);
+    for (const Value* source : sources) {
+      const DType dtype = source->type().dtype;
+      if (source->producer() || &source->graph() != &graph || !IsNumeric(dtype)) continue;
+      for (const double number : dtype == DType::kBool ? std::vector<double>{0, 1} : numbers) {
+        if (number >= 0 || !IsUnsigned(dtype)) AddOnce(steers, {source->name(), number});
+      }
+    }
+  }
+}
+
+}  // namespace graphopt

@@ -1,0 +1,208 @@
+#include "passes/checking/verification.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/guard.h"
+#include "passes/checking/forced_runs.h"
+#include "passes/checking/steering.h"
+#include "passes/checking/trials.h"
+
+namespace graphopt {
+namespace {
+
+constexpr int kUsualSets = 3;
+
+// Each stage of the search always makes its first tries, and goes on while they are cheap.
+class Allowance {
+ public:
+  Allowance(const Trials& trials, int certain_tries)
+      : trials_(&trials), start_(trials.spent()), certain_(certain_tries) {}
+
+  bool Take() {
+    constexpr int kMostTries = 256;
+    constexpr double kBudget = 5e8;
+    return !trials_->has_mismatch() &&
+           (++tries_ <= certain_ || (tries_ <= kMostTries && trials_->spent() - start_ < kBudget));
+  }
+
+ private:
+  const Trials* trials_;
+  double start_;
+  int certain_;
+  int tries_ = 0;
+};
+
+// Steers that together lead through the model one way.
+using Route = std::vector<Steer>;
+
+class Search {
+ public:
+  Search(const Model& original, const Model& changed) : model_(&original), trials_(original, changed) {
+    clues_.Gather(*original.graph);
+    clues_.Gather(*changed.graph);
+    std::erase_if(clues_.steers, [&](const Steer& steer) { return !FindInput(steer.input); });
+  }
+
+  absl::StatusOr<Verification> Run(const std::optional<Inputs>& given, const SampleOptions& options) {
+    if (given) {
+      ABSL_RETURN_IF_ERROR(trials_.Compare({*given, {}, DescribeInputs(*model_, *given)}));
+    } else {
+      ABSL_RETURN_IF_ERROR(
+          TryUsualSamples(*model_, options, kUsualSets, [&](const Sample& sample, const Inputs& inputs) {
+            samples_.push_back(sample);
+            absl::Status status = trials_.Compare({inputs, {}, DescribeInputs(*model_, inputs)});
+            if (!status.ok()) samples_.pop_back();
+            return status;
+          }));
+    }
+    if (trials_.has_mismatch()) return trials_.Finish(!given);
+    const auto& records = trials_.records();
+    num_usual_ = records.size();
+    base_ = std::ranges::min_element(records, {}, &Trials::Record::cost) - records.begin();
+    ABSL_RETURN_IF_ERROR(FindRoutes());
+    if (!given) {
+      ABSL_RETURN_IF_ERROR(TryPositiveFloats());
+      ABSL_RETURN_IF_ERROR(TryEdgeSizes());
+      ABSL_RETURN_IF_ERROR(TryComparedSizes());
+    }
+    ABSL_RETURN_IF_ERROR(ForceUnreachedBodies(trials_));
+    return trials_.Finish(!given && std::ranges::any_of(model_->graph->inputs(),
+                                                        [&](const Value* input) { return IsMadeUpFloat(*input); }));
+  }
+
+ private:
+  const Value* FindInput(const std::string& name) const {
+    const auto inputs = model_->graph->inputs();
+    const auto* found = std::ranges::find(inputs, name, &Value::name);
+    return found == inputs.end() ? nullptr : *found;
+  }
+
+  bool IsMadeUpFloat(const Value& input) const {
+    return IsFloat(input.type().dtype) && !model_->defaults.contains(input.name());
+  }
+
+  // Of the bodies whose owners have run.
+  bool HasUnreachedBody() const {
+    for (const int side : {0, 1}) {
+      for (const Fork& fork : ListForks(*trials_.model(side).graph)) {
+        const auto ran = [&](int body) { return trials_.Covers(side, fork.place, body); };
+        if (ran(kOwner) && (!ran(0) || (fork.is_if && !ran(1)))) return true;
+      }
+    }
+    return false;
+  }
+
+  absl::StatusOr<bool> Try(Inputs inputs, const Route& route, std::string_view remark = "") {
+    std::string description = absl::StrCat(DescribeInputs(*model_, inputs), remark);
+    bool is_weak = false;
+    for (const Steer& steer : route) {
+      auto* tensor = std::get_if<Tensor>(&inputs[FindInput(steer.input)->index()]);
+      if (!tensor) return false;
+      *tensor = steer.ApplyTo(*tensor);
+      is_weak |= tensor->num_elements() > 1;
+      absl::StrAppend(&description, ", ", Quoted(steer.input), tensor->num_elements() > 1 ? " near " : " = ",
+                      steer.value);
+    }
+    return trials_.Explore({std::move(inputs), {}, std::move(description)}, {.is_weak = is_weak});
+  }
+
+  absl::StatusOr<bool> Try(const InputSizes& sizes, const Route& route) {
+    absl::StatusOr<Inputs> inputs = MakeInputs(*model_, samples_[base_], sizes);
+    if (!inputs.ok()) return false;
+    return Try(*std::move(inputs), route);
+  }
+
+  // Adds one steer after another to the routes so far, and keeps those that lead somewhere new. Both values of a flag
+  // are always tried, since made-up inputs hit on one by chance.
+  absl::Status FindRoutes() {
+    constexpr size_t kMostRoutes = 8;
+    Allowance allowance(trials_, 8);
+    std::vector<std::array<Coverage, 2>> seen;
+    std::vector<Route> found = {{}};
+    for (size_t next = 0; next < found.size(); ++next) {
+      for (const Steer& steer : clues_.steers) {
+        Route route = found[next];
+        if (std::ranges::count(route, steer.input, &Steer::input) > 0) continue;
+        const bool is_flag = route.empty() && FindInput(steer.input)->type().dtype == DType::kBool;
+        if (!(is_flag || HasUnreachedBody()) || !allowance.Take()) continue;
+        route.push_back(steer);
+        ABSL_ASSIGN_OR_RETURN(const bool ran, Try(trials_.trial(base_).inputs, route));
+        if (!ran || std::ranges::count(seen, trials_.records().back().coverage) > 0) continue;
+        seen.push_back(trials_.records().back().coverage);
+        if (found.size() < kMostRoutes) found.push_back(route);
+        if (!trials_.records().back().is_weak && routes_.size() < kMostRoutes) routes_.push_back(route);
+      }
+    }
+    // A branch that only a route reaches gets the other usual inputs too.
+    for (const Route& route : routes_) {
+      for (size_t i = 0; i < num_usual_; ++i) {
+        if (i != base_ && allowance.Take()) ABSL_RETURN_IF_ERROR(Try(trials_.trial(i).inputs, route).status());
+      }
+    }
+    const auto is_flag = [&](const Route& route) { return FindInput(route[0].input)->type().dtype == DType::kBool; };
+    if (std::ranges::count_if(routes_, is_flag) < 2) routes_.insert(routes_.begin(), Route());
+    return absl::OkStatus();
+  }
+
+  // A root or a logarithm makes NaN of the others, and a lone float is often a scale that switches off what it scales.
+  absl::Status TryPositiveFloats() {
+    constexpr int64_t kFewElements = 4;
+    for (size_t i = num_usual_; i-- > 0;) {
+      Inputs inputs = trials_.trial(i).inputs;
+      bool changes = false;
+      for (const Value* input : model_->graph->inputs()) {
+        auto& tensor = std::get<Tensor>(inputs[input->index()]);
+        const bool is_few = input->type().is_static() && tensor.num_elements() <= kFewElements;
+        if (!IsMadeUpFloat(*input) || !(is_few || trials_.saw_nan())) continue;
+        std::vector<double> values = tensor.ToDoubles();
+        changes |= std::ranges::any_of(values, [](double value) { return value < 0; });
+        for (double& value : values) value = std::abs(value) / 2;
+        tensor = Tensor::FromDoubles(tensor.dtype(), tensor.sizes(), values);
+      }
+      if (changes) ABSL_RETURN_IF_ERROR(Try(std::move(inputs), {}, ", floats between 0 and 1").status());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status TryEdgeSizes() {
+    Allowance allowance(trials_, 8 * static_cast<int>(std::min<size_t>(routes_.size(), 2)));
+    for (const InputSizes& sizes : EdgeSizes(*model_, samples_[base_])) {
+      for (const Route& route : routes_) {
+        if (allowance.Take()) ABSL_RETURN_IF_ERROR(Try(sizes, route).status());
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status TryComparedSizes() {
+    Allowance allowance(trials_, 2);
+    for (const int64_t size : clues_.sizes) {
+      for (const InputSizes& sizes : SizesWith(*model_, samples_[base_], size)) {
+        for (const Route& route : routes_) {
+          if (HasUnreachedBody() && allowance.Take()) ABSL_RETURN_IF_ERROR(Try(sizes, route).status());
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const Model* model_;
+  Trials trials_;
+  Clues clues_;
+  // What the first trials were made from.
+  std::vector<Sample> samples_;
+  size_t num_usual_ = 0;
+  // The cheapest of those, which the later ones start from.
+  size_t base_ = 0;
+  std::vector<Route> routes_;
+};
+
+}  // namespace
+
+absl::StatusOr<Verification> VerifyOutputs(const Model& original, const Model& changed,
+                                           const std::optional<Inputs>& given, const SampleOptions& options) {
+  return Guarded("compare the models", [&] { return Search(original, changed).Run(given, options); });
+}
+
+}  // namespace graphopt

@@ -1,0 +1,42 @@
+// Whether two models give the same outputs, in each of their branches and at the edges of their sizes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "passes/baseline.h"
+#include "passes/checking/samples.h"
+
+namespace graphopt {
+
+// A run in which the two models were compared.
+struct Trial {
+  Inputs inputs;
+  Forcing forcing;
+  // The types of the inputs, and what was steered or forced.
+  std::string description;
+};
+
+struct Verification {
+  struct Output {
+    std::string name;
+    double largest_error = 0;
+    bool matches = true;
+  };
+
+  // If there is a mismatch, the last one shows it.
+  std::vector<Trial> trials;
+  std::vector<Output> outputs;
+  // Empty if all outputs match.
+  std::string mismatch;
+  // What was not put to the test, each with the reason: bodies that never ran, and outputs that held no number.
+  std::vector<std::string> gaps;
+};
+
+// Starts from `given`, or else from inputs that are made up as `options` say. Fails if the first model runs on none of
+// those, or gives nothing but NaN on made-up ones.
+absl::StatusOr<Verification> VerifyOutputs(const Model& original, const Model& changed,
+                                           const std::optional<Inputs>& given, const SampleOptions& options = {});
+
+}  // namespace graphopt
