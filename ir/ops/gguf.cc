@@ -3,11 +3,11 @@
 #include <bit>
 #include <cmath>
 
+#include "gguf/codebooks.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
 #include "ir/numeric.h"
 #include "ir/ops/operand_checks.h"
-#include "onnx/gguf_codebooks.h"
 
 namespace graphopt::ops {
 namespace {

@@ -17,14 +17,14 @@ from onnx.backend.test.case.node import collect_testcases
 from tests.onnx_suite.additions import additions
 
 
-def serialized(value: Any, declared: onnx.ValueInfoProto) -> bytes:
+def as_message(value: Any, declared: onnx.ValueInfoProto) -> onnx.TensorProto | onnx.SequenceProto | onnx.OptionalProto:
     if declared.type.HasField("sequence_type"):
-        return numpy_helper.from_list(value, declared.name).SerializeToString()
+        return numpy_helper.from_list(value, declared.name)
     if declared.type.HasField("optional_type"):
-        return numpy_helper.from_optional(value, declared.name).SerializeToString()
+        return numpy_helper.from_optional(value, declared.name)
     if isinstance(value, onnx.TensorProto):
-        return value.SerializeToString()
-    return numpy_helper.from_array(np.asarray(value), declared.name).SerializeToString()
+        return value
+    return numpy_helper.from_array(np.asarray(value), declared.name)
 
 
 def write_case(folder: Path, model: onnx.ModelProto, inputs: Any, outputs: Any) -> None:
@@ -33,7 +33,7 @@ def write_case(folder: Path, model: onnx.ModelProto, inputs: Any, outputs: Any) 
     onnx.save(model, folder / "model.onnx")
     for kind, values, declared in (("input", inputs, model.graph.input), ("output", outputs, model.graph.output)):
         for index, (value, info) in enumerate(zip(values, declared, strict=True)):
-            (data / f"{kind}_{index}.pb").write_bytes(serialized(value, info))
+            (data / f"{kind}_{index}.pb").write_bytes(as_message(value, info).SerializeToString())
 
 
 def write_node_tests(out: Path) -> None:
@@ -45,7 +45,7 @@ def write_node_tests(out: Path) -> None:
 
 
 def opset_of(case: Path) -> int:
-    return max(opset.version for opset in onnx.load(case / "model.onnx").opset_import)
+    return max(int(opset.version) for opset in onnx.load(case / "model.onnx").opset_import)
 
 
 def disagree(first: Path, second: Path) -> bool:
@@ -56,7 +56,7 @@ def disagree(first: Path, second: Path) -> bool:
 
 
 def add_older(older: Path, out: Path) -> None:
-    """A newer case replaces the older of its name, unless that tests an earlier version of the op to the same effect."""
+    """A newer case replaces the older of its name, unless that is for an earlier version of the op and agrees."""
     for suite in ("node", "simple", "pytorch-converted", "pytorch-operator"):
         for case in (older / suite).glob("test_*"):
             target = out / suite / case.name

@@ -64,8 +64,11 @@ TEST_CASE("what is new in opsets 28 and 29 keeps its results in another", "[surg
         ValueOf(Interpret(*model.graph, ValueOf(OrderInputs(model, ValueOf(ReadInputFiles(data, model))))));
     const std::vector<Datum> expected = ValueOf(ReadOutputFiles(data, model));
     // So tight that exp(x) - 1 would not pass for Expm1.
-    for (size_t i = 0; i < expected.size(); ++i)
-      CHECK(Compare(actual.at(i), expected[i], {1e-3, 1e-30}).mismatch == "");
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const std::string mismatch = Compare(actual.at(i), expected[i], {1e-3, 1e-30}).mismatch;
+      INFO(mismatch);
+      CHECK(mismatch.empty());
+    }
   }
 }
 

@@ -29,7 +29,7 @@ add_custom_target(graphopt_onnx_headers DEPENDS ${generated})
 execute_process(COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/codebooks.py
                         ${GRAPHOPT_ONNX_SOURCES}/onnx/reference/ops/_gguf_codebooks.py
   OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
-file(CONFIGURE OUTPUT onnx/gguf_codebooks.h CONTENT "@text@" @ONLY)
+file(CONFIGURE OUTPUT gguf/codebooks.h CONTENT "@text@" @ONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${GRAPHOPT_ONNX_SOURCES}/onnx/*.cc)
 list(FILTER sources EXCLUDE REGEX "cpp2py_export")
