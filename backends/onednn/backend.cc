@@ -1,11 +1,10 @@
-#include <omp.h>
-
 #include <cstdlib>
 
 #include "backends/kernel_table.h"
 #include "backends/onednn/elementwise/instruction_set.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/passes.h"
+#include "backends/onednn/team.h"
 #include "graphopt/backends/onednn.h"
 #include "hwy/targets.h"
 
@@ -64,7 +63,7 @@ absl::Status HasKernel(const Node& node) { return Kernels().Supports(node); }
 
 std::shared_ptr<const Backend> OnednnBackend(const OnednnOptions& options) {
   onednn::FollowInstructionSetLimit();
-  return std::make_shared<onednn::Onednn>(options.threads > 0 ? options.threads : omp_get_max_threads());
+  return std::make_shared<onednn::Onednn>(onednn::AvailableThreads(options.threads));
 }
 
 }  // namespace graphopt

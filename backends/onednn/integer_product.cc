@@ -111,7 +111,7 @@ class IntegerProduct {
     const dnnl::matmul::primitive_desc descriptor(Engine(), left_.desc, constant ? AnyLayout(right) : right,
                                                   products_.desc, PrimitiveAttributes());
     if (constant) {
-      PackConstant(*constant, right, descriptor.weights_desc(), target.weights);
+      PackConstant(*constant, right, descriptor.weights_desc(), target);
     } else {
       right_ = kernel.Scratch(right);
       column_sums_ = kernel.Scratch(column_zeros_.desc);
@@ -165,9 +165,9 @@ class IntegerProduct {
 
   // The cached tensor holds the packed codes, and then the sums.
   void PackConstant(const Tensor& constant, const dnnl::memory::desc& plain, const dnnl::memory::desc& wanted,
-                    WeightCache& cache) {
+                    const Target& target) {
     const int64_t sums_offset = RoundUp(static_cast<int64_t>(wanted.get_size()), sizeof(uint32_t));
-    const Tensor packed = cache.Get(constant, absl::StrCat(node_->op().name(), Spell(wanted)), [&] {
+    const Tensor packed = target.weights.Get(constant, absl::StrCat(node_->op().name(), Spell(wanted)), [&] {
       Tensor made = AllocateAligned(DType::kUint8, {sums_offset + m_.batches * m_.columns * int64_t{sizeof(uint32_t)}});
       uint8_t* bytes = made.mutable_values<uint8_t>().data();
       std::vector<int8_t> codes(constant.num_elements());
@@ -175,7 +175,7 @@ class IntegerProduct {
                 reinterpret_cast<uint32_t*>(bytes + sums_offset));
       dnnl::memory from(plain, Engine(), codes.data());
       dnnl::memory to(wanted, Engine(), bytes);
-      dnnl::reorder(from, to).execute(dnnl::stream(Engine()), from, to);
+      WithWholeTeam(target.threads, [&] { dnnl::reorder(from, to).execute(dnnl::stream(Engine()), from, to); });
       return made;
     });
     right_ = {Argument::Source::kConstant, 0, wanted, packed};

@@ -1,7 +1,5 @@
 #include "backends/onednn/primitives.h"
 
-#include <omp.h>
-
 #include <cstdlib>
 #include <cstring>
 
@@ -41,10 +39,16 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
 
   absl::Status operator()(const Buffers& buffers) const {
-    const ThreadScope threads(shared_->threads);
     if (shared_->start_bytes > 0 && buffers.operands[shared_->start] != buffers.results[0]) {
       std::memcpy(buffers.results[0], buffers.operands[shared_->start], shared_->start_bytes);
     }
+    absl::Status status;
+    WithWholeTeam(shared_->threads, [&] { status = Execute(buffers); });
+    return status;
+  }
+
+ private:
+  absl::Status Execute(const Buffers& buffers) const {
     const dnnl_exec_arg_t* next = bound_.data();
     for (const PrimitiveKernel::Call& call : shared_->calls) {
       const dnnl_exec_arg_t* first = next;
@@ -57,7 +61,6 @@ class Runner {
     return absl::OkStatus();
   }
 
- private:
   std::shared_ptr<const Shared> shared_;
   dnnl::stream stream_;
   std::vector<memory> memories_;
@@ -133,9 +136,6 @@ std::string Spell(memory::desc desc) {
   return {blob.begin(), blob.end()};
 }
 
-ThreadScope::ThreadScope(int threads) : before_(omp_get_max_threads()) { omp_set_num_threads(threads); }
-ThreadScope::~ThreadScope() { omp_set_num_threads(before_); }
-
 Argument PrimitiveKernel::Scratch(const memory::desc& desc) {
   const int64_t offset = kernel_.scratch_bytes;
   kernel_.scratch_bytes += RoundUp(static_cast<int64_t>(desc.get_size()), kBufferAlignment);
@@ -155,7 +155,7 @@ Argument PrimitiveKernel::Packed(int operand, const memory::desc& plain, const m
     Tensor packed = AllocateAligned(DType::kUint8, {static_cast<int64_t>(wanted.get_size())});
     memory from(plain, Engine(), const_cast<char*>(constant->bytes().data()));
     memory to(wanted, Engine(), packed.mutable_data());
-    dnnl::reorder(from, to).execute(dnnl::stream(Engine()), from, to);
+    WithWholeTeam(target_->threads, [&] { dnnl::reorder(from, to).execute(dnnl::stream(Engine()), from, to); });
     return packed;
   };
   return {Source::kConstant, 0, wanted, target_->weights.Get(*constant, Spell(plain) + Spell(wanted), pack)};

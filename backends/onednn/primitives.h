@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/onednn/kernels.h"
+#include "backends/onednn/team.h"
 #include "graphopt/ir/ops/convolution.h"
 #include "graphopt/lowering/activation.h"
 #include "oneapi/dnnl/dnnl.hpp"
@@ -34,18 +35,6 @@ WindowArguments DescribeWindow(const ops::Windowing& window, const Sizes& pads);
 
 // The attributes that every primitive here needs. The residual is what the result holds before.
 dnnl::primitive_attr PrimitiveAttributes(bool adds_residual = false);
-
-// oneDNN takes its number of threads from OpenMP, both when it makes a primitive and when it runs one.
-class ThreadScope {
- public:
-  explicit ThreadScope(int threads);
-  ~ThreadScope();
-  ThreadScope(const ThreadScope&) = delete;
-  ThreadScope& operator=(const ThreadScope&) = delete;
-
- private:
-  int before_;
-};
 
 // Where an argument of a primitive lies during a run.
 struct Argument {
