@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/log/absl_check.h"
+#include "ir/disputes.h"
 #include "ir/hash_map.h"
 #include "ir/inference.h"
 
@@ -197,6 +198,7 @@ absl::StatusOr<bool> Graph::Infer(Node& node, bool types_are_settled) {
       node, [this, &node](int body, const std::vector<Type>* arguments) { return InferBody(node, body, arguments); });
   absl::StatusOr<Operator> normal = InferTypes(node.op_, context);
   if (normal.ok()) {
+    ForgetDisputedSizes(*normal, context);
     PropagateContents(*normal, node, context);
     if (types_are_settled) node.op_ = *std::move(normal);
   } else if (is_body_) {

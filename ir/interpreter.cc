@@ -7,6 +7,7 @@
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/sequence.h"
+#include "ir/disputes.h"
 #include "ir/guard.h"
 #include "ir/hash_map.h"
 #include "ir/inference.h"
@@ -83,6 +84,9 @@ absl::StatusOr<std::vector<Datum>> EvaluateKernel(const Node& node, absl::Span<c
     }
     InferContext inference(std::move(known), node.num_results());
     ABSL_ASSIGN_OR_RETURN(op, InferTypes(op, inference));
+    if (WorkLimit::is_folding() && IsInDispute(inference)) {
+      return absl::FailedPreconditionError("ONNX and ONNX Runtime disagree on its result");
+    }
     if (std::ranges::all_of(inference.results(), IsVastAndEmpty)) {
       std::vector<Datum> results;
       for (const Type& type : inference.results()) results.emplace_back(Tensor(type.dtype, type.sizes()));

@@ -128,7 +128,8 @@ double InnerSteps(const Operator& op, const InferContext& c, const Type& result)
   const auto results = [&] { return Extent(DimsOf(result)); };
   const auto corners = [&] { return std::pow(4, DimsOf(c.type(0), 2).size()); };
   if (const auto* einsum = op.As<ops::Einsum>()) return EinsumSteps(*einsum, c);
-  if (IsOneOf(op, {"MaxPool", "AveragePool", "LpPool"})) return results() * AttributeOf(op, "kernel_shape");
+  if (IsOneOf(op, {"MaxPool", "AveragePool", "LpPool"}))
+    return results() * std::min(AttributeOf(op, "kernel_shape"), of(0, 2));
   if (IsOneOf(op, {"LRN"})) return results() * std::min(AttributeOf(op, "size"), of(0, 1, 2));
   if (IsOneOf(op, {"Det"})) return of(0) * of(0, -1);
   if (IsOneOf(op, {"DFT", "STFT"})) return results() * FourierSteps(op, c, result);
@@ -144,7 +145,7 @@ double InnerSteps(const Operator& op, const InferContext& c, const Type& result)
 
 absl::Status CheckWindow(const Operator& op, const InferContext& c) {
   constexpr double kMostSpareTaps = 0x1p16;
-  if (!IsOneOf(op, {"MaxPool", "AveragePool", "LpPool", "Conv"}) || !TypeAt(c, 0).is_static()) return absl::OkStatus();
+  if (!IsOneOf(op, {"Conv"}) || !TypeAt(c, 0).is_static()) return absl::OkStatus();
   const double taps = AttributeOf(op, "kernel_shape");
   if (taps <= 8 * Extent(DimsOf(c.type(0), 2)) + kMostSpareTaps) return absl::OkStatus();
   return absl::ResourceExhaustedError(
@@ -238,6 +239,8 @@ const ModelLimits& WorkLimit::limits() {
   while (limit && !limit->limits_) limit = limit->outer_;
   return limit ? *limit->limits_ : kDefaults;
 }
+
+bool WorkLimit::is_folding() { return Innermost() && !Innermost()->limits_; }
 
 absl::Status WorkLimit::Spend(const Work& work) {
   for (WorkLimit* limit = Innermost(); limit && !limit->limits_; limit = limit->outer_) {

@@ -19,8 +19,8 @@ struct Work {
   double steps = 0;
 };
 
-// `c` holds the operands and the inferred results. Sizes that are not static count as 1. Fails for a window that lies
-// almost wholly outside its image, which only costs time.
+// `c` holds the operands and the inferred results. Sizes that are not static count as 1. Fails for a convolution whose
+// window lies almost wholly outside its image, which only costs time.
 absl::StatusOr<Work> EstimateWork(const Operator& op, InferContext& c);
 
 // What `limits` give, or else the memory of the machine or of its container.
@@ -46,6 +46,8 @@ class WorkLimit {
 
   // The innermost that hold.
   static const ModelLimits& limits();
+  // Whether the innermost is an allowance, which only folding is given.
+  static bool is_folding();
   static absl::Status Spend(const Work& work);
 
  private:

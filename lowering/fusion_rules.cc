@@ -7,6 +7,7 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
+#include "graphopt/ir/ops/slicing.h"
 #include "graphopt/lowering/backend_passes.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "graphopt/lowering/layouts.h"
@@ -40,7 +41,15 @@ Rule SelectConv(const NodePredicate& is_supported) {
             const Sizes image = SizesOf(m[x]);
             fused.conv.window.pads = fused.conv.window.ResolvePads({image.begin() + 2, image.end()});
             fused.conv.window.auto_pad = ops::AutoPad::kNotSet;
-            return b.Add(fused, m[x], m.root().operand(kWeights), m.root().operand(kBias));
+            // A negative pad crops.
+            Sizes starts(image.size());
+            for (size_t axis = 2; axis < image.size(); ++axis) {
+              starts[axis] = std::max<int64_t>(-fused.conv.window.pads[axis - 2], 0);
+              fused.conv.window.pads[axis - 2] += starts[axis];
+            }
+            Value* read =
+                std::ranges::max(starts) == 0 ? m[x] : b.Add(ops::Slice{}, m[x], b.Ints(starts), b.Ints(image));
+            return b.Add(fused, read, m.root().operand(kWeights), m.root().operand(kBias));
           }};
 }
 

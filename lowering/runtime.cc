@@ -8,6 +8,7 @@
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/pipelines.h"
+#include "ir/disputes.h"
 #include "ir/inference.h"
 #include "ir/ops/strided.h"
 #include "lowering/demands.h"
@@ -29,7 +30,12 @@ struct CompiledBody {
   Runtime* runtime = nullptr;
   Runtime::Program program;
 
-  absl::Status Infer(InferContext& c) const { return c.YieldAll(TypesOf(program->outputs())); }
+  // A loop without trips asks what the body would give for the arguments that it has.
+  absl::Status Infer(InferContext& c) const {
+    const std::unique_ptr<Graph> typed = program->Clone();
+    for (int i = 0; i < c.num_operands(); ++i) typed->SetInputType(i, c.type(i));
+    return c.YieldAll(TypesOf(typed->ReinferAll().ok() ? typed->outputs() : program->outputs()));
+  }
   absl::Status Evaluate(EvalContext& c) const {
     std::vector<Datum> inputs(c.num_operands());
     for (int i = 0; i < c.num_operands(); ++i) inputs[i] = c.datum(i);
@@ -166,6 +172,7 @@ absl::StatusOr<std::shared_ptr<const StepInfo>> Runtime::PrepareDynamic(Graph& g
 }
 
 absl::StatusOr<Runtime::Shared> Runtime::Specialize(const Program& program, absl::Span<const Datum> inputs) {
+  const SettledDisputes settled;
   auto result = std::make_shared<Specialization>(program);
   Model model{program->Clone(), opset_};
   for (int i = 0; i < std::ssize(inputs); ++i) {

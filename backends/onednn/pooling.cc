@@ -6,10 +6,14 @@
 
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/primitives.h"
+#include "ir/ops/sliding_window.h"
 #include "ir/ops/strided.h"
 
 namespace graphopt::onednn {
 namespace {
+
+// oneDNN spends code or time on each tap, even on those that never meet the image.
+constexpr int64_t kMostSpareTaps = 256;
 
 struct Pooling {
   ops::Windowing window;
@@ -26,12 +30,15 @@ absl::StatusOr<Pooling> DescribePooling(const Node& node) {
   const Sizes result = SizesOf(node.result());
   const int rank = pooling.window.rank();
   if (rank > 3) return Unsupported("it has more than three spatial axes");
-  const Sizes pads = pooling.window.ResolvePads({image.begin() + 2, image.end()});
+  const Sizes pads = ops::PoolPads(pooling.window, ops::Spatial(image),
+                                   average ? ops::SamePads::kCoverGaps : ops::SamePads::kIgnoreGaps);
   bool is_padded = false;
   bool hangs_over = false;
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t extent = pooling.window.extent(axis);
     const int64_t reach = (result[axis + 2] - 1) * pooling.window.strides[axis] + extent - image[axis + 2] - pads[axis];
+    if (pads[axis] < 0) return Unsupported("its first window starts within the image");
+    if (extent > image[axis + 2] + kMostSpareTaps) return Unsupported("its window is far larger than the image");
     pooling.before.push_back(pads[axis]);
     pooling.after.push_back(std::max<int64_t>(reach, 0));
     is_padded |= pads[axis] > 0 || pads[axis + rank] > 0;
@@ -42,8 +49,10 @@ absl::StatusOr<Pooling> DescribePooling(const Node& node) {
     }
   }
   if (!average) return pooling;
-  const bool counts_padding = average->count_include_pad && is_padded;
-  if (counts_padding && hangs_over) return Unsupported("oneDNN would count what the last window hangs over");
+  const bool counts_padding =
+      average->counts_overhang() ? is_padded || hangs_over : average->count_include_pad && is_padded;
+  if (counts_padding && hangs_over && !average->counts_overhang())
+    return Unsupported("oneDNN would count what the last window hangs over");
   pooling.algorithm =
       counts_padding ? dnnl::algorithm::pooling_avg_include_padding : dnnl::algorithm::pooling_avg_exclude_padding;
   return pooling;

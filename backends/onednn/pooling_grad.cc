@@ -7,6 +7,7 @@
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/unpooling.h"
 #include "graphopt/ir/ops/training.h"
+#include "ir/ops/sliding_window.h"
 #include "ir/ops/strided.h"
 
 namespace graphopt::onednn {
@@ -31,7 +32,7 @@ struct WindowTable {
     const ops::Windowing window = WindowOf(node);
     const auto* average = node.As<ops::AveragePoolGrad>();
     const Sizes image = SpatialSizes(node.result()), places = SpatialSizes(node.operand(0));
-    const Sizes pads = window.ResolvePads(image);
+    const Sizes pads = ops::PoolPads(window, image, average ? ops::SamePads::kCoverGaps : ops::SamePads::kIgnoreGaps);
     const int rank = window.rank();
     Sizes place(rank), tap(rank);
     do {
@@ -46,7 +47,8 @@ struct WindowTable {
           pixel = pixel * image[axis] + at;
         }
         if (is_inside) pixels.push_back(static_cast<int32_t>(pixel));
-        counted += average && average->pool.count_include_pad ? !hangs_over : is_inside;
+        counted +=
+            average && average->pool.count_include_pad ? !hangs_over || average->pool.counts_overhang() : is_inside;
       } while (Advance(tap, window.kernel_shape));
       starts.push_back(static_cast<int32_t>(pixels.size()));
       shares.push_back(1 / static_cast<float>(counted));

@@ -24,6 +24,9 @@ struct Pooling {
     window.FillDefaults(images->type().rank() - 2);
     if (node.Is<ops::MaxPool, ops::MaxPoolGrad>()) kind = "MAXIMUM";
     if (node.Is<ops::AveragePool, ops::AveragePoolGrad>()) kind = "AVERAGE";
+    const auto* average =
+        node.Is<ops::AveragePoolGrad>() ? &node.As<ops::AveragePoolGrad>()->pool : node.As<ops::AveragePool>();
+    counts_overhang = average && average->counts_overhang();
   }
 
   bool is_gradient;
@@ -33,6 +36,7 @@ struct Pooling {
   std::string_view kind = "NORM";
   ops::Windowing window;
   bool counts_padding = false;
+  bool counts_overhang = false;
   int64_t power = 1;
 };
 
@@ -42,13 +46,15 @@ Tables WindowTables(const Node& node) {
   const ops::Windowing& window = pooling.window;
   const Sizes sizes = ops::Spatial(SizesOf(pooling.images));
   const Sizes places = ops::Spatial(SizesOf(pooling.pooled));
-  const Sizes pads = window.ResolvePads(sizes);
+  const Sizes pads =
+      ops::PoolPads(window, sizes, pooling.kind == "AVERAGE" ? ops::SamePads::kCoverGaps : ops::SamePads::kIgnoreGaps);
   Sizes axes;
   for (int i = window.rank(); i < kMaxRank; ++i) axes.insert(axes.end(), {1, 1, 1, 1, 1, 0, 0, 1});
   for (int i = 0; i < window.rank(); ++i) {
-    axes.insert(axes.end(), {sizes[i], places[i], window.kernel_shape[i], window.strides[i], window.dilations[i],
-                             pads[i], pooling.counts_padding ? -pads[i] : 0,
-                             sizes[i] + (pooling.counts_padding ? pads[i + window.rank()] : 0)});
+    const int64_t counted_after = pooling.counts_overhang ? window.extent(i) : pads[i + window.rank()];
+    axes.insert(axes.end(),
+                {sizes[i], places[i], window.kernel_shape[i], window.strides[i], window.dilations[i], pads[i],
+                 pooling.counts_padding ? -pads[i] : 0, sizes[i] + (pooling.counts_padding ? counted_after : 0)});
   }
   return {{"window", axes}};
 }

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/pooling.h"
 #include "ir/hash_map.h"
 #include "ir/onnx/body_checks.h"
 #include "ir/onnx/conformance.h"
+#include "ir/onnx/loop_counter.h"
 #include "ir/onnx/node_order.h"
 #include "ir/onnx/recognition.h"
 #include "onnx/defs/schema.h"
@@ -190,6 +193,11 @@ class GraphImporter {
 
     ABSL_ASSIGN_OR_RETURN(Operator op, Recognize(node, opset->second, *environment_->ops));
     if (const auto* opaque = op.As<ops::Opaque>()) op = Complete(*opaque, proto);
+    if (op.Is<ops::AveragePool>()) {
+      ops::AveragePool pool = *op.As<ops::AveragePool>();
+      pool.is_before_opset_19 = opset->second < 19;
+      op = pool;
+    }
     NodeSpec spec{.op = op, .num_results = node.num_results, .origin = OriginOf(proto)};
     for (const VersionedNode::Operand& operand : node.operands) {
       spec.operands.push_back(operand.value || !operand.is_present() ? operand.value : AddConstant(operand.literal));
@@ -222,7 +230,7 @@ class GraphImporter {
       ABSL_RETURN_IF_ERROR(GraphImporter(*environment_, body).ImportBody(*bodies.at(name), captured, spec.captures));
     }
     std::erase(spec.captures, nullptr);
-    return absl::OkStatus();
+    return spec.op.Is<ops::Loop>() ? KeepDeclaredRanks(spec, *graph_) : absl::OkStatus();
   }
 
   absl::Status ImportBody(const onnx::GraphProto& proto, const std::vector<std::string_view>& captured_names,

@@ -56,7 +56,15 @@ absl::StatusOr<Values> Resample(const ops::Opaque& op, const Node& node, Builder
   }
   Value* one = b.ScalarLike(scales, 1);
   Value* shrunk = resize(x, b.Add(ops::Min{}, scales, one), Resize::Rounding::kCeil);
-  return Values{resize(shrunk, b.Add(ops::Max{}, scales, one), Resize::Rounding::kFloor)};
+  const auto may_keep_size = [](double scale) { return scale > 1 && scale < 2; };
+  if (!scales->constant() || std::ranges::none_of(scales->constant()->ToDoubles(), may_keep_size)) {
+    return Values{resize(shrunk, b.Add(ops::Max{}, scales, one), Resize::Rounding::kFloor)};
+  }
+  // A Resize that changes no size resamples nothing. So the axes that have shrunk are doubled, and halved again.
+  Value* shrinks = b.Add(ops::Less{}, scales, one);
+  Value* grown =
+      resize(shrunk, b.Add(ops::Where{}, shrinks, b.ScalarLike(scales, 2), scales), Resize::Rounding::kFloor);
+  return Values{resize(grown, b.Add(ops::Where{}, shrinks, b.ScalarLike(scales, 0.5), one), Resize::Rounding::kFloor)};
 }
 
 absl::StatusOr<Values> Gemm(const ops::Opaque& op, const Node& node, Builder& b) {

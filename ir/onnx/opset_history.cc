@@ -246,6 +246,8 @@ void CountAxesFromFront(VersionedNode& node) {
 absl::Status DowngradeIrregular(VersionedNode& node, int opset) {
   if (opset < 11) CountAxesFromFront(node);
   if (node.op == "Split") return DowngradeSplit(node, opset);
+  // Its trip count and its condition are listed even where they are absent.
+  if (node.op == "Loop" && node.operands.size() < 2) node.operands.resize(2);
   if (node.op == "Resize" && opset < 13) {
     node.operands.resize(std::max<size_t>(node.operands.size(), 3));
     for (const size_t i : {1, 2}) {

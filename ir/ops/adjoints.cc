@@ -88,6 +88,7 @@ absl::StatusOr<Windowing> WithExplicitPads(Windowing window, const Dims& image) 
     spatial.push_back(dim.is_static() ? dim.value() : 1);
   }
   window.pads = window.ResolvePads(spatial);
+  if (std::ranges::min(window.pads) < 0) return Unsupported("its first window starts within the image");
   window.auto_pad = AutoPad::kNotSet;
   return window;
 }

@@ -7,6 +7,7 @@
 #include "graphopt/ir/graph.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
+#include "ir/inference.h"
 #include "ir/ops/along_axis.h"
 #include "ir/ops/axes.h"
 #include "ir/ops/strided.h"
@@ -34,9 +35,9 @@ Type JoinCarried(const Type& given, Type handed_on) {
   return Join(given, handed_on);
 }
 
-// Infers the body, whose first `count` results are the next trip's arguments from `first` on. These start with the
-// types of the operands, and widen until they cover what the body hands on. Returns the body's result types.
-absl::StatusOr<std::vector<Type>> InferTrips(const InferContext& c, std::vector<Type>& arguments, int first,
+// Infers the body, whose `count` results from `handed` on are the next trip's arguments from `first` on. These start
+// with the types of the operands, and widen until they cover what the body hands on. Returns the body's result types.
+absl::StatusOr<std::vector<Type>> InferTrips(const InferContext& c, std::vector<Type>& arguments, int first, int handed,
                                              int count) {
   static thread_local int depth = 0;
   ++depth;
@@ -44,17 +45,18 @@ absl::StatusOr<std::vector<Type>> InferTrips(const InferContext& c, std::vector<
   for (int i = 0; depth > kPreciseDepth && i < count; ++i) arguments[first + i].shape.reset();
   for (int round = 1;; ++round) {
     std::vector<Type> results = c.InferBody(0, &arguments);
-    if (std::ssize(results) < std::max(count, first + c.num_results())) {
+    if (std::ssize(results) < handed + std::max(count, c.num_results())) {
       return Invalid("the body gives too few values: ", results.size());
     }
     bool widened = false;
     for (int i = 0; i < count; ++i) {
       const DType given = arguments[first + i].dtype;
-      if (given != DType::kUndefined && results[i].dtype != DType::kUndefined && given != results[i].dtype) {
+      const Type& next = results[handed + i];
+      if (given != DType::kUndefined && next.dtype != DType::kUndefined && given != next.dtype) {
         return Invalid("the body is given ", Name(given), " as argument ", first + i, ", but hands on ",
-                       Name(results[i].dtype));
+                       Name(next.dtype));
       }
-      Type joined = JoinCarried(arguments[first + i], results[i]);
+      Type joined = JoinCarried(arguments[first + i], next);
       if (round > kPreciseRounds) joined.shape.reset();
       widened |= !joined.IsSpelledLike(arguments[first + i]);
       arguments[first + i] = std::move(joined);
@@ -80,10 +82,37 @@ Type OverAllTrips(Type type) {
   return type;
 }
 
-// A scan output. Without trips, it has the type that was inferred for the body's `output`.
-absl::StatusOr<Tensor> StackTrips(const std::vector<Tensor>& trips, const Value* output) {
-  if (!trips.empty()) return Stack(trips);
-  const Type& element = output->type();
+Type TypeWithContents(const Datum& datum) {
+  Type type = TypeOf(datum);
+  if (CanHaveContents(type)) type.contents = ToDims(std::get<Tensor>(datum).ToInts());
+  return type;
+}
+
+// What the body would give on its own `arguments` and the actual captures. The types that it has stored say more or
+// less than that, depending on how far the model is optimized and specialized.
+std::vector<Type> TypesOfFirstTrip(const EvalContext& c, std::vector<Type> arguments) {
+  const std::unique_ptr<Graph> body = c.body(0).Clone();
+  for (int i = c.num_operands(); arguments.size() < body->inputs().size(); ++i) {
+    arguments.push_back(TypeWithContents(c.datum(i)));
+  }
+  for (const Value* input : body->inputs()) {
+    if (arguments[input->index()].is_tensor()) body->SetInputType(input->index(), arguments[input->index()]);
+  }
+  // Inference in a body does not fail.
+  body->ReinferAll().IgnoreError();
+  std::vector<Type> types = TypesOf(body->outputs());
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Type& stored = c.body(0).outputs()[i]->type();
+    if (!types[i].is_ranked() || Contradict(stored, types[i])) types[i] = stored;
+    for (int axis = 0; stored.is_ranked() && axis < stored.rank(); ++axis) {
+      if (stored.dim(axis).is_static()) (*types[i].shape)[axis] = stored.dim(axis);
+    }
+  }
+  return types;
+}
+
+// The scan output of no trips. A size that only a trip could tell is 0.
+absl::StatusOr<Tensor> NoTrips(const Type& element) {
   if (!element.is_tensor()) return Invalid("there are no trips, and the type of a scan output is unknown");
   Sizes sizes = {0};
   for (const Dim& dim : element.shape.value_or(Dims{})) sizes.push_back(dim.is_static() ? dim.value() : 0);
@@ -147,7 +176,10 @@ absl::Status Loop::Infer(InferContext& c) const {
   ABSL_ASSIGN_OR_RETURN(std::vector<Type> arguments, ArgumentTypes(c, 2));
   const int num_carried = static_cast<int>(arguments.size());
   arguments.insert(arguments.begin(), {{DType::kInt64, Dims{}}, {DType::kBool, c.has(1) ? c.type(1).shape : Dims{}}});
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Type> results, InferTrips(c, arguments, 1, num_carried + 1));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Type> results, InferTrips(c, arguments, 2, 1, num_carried));
+  if (results[0].dtype != DType::kUndefined && results[0].dtype != DType::kBool) {
+    return Invalid("the body is given bool as argument 1, but hands on ", Name(results[0].dtype));
+  }
   for (int i = 0; i < c.num_results(); ++i) {
     Type& type = c.results()[i] = i < num_carried ? arguments[i + 2] : OverAllTrips(results[i + 1]);
     if (i < num_carried) {
@@ -167,6 +199,8 @@ absl::Status Loop::Evaluate(EvalContext& c) const {
   // The condition, then the carried values.
   std::vector<Datum> state = {c.has(1) ? c.datum(1) : Tensor::Scalar(DType::kBool, 1)};
   for (int i = 2; i < c.num_operands(); ++i) state.push_back(c.datum(i));
+  // The body may hand its condition on with any rank, but always takes it with the same.
+  const Datum first_condition = state[0];
   const size_t state_size = state.size();
   if (c.body(0).outputs().size() < state_size) return Invalid("the body gives too few values");
   std::vector<std::vector<Tensor>> scans(c.body(0).outputs().size() - state_size);
@@ -174,14 +208,21 @@ absl::Status Loop::Evaluate(EvalContext& c) const {
   for (int64_t trip = 0; trip < most_trips; ++trip) {
     ABSL_ASSIGN_OR_RETURN(const int64_t go_on, OnlyElement(state[0], "condition"));
     if (go_on == 0) break;
+    state[0] = first_condition;
     state.insert(state.begin(), Tensor::FromInts(DType::kInt64, {}, {trip}));
     ABSL_ASSIGN_OR_RETURN(state, c.RunBody(0, std::move(state)));
     for (size_t i = 0; i < scans.size(); ++i) scans[i].push_back(std::get<Tensor>(state[state_size + i]));
     state.resize(state_size);
   }
+  std::vector<Type> types;
+  if (!scans.empty() && scans[0].empty()) {
+    std::vector<Type> arguments = {{DType::kInt64, Dims{}}};
+    std::ranges::transform(state, std::back_inserter(arguments), TypeWithContents);
+    types = TypesOfFirstTrip(c, std::move(arguments));
+  }
   state.erase(state.begin());
   for (size_t i = 0; i < scans.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(state.emplace_back(), StackTrips(scans[i], c.body(0).outputs()[state_size + i]));
+    ABSL_ASSIGN_OR_RETURN(state.emplace_back(), types.empty() ? Stack(scans[i]) : NoTrips(types[state_size + i]));
   }
   return c.YieldAll(std::move(state));
 }
@@ -197,7 +238,7 @@ absl::Status Scan::Infer(InferContext& c) const {
     if (!trips.is_static()) trips = slice.dim(axis);
     slice.shape = WithoutAxis(slice.dims(), axis);
   }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Type> results, InferTrips(c, arguments, 0, num_carried));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Type> results, InferTrips(c, arguments, 0, 0, num_carried));
   for (int i = 0; i < c.num_results(); ++i) {
     Type& type = c.results()[i] = i < num_carried ? arguments[i] : OverAllTrips(results[i]);
     if (i < num_carried || !type.shape) continue;
@@ -225,9 +266,16 @@ absl::Status Scan::Evaluate(EvalContext& c) const {
     for (size_t i = 0; i < scans.size(); ++i) scans[i].push_back(std::get<Tensor>(state[num_carried + i]));
     state.resize(num_carried);
   }
+  std::vector<Type> types;
+  if (trips == 0) {
+    std::vector<Type> arguments;
+    std::ranges::transform(state, std::back_inserter(arguments), TypeWithContents);
+    for (const Tensor& tensor : scanned) arguments.push_back({tensor.dtype(), ToDims(WithoutAxis(tensor.sizes(), 0))});
+    types = TypesOfFirstTrip(c, std::move(arguments));
+  }
   for (int i = 0; i < std::ssize(scans); ++i) {
     if (EntryOrZero(scan_output_directions, i) != 0) std::ranges::reverse(scans[i]);
-    ABSL_ASSIGN_OR_RETURN(const Tensor stack, StackTrips(scans[i], c.body(0).outputs()[num_carried + i]));
+    ABSL_ASSIGN_OR_RETURN(const Tensor stack, trips > 0 ? Stack(scans[i]) : NoTrips(types[num_carried + i]));
     ABSL_ASSIGN_OR_RETURN(const int64_t axis, AxisAt(scan_output_axes, i, stack.rank()));
     state.emplace_back(Transposed(stack, MoveAxis(stack.rank(), 0, axis)));
   }

@@ -59,6 +59,10 @@ absl::Status Conv::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckOperands(c));
   ABSL_RETURN_IF_ERROR(CheckDims(c, 2, "bias", {c.dims(1)[0]}));
   ABSL_ASSIGN_OR_RETURN(Dims dims, ConvolvedDims(window, group, c.dims(0), c.dims(1)));
+  if (window.pads_to_same() && c.constant(0) && !window.kernel_shape.empty() &&
+      std::ranges::min(window.ResolvePads(Spatial(c.constant(0)->sizes()))) < 0) {
+    c.Dispute();
+  }
   return c.Yield(c.dtype(0), std::move(dims));
 }
 
@@ -133,6 +137,10 @@ absl::Status ConvTranspose::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckDims(c, 2, "bias", {dims[1]}));
   for (int axis = 0; axis < window.rank(); ++axis) {
     dims.push_back(TransposedSize(*this, axis, image[axis + 2], weights[axis + 2]));
+    if (window.pads_to_same() && output_shape.empty() && weights[axis + 2].is_static() &&
+        dims.back().AtLeast(image[axis + 2] * window.strides[axis]) == Answer::kNo) {
+      c.Dispute({axis + 2});
+    }
   }
   return c.Yield(c.dtype(0), std::move(dims));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "graphopt/ir/builder.h"
@@ -19,22 +20,27 @@ namespace {
 
 using Line = std::vector<double>;
 
+// The statistics of all but float64 are float32, so squares that overflow that make a deviation of infinity.
+double InRangeOfStatistics(double squares, DType dtype) {
+  return dtype != DType::kFloat64 && squares > std::numeric_limits<float>::max() ? HUGE_VAL : squares;
+}
+
 struct Moments {
   double mean = 0;
   double variance = 0;
 
-  static Moments Of(const Line& values) {
+  static Moments Of(const Line& values, DType dtype) {
     const auto count = static_cast<double>(values.size());
     Moments moments{std::accumulate(values.begin(), values.end(), 0.0) / count};
     for (const double value : values) moments.variance += (value - moments.mean) * (value - moments.mean);
-    moments.variance /= count;
+    moments.variance = InRangeOfStatistics(moments.variance, dtype) / count;
     return moments;
   }
   double InverseDeviation(double epsilon) const { return 1 / std::sqrt(variance + epsilon); }
 };
 
-double SumOfSquares(const Line& values) {
-  return std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
+double SumOfSquares(const Line& values, DType dtype) {
+  return InRangeOfStatistics(std::inner_product(values.begin(), values.end(), values.begin(), 0.0), dtype);
 }
 
 // Operand 0 with each run of `length` adjacent elements changed by `transform`, which is also told the run's number.
@@ -96,7 +102,7 @@ absl::Status NormalizeGroups(EvalContext& c, int64_t channels_per_group, double 
   const Line bias = c.tensor(2).ToDoubles();
   const int64_t plane = CountBetween(c.tensor(0).sizes(), 2);
   return c.Yield(MapRuns(c, channels_per_group * plane, [&](int64_t index, Line& group) {
-    const Moments moments = Moments::Of(group);
+    const Moments moments = Moments::Of(group, c.tensor(0).dtype());
     for (int64_t i = 0; i < channels_per_group; ++i) {
       const int64_t channel = (index * channels_per_group + i) % std::ssize(scale);
       const double factor = moments.InverseDeviation(epsilon) * scale[channel];
@@ -145,7 +151,7 @@ struct LpNormalization {
     return MapLines(c, axis, [&](Line& line) {
       double sum = 0;
       for (const double value : line) sum += p == 1 ? std::abs(value) : value * value;
-      const double norm = p == 1 ? sum : std::sqrt(sum);
+      const double norm = p == 1 ? sum : std::sqrt(InRangeOfStatistics(sum, c.tensor(0).dtype()));
       for (double& value : line) value = norm == 0 ? 0 : value / norm;
     });
   }
@@ -192,7 +198,7 @@ absl::Status TrainingBatchNormalization::Evaluate(EvalContext& c) const {
     for (int64_t image = 0; image < x.size(0); ++image) {
       ReadReals(x, (image * channels + channel) * plane, absl::MakeSpan(samples).subspan(image * plane, plane));
     }
-    moments.push_back(Moments::Of(samples));
+    moments.push_back(Moments::Of(samples, x.dtype()));
     mean[channel] = mean[channel] * momentum + moments.back().mean * (1.0 - momentum);
     variance[channel] = variance[channel] * momentum + moments.back().variance * (1.0 - momentum);
   }
@@ -221,7 +227,7 @@ absl::Status LayerNormalization::Evaluate(EvalContext& c) const {
   Line means(CountBetween(reduced, 0));
   Line factors(means.size());
   Tensor y = MapRuns(c, CountBetween(c.tensor(0).sizes(), axis), [&](int64_t index, Line& row) {
-    const Moments moments = Moments::Of(row);
+    const Moments moments = Moments::Of(row, c.tensor(0).dtype());
     means[index] = moments.mean;
     factors[index] = moments.InverseDeviation(epsilon);
     const double* row_scale = &scale[index * row.size() % scale.size()];
@@ -246,7 +252,8 @@ absl::Status RMSNormalization::Infer(InferContext& c) const {
 absl::Status RMSNormalization::Evaluate(EvalContext& c) const {
   const Line scale = BroadcastParameter(c, 1, axis);
   return c.Yield(MapRuns(c, CountBetween(c.tensor(0).sizes(), axis), [&](int64_t index, Line& row) {
-    const double factor = 1 / std::sqrt(SumOfSquares(row) / static_cast<double>(row.size()) + epsilon);
+    const double factor =
+        1 / std::sqrt(SumOfSquares(row, c.tensor(0).dtype()) / static_cast<double>(row.size()) + epsilon);
     const double* row_scale = &scale[index * row.size() % scale.size()];
     for (size_t i = 0; i < row.size(); ++i) row[i] *= factor * row_scale[i];
   }));

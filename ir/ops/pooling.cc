@@ -2,55 +2,88 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
+#include <utility>
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
+#include "ir/finite.h"
 #include "ir/numeric.h"
 #include "ir/ops/operand_checks.h"
 #include "ir/ops/reals.h"
 #include "ir/ops/sliding_window.h"
+#include "ir/ops/strided.h"
 
 namespace graphopt::ops {
 namespace {
 
-absl::StatusOr<Type> PooledType(const InferContext& c, const Windowing& window, bool ceil_mode) {
+absl::StatusOr<Type> PooledType(InferContext& c, const Windowing& window, bool ceil_mode, SamePads same) {
   if (!IsNumeric(c.dtype(0))) return Invalid("it takes numbers, not ", Name(c.dtype(0)));
   ABSL_RETURN_IF_ERROR(CheckRankAtLeast(c, 0, "image", 3));
-  ABSL_ASSIGN_OR_RETURN(Dims dims, CountPlaces(window, Spatial(c.dims(0)), ToDims(window.kernel_shape), ceil_mode));
-  dims.insert(dims.begin(), c.dims(0).begin(), c.dims(0).begin() + 2);
+  ABSL_ASSIGN_OR_RETURN(Dims dims, PooledDims(c, 0, window, ceil_mode, same));
   return Type{c.dtype(0), std::move(dims)};
+}
+
+// Which of NaN, an infinity and the lowest float ONNX Runtime gives for a maximum depends on the rank and on the order
+// of the elements.
+void DisputeOddMaxima(InferContext& c) {
+  if (c.constant(0) && !IsAllFinite(*c.constant(0))) c.Dispute();
 }
 
 // One place of the window on one channel.
 struct Place {
-  const WindowRun* run;
-  int64_t index_in_run;
+  // Into the channel, of the taps that lie within the image.
+  Sizes offsets;
+  // The number of taps that lie within the padded image.
+  double padded_taps = 1;
   // Of the channel's first element in the image, and of this place in the result.
-  int64_t channel_offset;
-  int64_t result_offset;
-
-  int64_t num_taps() const { return run->num_taps; }
-  // Into the channel; negative outside it.
-  int64_t offset(int64_t tap) const { return run->offset(tap, index_in_run); }
+  int64_t channel_offset = 0;
+  int64_t result_offset = 0;
 };
 
-Tensor Pool(const EvalContext& c, const Windowing& window, absl::FunctionRef<double(const Place&)> summarize) {
-  Tensor result = c.NewResult();
-  if (result.num_elements() == 0) return result;
-  const Sizes spatial = Spatial(c.tensor(0).sizes());
-  const int64_t plane = CountBetween(spatial, 0);
-  const int64_t num_places = CountBetween(result.sizes(), 2);
-  std::vector<double> summaries;
-  ForEachWindowRun(window, window.ResolvePads(spatial), spatial, Spatial(result.sizes()), [&](const WindowRun& run) {
-    summaries.resize(run.count);
-    for (int64_t channel = 0; channel < result.size(0) * result.size(1); ++channel) {
-      const int64_t first = channel * num_places + run.first;
-      for (int64_t i = 0; i < run.count; ++i) summaries[i] = summarize({&run, i, channel * plane, first + i});
-      WriteReals(summaries, result, first);
+// It takes no time for the taps outside the image, however many they are.
+Place PlaceAt(const Windowing& window, const Sizes& pads, const Sizes& spatial, const Sizes& index) {
+  Place place{.offsets = {0}};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const int64_t start = index[axis] * window.strides[axis] - pads[axis];
+    const int64_t gap = window.dilations[axis];
+    const auto taps_before = [&](int64_t end) {
+      return std::clamp<int64_t>((end - start + gap - 1) / gap, 0, window.kernel_shape[axis]);
+    };
+    place.padded_taps *= static_cast<double>(taps_before(spatial[axis] + pads[axis + window.rank()]));
+    const int64_t first = taps_before(0), end = taps_before(spatial[axis]);
+    for (const int64_t outer : std::exchange(place.offsets, {})) {
+      for (int64_t tap = first; tap < end; ++tap) place.offsets.push_back(outer * spatial[axis] + start + tap * gap);
     }
-  });
-  return result;
+  }
+  return place;
+}
+
+Tensor Pool(const EvalContext& c, const Windowing& window, SamePads same,
+            absl::FunctionRef<double(const Place&)> summarize) {
+  std::vector<double> summaries(CountBetween(c.result_sizes(), 0));
+  if (summaries.empty()) return c.NewResult();
+  const Sizes spatial = Spatial(c.tensor(0).sizes());
+  const Sizes places = Spatial(c.result_sizes());
+  const Sizes pads = PoolPads(window, spatial, same);
+  const int64_t plane = CountBetween(spatial, 0);
+  const int64_t num_places = CountBetween(places, 0);
+  Sizes index(places.size());
+  for (int64_t first = 0; first < num_places; ++first, Advance(index, places)) {
+    Place place = PlaceAt(window, pads, spatial, index);
+    for (place.result_offset = first; place.result_offset < std::ssize(summaries); place.result_offset += num_places) {
+      summaries[place.result_offset] = summarize(place);
+      place.channel_offset += plane;
+    }
+  }
+  return Tensor::FromDoubles(c.result_type().dtype, c.result_sizes(), summaries);
+}
+
+// What a window that holds only padding gives.
+double LowestOf(DType dtype) {
+  if (!IsFloat(dtype)) return RoundAndSaturate(-HUGE_VAL, dtype);
+  return dtype == DType::kFloat64 ? std::numeric_limits<double>::lowest() : std::numeric_limits<float>::lowest();
 }
 
 int64_t ToColumnMajor(int64_t offset, const Sizes& sizes) {
@@ -89,17 +122,15 @@ struct LpPool {
   void Normalize(const InferContext& c) { window.FillDefaults(c.rank(0) - 2); }
 
   absl::Status Infer(InferContext& c) const {
-    ABSL_ASSIGN_OR_RETURN(Type type, PooledType(c, window, ceil_mode));
+    ABSL_ASSIGN_OR_RETURN(Type type, PooledType(c, window, ceil_mode, SamePads::kIgnoreGaps));
     return c.Yield(std::move(type));
   }
 
   absl::Status Evaluate(EvalContext& c) const {
     const Reals image(c.tensor(0));
-    return c.Yield(Pool(c, window, [&](const Place& place) {
+    return c.Yield(Pool(c, window, SamePads::kIgnoreGaps, [&](const Place& place) {
       double sum = 0;
-      for (int64_t tap = 0; tap < place.num_taps(); ++tap) {
-        if (place.offset(tap) >= 0) sum += std::pow(std::abs(image[place.channel_offset + place.offset(tap)]), p);
-      }
+      for (const int64_t offset : place.offsets) sum += std::pow(std::abs(image[place.channel_offset + offset]), p);
       return std::pow(sum, 1 / static_cast<double>(p));
     }));
   }
@@ -126,23 +157,23 @@ struct GlobalLpPool {
 void MaxPool::Normalize(const InferContext& c) { window.FillDefaults(c.rank(0) - 2); }
 
 absl::Status MaxPool::Infer(InferContext& c) const {
-  ABSL_ASSIGN_OR_RETURN(const Type type, PooledType(c, window, ceil_mode));
+  ABSL_ASSIGN_OR_RETURN(const Type type, PooledType(c, window, ceil_mode, SamePads::kIgnoreGaps));
+  DisputeOddMaxima(c);
   return c.YieldAll({type, {DType::kInt64, type.shape}});
 }
 
 absl::Status MaxPool::Evaluate(EvalContext& c) const {
   const Reals image(c.tensor(0));
   const Sizes spatial = Spatial(c.tensor(0).sizes());
-  const double lowest = IsFloat(c.tensor(0).dtype()) ? -HUGE_VAL : RoundAndSaturate(-HUGE_VAL, c.tensor(0).dtype());
+  const double lowest = LowestOf(c.tensor(0).dtype());
   Tensor positions = c.num_results() > 1 ? c.NewResult(1) : Tensor(DType::kInt64, {0});
   const absl::Span<int64_t> position = positions.mutable_values<int64_t>();
-  Tensor maxima = Pool(c, window, [&](const Place& place) {
+  Tensor maxima = Pool(c, window, SamePads::kIgnoreGaps, [&](const Place& place) {
     double best = lowest;
     int64_t best_offset = -1;
-    for (int64_t tap = 0; tap < place.num_taps(); ++tap) {
-      if (place.offset(tap) < 0) continue;
-      const double value = image[place.channel_offset + place.offset(tap)];
-      if (best_offset < 0 || value > best || std::isnan(best)) best = value, best_offset = place.offset(tap);
+    for (const int64_t offset : place.offsets) {
+      const double value = image[place.channel_offset + offset];
+      if (best_offset < 0 || value > best || std::isnan(best)) best = value, best_offset = offset;
     }
     if (position.empty()) return best;
     if (storage_order && best_offset >= 0) best_offset = ToColumnMajor(best_offset, spatial);
@@ -155,21 +186,17 @@ absl::Status MaxPool::Evaluate(EvalContext& c) const {
 void AveragePool::Normalize(const InferContext& c) { window.FillDefaults(c.rank(0) - 2); }
 
 absl::Status AveragePool::Infer(InferContext& c) const {
-  ABSL_ASSIGN_OR_RETURN(Type type, PooledType(c, window, ceil_mode));
+  ABSL_ASSIGN_OR_RETURN(Type type, PooledType(c, window, ceil_mode, SamePads::kCoverGaps));
   return c.Yield(std::move(type));
 }
 
 absl::Status AveragePool::Evaluate(EvalContext& c) const {
   const Reals image(c.tensor(0));
-  return c.Yield(Pool(c, window, [&](const Place& place) {
+  return c.Yield(Pool(c, window, SamePads::kCoverGaps, [&](const Place& place) {
     double sum = 0;
-    double count = 0;
-    for (int64_t tap = 0; tap < place.num_taps(); ++tap) {
-      const int64_t offset = place.offset(tap);
-      if (offset >= 0) sum += image[place.channel_offset + offset];
-      if (offset >= 0 || (count_include_pad && offset == WindowRun::kPadding)) ++count;
-    }
-    return sum / std::max(count, 1.0);
+    for (const int64_t offset : place.offsets) sum += image[place.channel_offset + offset];
+    if (counts_overhang()) return sum / static_cast<double>(CountBetween(window.kernel_shape, 0));
+    return sum / std::max(count_include_pad ? place.padded_taps : static_cast<double>(place.offsets.size()), 1.0);
   }));
 }
 
@@ -181,7 +208,10 @@ absl::Status GlobalAveragePool::Evaluate(EvalContext& c) const {
   });
 }
 
-absl::Status GlobalMaxPool::Infer(InferContext& c) const { return InferGlobalPool(c); }
+absl::Status GlobalMaxPool::Infer(InferContext& c) const {
+  DisputeOddMaxima(c);
+  return InferGlobalPool(c);
+}
 
 absl::Status GlobalMaxPool::Evaluate(EvalContext& c) const {
   return PoolGlobally(c, [](const std::vector<double>& channel) {

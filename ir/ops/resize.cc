@@ -5,6 +5,7 @@
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
+#include "ir/finite.h"
 #include "ir/numeric.h"
 #include "ir/ops/along_axis.h"
 #include "ir/ops/axes.h"
@@ -12,6 +13,7 @@
 #include "ir/ops/reals.h"
 #include "ir/ops/resize_taps.h"
 #include "ir/ops/strided.h"
+#include "ir/work.h"
 
 namespace graphopt::ops {
 namespace {
@@ -34,8 +36,9 @@ absl::StatusOr<Dim> ScaleDim(const Resize& op, const Dim& dim, double scale) {
   return Dim::FloorDiv(dim * static_cast<int64_t>(numerator), kDenominator);
 }
 
-// What the axes of sizes `from` become.
-absl::StatusOr<Dims> ResizedDims(const Resize& op, const InferContext& c, const Dims& from) {
+// What the axes `resized` become.
+absl::StatusOr<Dims> ResizedDims(const Resize& op, InferContext& c, const Sizes& resized) {
+  const Dims from = Permute(c.dims(0), resized);
   Dims dims(from.size(), Dim::Unknown());
   if (IsGiven(c, kScales) && IsGiven(c, kSizes)) {
     if (!c.type(kScales).is_static() || !c.type(kSizes).is_static()) return dims;
@@ -44,8 +47,12 @@ absl::StatusOr<Dims> ResizedDims(const Resize& op, const InferContext& c, const 
   if (IsGiven(c, kScales)) {
     ABSL_RETURN_IF_ERROR(CheckFloats(c, kScales, kScales));
     ABSL_RETURN_IF_ERROR(CheckDims(c, kScales, "scales", {std::ssize(from)}));
+    // By ONNX's text, the scales apply to the region and not to the whole axes.
+    if (op.coordinate_transformation_mode == Resize::Coordinates::kTfCropAndResize) c.Dispute(resized);
     for (int64_t i = 0; i < std::ssize(from) && c.constant(kScales); ++i) {
-      ABSL_ASSIGN_OR_RETURN(dims[i], ScaleDim(op, from[i], c.constant(kScales)->DoubleAt(i)));
+      const double scale = c.constant(kScales)->DoubleAt(i);
+      ABSL_ASSIGN_OR_RETURN(dims[i], ScaleDim(op, from[i], scale));
+      if (from[i].is_static() && IsScaledSizeDisputed(from[i].value(), scale)) c.Dispute({resized[i]});
     }
     return dims;
   }
@@ -56,8 +63,23 @@ absl::StatusOr<Dims> ResizedDims(const Resize& op, const InferContext& c, const 
   }
   const Tensor sizes = Tensor::Ints(*c.ints(kSizes));
   ABSL_ASSIGN_OR_RETURN(const std::vector<ResizedAxis> axes, ResizeAxes(op, *ToSizes(from), nullptr, &sizes));
-  std::ranges::transform(axes, dims.begin(), &ResizedAxis::size);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    dims[i] = axes[i].size;
+    if (axes[i].is_disputed) c.Dispute({resized[i]});
+  }
   return dims;
+}
+
+// Of a node whose operands are constants. ONNX Runtime truncates the integers that it interpolates, and its filters
+// multiply other elements by 0 than those of ONNX's text.
+bool AreValuesDisputed(const Resize& op, const InferContext& c, const Dims& result) {
+  // The tables for a longer axis would take more than folding may spend.
+  const auto is_long = [](const Dim& dim) { return dim.AtMost(int64_t{1} << 22U) != Answer::kYes; };
+  if (std::ranges::any_of(result, is_long) || std::ranges::any_of(c.dims(0), is_long)) return true;
+  if (op.mode != Resize::Mode::kNearest && (!IsFloat(c.dtype(0)) || !IsAllFinite(*c.constant(0)))) return true;
+  const absl::StatusOr<std::vector<ResizeTaps>> taps =
+      ComputeResizeTaps(op, c.constant(0)->sizes(), c.constant(kRegion), c.constant(kScales), c.constant(kSizes));
+  return taps.ok() && std::ranges::any_of(*taps, &ResizeTaps::is_disputed);
 }
 
 // `values` has the shape [anything, from, inner].
@@ -76,8 +98,11 @@ std::vector<double> FilterAlong(const std::vector<double>& values, int64_t from,
   return result;
 }
 
+// What falls short of an integer only by the error of its weights is that integer.
+double Truncated(double value) { return std::trunc(value * (1 + 0x1p-44)); }
+
 // Works on one slab of the leading axes that stay as they are at a time.
-Tensor Interpolate(const Tensor& x, const std::vector<ResizeTaps>& taps, Tensor result) {
+Tensor Interpolate(const Tensor& x, bool truncates, const std::vector<ResizeTaps>& taps, Tensor result) {
   const int64_t first = std::ranges::find(taps, false, &ResizeTaps::is_identity) - taps.begin();
   for (int64_t slab = 0; slab < CountBetween(x.sizes(), 0, first); ++slab) {
     std::vector<double> values(CountBetween(x.sizes(), first));
@@ -87,7 +112,7 @@ Tensor Interpolate(const Tensor& x, const std::vector<ResizeTaps>& taps, Tensor 
       values = FilterAlong(values, x.size(axis), CountBetween(result.sizes(), axis + 1), taps[axis]);
     }
     if (IsInteger(x.dtype())) {
-      for (double& value : values) value = RoundAndSaturate(value, x.dtype());
+      for (double& value : values) value = RoundAndSaturate(truncates ? Truncated(value) : value, x.dtype());
     }
     WriteReals(values, result, slab * std::ssize(values));
   }
@@ -135,8 +160,11 @@ absl::Status Resize::Infer(InferContext& c) const {
     ABSL_RETURN_IF_ERROR(CheckDims(c, kRegion, "region of interest", {2 * std::ssize(resized)}));
   }
   Dims dims = c.dims(0);
-  ABSL_ASSIGN_OR_RETURN(const Dims sizes, ResizedDims(*this, c, Permute(dims, resized)));
+  ABSL_ASSIGN_OR_RETURN(const Dims sizes, ResizedDims(*this, c, resized));
   for (size_t i = 0; i < resized.size(); ++i) dims[resized[i]] = sizes[i];
+  if (WorkLimit::is_folding() && c.constant(0) && (c.constant(kScales) || c.constant(kSizes)) &&
+      AreValuesDisputed(*this, c, dims))
+    c.Dispute();
   return c.Yield(c.dtype(0), std::move(dims));
 }
 
@@ -151,7 +179,7 @@ absl::Status Resize::Evaluate(EvalContext& c) const {
       if (!taps[axis].is_identity) result = Take(result, axis, taps[axis].indices);
     }
   } else if (!std::ranges::all_of(taps, &ResizeTaps::is_identity)) {
-    result = Interpolate(result, taps, c.NewResult());
+    result = Interpolate(result, /*truncates=*/mode == Mode::kLinear && !antialias, taps, c.NewResult());
   }
   Extrapolate(taps, extrapolation_value, result);
   return c.Yield(std::move(result));

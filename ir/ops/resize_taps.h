@@ -17,6 +17,8 @@ struct ResizeTaps {
   Sizes outside;
   // Whether the axis stays as it is.
   bool is_identity = false;
+  // Whether ONNX's text reads other elements than these, which are ONNX Runtime's.
+  bool is_disputed = false;
 
   int64_t size() const { return std::ssize(indices) / width; }
 };
@@ -33,11 +35,18 @@ struct ResizedAxis {
   int64_t size = 0;
   double stretched = 1;
   double original = 1;
+  // Whether ONNX's text gives another size.
+  bool is_disputed = false;
+
+  float scale() const { return static_cast<float>(stretched / original); }
 };
 
 // For axes of sizes `from`, given either `scales` or `sizes` with as many entries.
 absl::StatusOr<std::vector<ResizedAxis>> ResizeAxes(const Resize& op, const Sizes& from, const Tensor* scales,
                                                     const Tensor* sizes);
+
+// ONNX Runtime rounds the product to a float before it rounds it down, so that a scale of 0.7 turns 10 into 7.
+bool IsScaledSizeDisputed(int64_t from, double scale);
 
 // Keys' cubic convolution kernel with the parameter `a`.
 double CubicWeight(double distance, double a);

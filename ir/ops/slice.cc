@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/disputes.h"
 #include "ir/inference.h"
 #include "ir/ops/axes.h"
 #include "ir/ops/index_operands.h"
@@ -21,18 +22,22 @@ Dim PositionOf(const Dim& bound, const Dim& size) {
   return from_the_front == Answer::kYes ? bound : bound + size;
 }
 
+// ONNX recommends INT_MAX for "to the end". By its text, a backward slice that ends there is empty, but ONNX Runtime
+// goes to whichever end the step heads for.
+bool MeansTheEnd(const Dim& bound) {
+  return bound == std::numeric_limits<int32_t>::max() || bound == std::numeric_limits<int64_t>::max();
+}
+
 // Each bound is only clamped on the side where that can change a slice that is not empty.
 AxisSlice SliceAxis(const Dim& size, const Dim& start_bound, const Dim& end_bound, int64_t step) {
   step = std::clamp(step, -kBeyond, kBeyond);
   const Dim start = PositionOf(start_bound, size);
   if (step < 0) {
     const Dim first = Dim::Min(Dim::Max(start, 0), size - 1);
-    const Dim span = first - Dim::Max(PositionOf(end_bound, size), -1);
+    const Dim span = first - (MeansTheEnd(end_bound) ? -1 : Dim::Max(PositionOf(end_bound, size), -1));
     return {first, Dim::CeilDiv(Dim::Max(span, 0), -step), step};
   }
-  // ONNX recommends INT_MAX for "to the end".
-  const bool to_the_end = end_bound == std::numeric_limits<int32_t>::max();
-  const Dim end = to_the_end ? size : Dim::Min(PositionOf(end_bound, size), size);
+  const Dim end = MeansTheEnd(end_bound) ? size : Dim::Min(PositionOf(end_bound, size), size);
   const Dim span = Dim::Min(end - start, end);
   return {Dim::Max(start, 0), Dim::CeilDiv(Dim::Max(span, 0), step), step};
 }
@@ -59,8 +64,16 @@ bool CanSliceAxes(const InferContext& c) {
   return c.contents(1) && c.contents(2) && IsKnownOrAbsent(c, 3) && IsKnownOrAbsent(c, 4);
 }
 
-absl::StatusOr<std::vector<AxisSlice>> SliceAxes(const InferContext& c) {
-  return SliceAxes(c.dims(0), *c.contents(1), *c.contents(2), c.ints(3), c.ints(4));
+absl::StatusOr<std::vector<AxisSlice>> SliceAxes(InferContext& c) {
+  const Dims ends = *c.contents(2);
+  ABSL_ASSIGN_OR_RETURN(std::vector<AxisSlice> slices,
+                        SliceAxes(c.dims(0), *c.contents(1), ends, c.ints(3), c.ints(4)));
+  for (int64_t i = 0; i < std::ssize(ends); ++i) {
+    if (!MeansTheEnd(ends[i])) continue;
+    const int64_t axis = c.has(3) ? ((*c.ints(3))[i] + c.rank(0)) % c.rank(0) : i;
+    if (slices[axis].step < 0) c.Dispute({axis});
+  }
+  return slices;
 }
 
 }  // namespace
@@ -93,10 +106,10 @@ absl::Status Slice::Evaluate(EvalContext& c) const {
 }
 
 std::optional<std::vector<AxisSlice>> ResolveSlice(const Node& slice) {
-  const InferContext c = ContextOf(slice);
+  InferContext c = ContextOf(slice);
   if (!c.has(0) || !c.type(0).is_ranked() || !CanSliceAxes(c)) return std::nullopt;
   absl::StatusOr<std::vector<AxisSlice>> slices = SliceAxes(c);
-  return slices.ok() ? std::optional(*std::move(slices)) : std::nullopt;
+  return slices.ok() && !IsInDispute(c) ? std::optional(*std::move(slices)) : std::nullopt;
 }
 
 }  // namespace graphopt::ops

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graphopt/ir/op_context.h"
 #include "ir/ops/reals.h"
 #include "ir/ops/strided.h"
 
@@ -11,6 +12,32 @@ namespace {
 constexpr int64_t kLargestEntry = INT32_MAX;
 constexpr int64_t kPlacesPerRun = 128;
 constexpr int64_t kOffsetsPerRun = int64_t{1} << 20U;
+
+// What an axis must grow by for a window of `extent` to have ceil(size / stride) places on it.
+int64_t SamePadding(int64_t size, int64_t stride, int64_t extent) {
+  return (size - 1) / stride * stride + extent - size;
+}
+
+// The part of `total` that goes before the axis.
+int64_t PadBefore(AutoPad mode, int64_t total) { return (mode == AutoPad::kSameUpper ? total : total + 1) / 2; }
+
+// How many places a pool has on an axis of `size` with these pads, and whether ONNX's text gives as many. ONNX Runtime
+// rounds toward zero where that rounds down, so a window that is too long by less than a stride still has one place.
+std::pair<Dim, bool> CountPoolPlaces(const Windowing& window, int axis, const Dim& size, int64_t before, int64_t after,
+                                     bool ceil_mode) {
+  const int64_t stride = window.strides[axis];
+  // Where the last window may start, counted from the end of the image.
+  int64_t last_start = after - window.extent(axis);
+  if (ceil_mode) last_start = std::min<int64_t>(last_start + stride - 1, -1);
+  const Dim slack = size + before + last_start;
+  const Dim by_text = Dim::FloorDiv(slack, stride) + 1;
+  if (ceil_mode || stride == 1 || before + last_start >= -1) return {by_text, true};
+  // An empty image has only the places of the text, since ONNX Runtime refuses it.
+  Dim fewest = Dim::Min(size, 1);
+  if (before + last_start < -stride) fewest = Dim::Min(fewest, Dim::CeilDiv(slack, stride) + 1);
+  const Dim places = Dim::Max(by_text, fewest);
+  return {places, !places.is_static() || places == by_text};
+}
 
 }  // namespace
 
@@ -27,10 +54,10 @@ Sizes Windowing::ResolvePads(const Sizes& spatial_sizes) const {
   if (!pads_to_same()) return pads;
   Sizes resolved(2 * strides.size());
   for (int axis = 0; axis < rank(); ++axis) {
-    const int64_t last_start = (spatial_sizes[axis] - 1) / strides[axis] * strides[axis];
-    const int64_t total = std::max<int64_t>(0, last_start + extent(axis) - spatial_sizes[axis]);
-    resolved[axis] = auto_pad == AutoPad::kSameUpper ? total / 2 : total - total / 2;
-    resolved[axis + rank()] = total - resolved[axis];
+    const int64_t total = SamePadding(spatial_sizes[axis], strides[axis], extent(axis));
+    // Where the windows leave elements over, ONNX Runtime skips some of those at the start.
+    resolved[axis] = PadBefore(auto_pad, total < 0 ? total + 1 : total);
+    resolved[axis + rank()] = std::max<int64_t>(total - resolved[axis], 0);
   }
   return resolved;
 }
@@ -57,7 +84,7 @@ absl::Status CheckWindow(const Windowing& window, const Dims& kernel) {
   return window.pads_to_same() ? absl::OkStatus() : CheckWindowList("pads", window.pads, 2 * rank, 0);
 }
 
-absl::StatusOr<Dims> CountPlaces(const Windowing& window, const Dims& spatial, const Dims& kernel, bool ceil_mode) {
+absl::StatusOr<Dims> CountPlaces(const Windowing& window, const Dims& spatial, const Dims& kernel) {
   if (kernel.size() != spatial.size()) {
     return Invalid("a kernel of ", ToString(kernel), " does not suit the spatial sizes ", ToString(spatial));
   }
@@ -70,14 +97,59 @@ absl::StatusOr<Dims> CountPlaces(const Windowing& window, const Dims& spatial, c
       continue;
     }
     // Where the last window may start, counted from the end of the image.
-    Dim last_start = window.pads[axis + window.rank()] - ((kernel[axis] - 1) * window.dilations[axis] + 1);
-    if (ceil_mode) last_start = Dim::Min(last_start + (stride - 1), -1);
+    const Dim last_start = window.pads[axis + window.rank()] - ((kernel[axis] - 1) * window.dilations[axis] + 1);
     places.push_back(Dim::FloorDiv(window.pads[axis] + spatial[axis] + last_start, stride) + 1);
     if (places.back().is_static() && places.back().value() < 0) {
       return Invalid("a kernel of ", ToString(kernel), " does not fit in the spatial sizes ", ToString(spatial));
     }
   }
   return places;
+}
+
+Sizes PoolPads(const Windowing& window, const Sizes& spatial, SamePads same) {
+  if (!window.pads_to_same()) return window.pads;
+  Sizes pads(2 * spatial.size());
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const int64_t extent = same == SamePads::kCoverGaps ? window.extent(axis) : window.kernel_shape[axis];
+    const int64_t total = SamePadding(spatial[axis], window.strides[axis], extent);
+    pads[axis] = PadBefore(window.auto_pad, total);
+    pads[axis + window.rank()] = total - pads[axis];
+  }
+  return pads;
+}
+
+absl::StatusOr<Dims> PooledDims(InferContext& c, int image, const Windowing& window, bool ceil_mode, SamePads same) {
+  Dims dims = c.dims(image);
+  const Dims spatial = Spatial(dims);
+  if (window.kernel_shape.size() != spatial.size()) {
+    return Invalid("a kernel of ", ToString(window.kernel_shape), " does not suit the spatial sizes ",
+                   ToString(spatial));
+  }
+  ABSL_RETURN_IF_ERROR(CheckWindow(window, ToDims(window.kernel_shape)));
+  // SAME pads are only needed, and only known, along the static axes.
+  Sizes sizes;
+  for (const Dim& dim : spatial) sizes.push_back(dim.is_static() ? dim.value() : 1);
+  const Sizes pads = PoolPads(window, sizes, same);
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    Dim& places = dims[axis + 2];
+    bool is_agreed = !window.pads_to_same() || window.extent(axis) == window.kernel_shape[axis];
+    if (window.pads_to_same() && (is_agreed || same == SamePads::kCoverGaps || places == 0)) {
+      places = Dim::CeilDiv(places, window.strides[axis]);
+    } else if (window.pads_to_same() && !places.is_static()) {
+      places = Dim::Unknown();
+    } else {
+      const auto counted = CountPoolPlaces(window, axis, places, pads[axis], pads[axis + window.rank()], ceil_mode);
+      places = counted.first;
+      is_agreed &= counted.second;
+    }
+    if (places.is_static() && places.value() < 0) {
+      return Invalid("a kernel of ", ToString(window.kernel_shape), " does not fit in the spatial sizes ",
+                     ToString(spatial));
+    }
+    if (!is_agreed) c.Dispute({axis + 2});
+    if (pads[axis] < 0) c.Dispute();
+  }
+  return dims;
 }
 
 absl::StatusOr<Dims> ConvolvedDims(const Windowing& window, int64_t group, const Dims& image, const Dims& weights) {
@@ -112,7 +184,6 @@ void ForEachWindowRun(const Windowing& window, const Sizes& pads, const Sizes& s
     int64_t offset = 0;
     for (int axis = 0; axis < rank; ++axis) {
       const int64_t at = place[axis] * window.strides[axis] + tap[axis] * window.dilations[axis] - pads[axis];
-      if (at >= spatial[axis] + std::max<int64_t>(pads[axis + rank], 0)) return WindowRun::kOverhang;
       offset = offset < 0 || at < 0 || at >= spatial[axis] ? WindowRun::kPadding : offset * spatial[axis] + at;
     }
     return offset;

@@ -20,8 +20,17 @@ absl::Status CheckWindowList(std::string_view name, const Sizes& values, size_t 
 absl::Status CheckWindow(const Windowing& window, const Dims& kernel);
 
 // How many places the window has along each spatial axis. It includes CheckWindow.
-absl::StatusOr<Dims> CountPlaces(const Windowing& window, const Dims& spatial, const Dims& kernel,
-                                 bool ceil_mode = false);
+absl::StatusOr<Dims> CountPlaces(const Windowing& window, const Dims& spatial, const Dims& kernel);
+
+// Whether SAME padding allows for the gaps of a dilated window. ONNX's tests have it so for AveragePool. They do not
+// cover the other pools, for which ONNX Runtime pads as if there were no gaps.
+enum class SamePads : uint8_t { kCoverGaps, kIgnoreGaps };
+
+// What Windowing::ResolvePads is to a convolution. Where the stride exceeds the window, SAME pads are negative.
+Sizes PoolPads(const Windowing& window, const Sizes& spatial, SamePads same);
+
+// The dims of operand `image` once it is pooled. It includes CheckWindow, and tells `c` what is in dispute.
+absl::StatusOr<Dims> PooledDims(InferContext& c, int image, const Windowing& window, bool ceil_mode, SamePads same);
 
 // The result of a convolution by `weights`, given dims of rank 3 or more.
 absl::StatusOr<Dims> ConvolvedDims(const Windowing& window, int64_t group, const Dims& image, const Dims& weights);
@@ -31,9 +40,8 @@ void NormalizeWindow(Windowing& window, const Dims& weights);
 
 // A run of consecutive places of a window over one channel of an image.
 struct WindowRun {
-  // The offsets of a tap outside the image. Only ceil mode reaches beyond the padding.
+  // The offset of a tap outside the image.
   static constexpr int64_t kPadding = -1;
-  static constexpr int64_t kOverhang = -2;
 
   int64_t first = 0;
   int64_t count = 0;

@@ -29,13 +29,13 @@ Windowing Completed(Windowing window, int image_rank) {
   return window;
 }
 
-absl::Status InferPoolGrad(InferContext& c, const Windowing& window, bool ceil_mode) {
+absl::Status InferPoolGrad(InferContext& c, const Windowing& window, bool ceil_mode, SamePads same) {
   ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 1));
   ABSL_RETURN_IF_ERROR(CheckRankAtLeast(c, 1, "image", 3));
   const Dims& image = c.dims(1);
-  ABSL_ASSIGN_OR_RETURN(
-      Dims pooled, CountPlaces(Completed(window, c.rank(1)), Spatial(image), ToDims(window.kernel_shape), ceil_mode));
-  pooled.insert(pooled.begin(), {image[0], image[1]});
+  // Its own sizes are the image's, which no dispute touches.
+  InferContext of_pool = c;
+  ABSL_ASSIGN_OR_RETURN(const Dims pooled, PooledDims(of_pool, 1, Completed(window, c.rank(1)), ceil_mode, same));
   ABSL_RETURN_IF_ERROR(CheckDims(c, 0, "gradient", pooled));
   return c.Yield(c.dtype(1), image);
 }
@@ -113,7 +113,9 @@ absl::StatusOr<Values> ConvWeightGrad::Decompose(const Node& node, Builder& b) c
   return results;
 }
 
-absl::Status MaxPoolGrad::Infer(InferContext& c) const { return InferPoolGrad(c, pool.window, pool.ceil_mode); }
+absl::Status MaxPoolGrad::Infer(InferContext& c) const {
+  return InferPoolGrad(c, pool.window, pool.ceil_mode, SamePads::kIgnoreGaps);
+}
 
 absl::StatusOr<Values> MaxPoolGrad::Decompose(const Node& node, Builder& b) const {
   ABSL_RETURN_IF_ERROR(CheckRanked(node));
@@ -125,7 +127,9 @@ absl::StatusOr<Values> MaxPoolGrad::Decompose(const Node& node, Builder& b) cons
   return Values{sums.ReshapedLike(image).value()};
 }
 
-absl::Status AveragePoolGrad::Infer(InferContext& c) const { return InferPoolGrad(c, pool.window, pool.ceil_mode); }
+absl::Status AveragePoolGrad::Infer(InferContext& c) const {
+  return InferPoolGrad(c, pool.window, pool.ceil_mode, SamePads::kCoverGaps);
+}
 
 // A sum over windows is a depthwise convolution by ones.
 absl::StatusOr<Values> AveragePoolGrad::Decompose(const Node& node, Builder& b) const {
@@ -136,7 +140,18 @@ absl::StatusOr<Values> AveragePoolGrad::Decompose(const Node& node, Builder& b) 
   AveragePool padded = pool;
   ABSL_ASSIGN_OR_RETURN(padded.window, WithExplicitPads(Completed(pool.window, image.rank()), image.dims()));
   const Windowing& window = padded.window;
-  const bool is_uniform = !pool.ceil_mode && (pool.count_include_pad || window.pads == Sizes(window.pads.size(), 0));
+  if (const std::optional<Sizes> spatial = ToSizes(Spatial(image.dims()));
+      spatial &&
+      std::ranges::min(Permute(PoolPads(Completed(pool.window, image.rank()), *spatial, SamePads::kCoverGaps),
+                               AllAxes(window.rank()))) < 0) {
+    return Unsupported("its first window starts within the image");
+  }
+  bool is_uniform = !pool.ceil_mode && (pool.count_include_pad || window.pads == Sizes(window.pads.size(), 0));
+  for (int axis = 0; axis < window.rank() && !pool.counts_overhang(); ++axis) {
+    // With a stride, a window that is longer than the padded image may still have a place.
+    const Dim padded_size = Dim::Max(image.dims()[axis + 2], 1) + window.pads[axis] + window.pads[axis + window.rank()];
+    is_uniform &= window.strides[axis] == 1 || padded_size.AtLeast(window.extent(axis)) == Answer::kYes;
+  }
   const Expr shares = is_uniform ? gradient / static_cast<double>(CountBetween(window.kernel_shape, 0))
                                  : gradient / CountTaps(padded, gradient, image);
   ABSL_RETURN_IF_ERROR(b.status());

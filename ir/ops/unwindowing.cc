@@ -12,7 +12,7 @@
 namespace graphopt::ops {
 namespace {
 
-// Operands: maxima, their positions as MaxPool gives them, [a shape that the image is padded to at its ends].
+// Operands: maxima, their positions as MaxPool gives them, [the shape of the image].
 struct MaxUnpool {
   static constexpr OpInfo kInfo{"MaxUnpool", 2};
   Windowing window;
@@ -43,21 +43,15 @@ struct MaxUnpool {
 
   absl::Status Evaluate(EvalContext& c) const {
     const Tensor& maxima = c.tensor(0);
-    const std::optional<Sizes> sizes = ToSizes(ImageDims(ToDims(maxima.sizes())));
-    if (!sizes || !CountElements(*sizes) || !c.result_type().is_static() ||
-        !std::ranges::equal(*sizes, c.result_sizes(), std::less_equal())) {
-      return Invalid(maxima.type().ToString(), " cannot be unpooled to ", c.result_type().ToString());
-    }
-    Tensor image(maxima.dtype(), *sizes);
+    if (!c.result_type().is_static()) return Invalid("the result is too large");
+    Tensor image = c.NewResult();
     for (int64_t i = 0; const int64_t position : c.tensor(1).ToInts()) {
       if (position < 0 || position >= image.num_elements()) {
         return Invalid("the position ", position, " is out of range for ", image.type().ToString());
       }
       CopyElements(maxima, i++, image, position, 1);
     }
-    Tensor result = c.NewResult();
-    CopyWindow(image, {0, RowMajorStrides(*sizes)}, result, {0, RowMajorStrides(result.sizes())}, *sizes);
-    return c.Yield(std::move(result));
+    return c.Yield(std::move(image));
   }
 };
 

@@ -208,6 +208,10 @@ Partials Resize(const Site& s) {
     const int64_t axis = axes[entry];
     const bool stays = s.operand(3) ? s.x.dims()[axis] == s.y.dims()[axis] : scales && scales->DoubleAt(entry) == 1;
     if (stays) continue;
+    // On its own, an axis that keeps its size would not be resampled.
+    if (scales && s.x.dims()[axis] == s.y.dims()[axis] && s.x.dims()[axis] != 1 && s.x.dims() != s.y.dims()) {
+      return Unsupported("a scale other than 1 leaves axis ", axis, " its size");
+    }
     dx = SwapWithLast(SwapWithLast(dx, axis, rank).Apply(ops::MatMul{}, ResizeMatrix(s, axis, entry)), axis, rank);
   }
   return dx;

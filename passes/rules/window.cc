@@ -41,8 +41,10 @@ absl::Status ExtendPool(Pool& pool, const Node& pad) {
   if (pool.ceil_mode) return Invalid("with ceil_mode, the last window depends on which places are padding");
   ABSL_RETURN_IF_ERROR(Extend(pool.window, pad));
   const Type& image = pad.operand(0)->type();
-  for (int axis = 2; image.is_ranked() && axis < image.rank(); ++axis) {
-    if (image.dim(axis) == 0) return Invalid("the image is empty, so each window holds only padding");
+  for (int axis = 2; axis < pool.window.rank() + 2; ++axis) {
+    if (image.dim(axis).AtLeast(1) != Answer::kYes) {
+      return Invalid("the image may be empty, and a window then holds only padding");
+    }
   }
   for (int side = 0; side < 2 * pool.window.rank(); ++side) {
     const int axis = side % pool.window.rank();
@@ -76,22 +78,36 @@ Rule FoldPadIntoAveragePool() {
             }
             if (const absl::Status status = ExtendPool(pool, m.node(pad)); !status.ok())
               return Refuse(status.message());
+            for (int axis = 0; !pool.count_include_pad && axis < pool.window.rank(); ++axis) {
+              const Dim& padded = m.type(pad).dim(axis + 2);
+              if (pool.window.strides[axis] > 1 && padded.AtLeast(pool.window.extent(axis)) != Answer::kYes) {
+                return Refuse("its window may hang over the padding, and runtimes differ on whether that counts");
+              }
+            }
             pool.count_include_pad = true;
             return b.Add(pool, m[x]);
           }};
 }
 
+// The least that `x` can hold, if it is int8 or uint8.
+double LeastOf(const Value& x) {
+  return IsUnsigned(x.type().dtype) || x.ProducedBy<ops::Relu>() ? 0 : std::numeric_limits<int8_t>::min();
+}
+
 Rule FoldPadIntoMaxPool() {
-  const Pattern x = Any(), rectified = Op<ops::Relu>();
-  const Pattern pad =
-      OneOf({Op<Pad>(x, Any(), Number(-std::numeric_limits<double>::infinity())), ZeroPadded(rectified)});
-  return {"fold-pad-into-max-pool", "Padding that never wins the maximum is MaxPool's own.", Op<MaxPool>(pad),
+  const Pattern x = Any(), fill = Const().OrAbsent(), pad = Op<Pad>(x, Any(), fill);
+  return {"fold-pad-into-max-pool", "Integer padding that never wins the maximum is MaxPool's own.", Op<MaxPool>(pad),
           [=](const Match& m, Builder& b) -> Rewrite {
+            if (m.type(x).dtype != DType::kInt8 && m.type(x).dtype != DType::kUint8) {
+              return Refuse("any padding, even minus infinity, can win over NaN");
+            }
+            if (m[fill] && m.constant(fill).num_elements() != 1) return Refuse("the fill is not one number");
+            if ((m[fill] ? m.constant(fill).DoubleAt(0) : 0) > LeastOf(*m[x])) return Refuse("the padding may win");
             if (m.root().num_results() > 1) return Refuse("its positions count the padding");
             MaxPool pool = *m.root().As<MaxPool>();
             if (const absl::Status status = ExtendPool(pool, m.node(pad)); !status.ok())
               return Refuse(status.message());
-            return b.Add(pool, m.node(pad).operand(0));
+            return b.Add(pool, m[x]);
           }};
 }
 

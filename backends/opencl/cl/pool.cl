@@ -11,7 +11,7 @@ kernel void pool(global const float* images, global float* result, global int* f
   const int2 taps_y = taps_within(axes + 1, place.y, 0, axes[1].size);
   const int2 taps_z = taps_within(axes + 2, place.z, 0, axes[2].size);
   const bool is_empty = taps_x.lo == taps_x.hi || taps_y.lo == taps_y.hi || taps_z.lo == taps_z.hi;
-  Floats total = KIND != MAXIMUM ? 0 : (is_empty ? -INFINITY : NAN);
+  Floats total = KIND != MAXIMUM ? 0 : (is_empty ? -FLT_MAX : NAN);
   Ints best = -1;
   for (int x = taps_x.lo; x < taps_x.hi; ++x) {
     const int plane = place.w * axes[0].size + coordinate_of(axes, place.x, x);

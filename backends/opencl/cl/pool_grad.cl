@@ -5,6 +5,8 @@
 // The places from whose first tap to whose last `coordinate` lies, both ends included.
 static int2 places_around(global const Axis* axis, int coordinate) {
   const int last_start = coordinate + axis->before;
+  // A negative pad leaves the first pixels out.
+  if (last_start < 0) return (int2)(0, -1);
   const int first_start = max(last_start - (axis->taps - 1) * axis->dilation, 0);
   return (int2)((first_start + axis->stride - 1) / axis->stride, min(last_start / axis->stride, axis->places - 1));
 }

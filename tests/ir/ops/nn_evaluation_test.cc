@@ -47,6 +47,103 @@ struct Known {
   }
 };
 
+TEST_CASE("where ONNX's text differs or is silent, ops give what ONNX Runtime gives", "[nn-ops]") {
+  const Known cases[] = {
+      {18, "float[1,2,2] x", "y = AveragePool<kernel_shape = [3], strides = [3]>(x)", {1, 2, 1}, {-0.375, 0.375}},
+      {17,
+       "float[1,1,2] x",
+       "y = AveragePool<kernel_shape = [3], strides = [2], count_include_pad = 1>(x)",
+       {1, 1, 1},
+       {-0.25}},
+      {19,
+       "float[1,1,2] x",
+       "y = AveragePool<kernel_shape = [3], strides = [2], count_include_pad = 1>(x)",
+       {1, 1, 1},
+       {-0.375}},
+      {17,
+       "float[1,2,4] x",
+       "y = MaxPool<kernel_shape = [3], strides = [2], dilations = [2]>(x)",
+       {1, 2, 1},
+       {-0.5, 1}},
+      {19,
+       "float[1,1,3,3] x",
+       "y = AveragePool<kernel_shape = [1280,1280], strides = [1280,1280], ceil_mode = 1, count_include_pad = 1>(x)",
+       {1, 1, 1, 1},
+       {-0.05555556}},
+      {19,
+       "float[1,1,8] x",
+       R"(y = AveragePool<kernel_shape = [1], strides = [4], auto_pad = "SAME_UPPER">(x))",
+       {1, 1, 2},
+       {0.5, -0.75}},
+      {19,
+       "float[1,1,6] x",
+       R"(y = MaxPool<kernel_shape = [2], dilations = [2], auto_pad = "SAME_UPPER">(x))",
+       {1, 1, 5},
+       {-0.5, 1.25, 0.25, 1.25, 0.25}},
+      {19,
+       "float[1,1,1] x",
+       "y = MaxPool<kernel_shape = [2], dilations = [2], pads = [1,1]>(x)",
+       {1, 1, 1},
+       {-3.402823e+38}},
+      {19,
+       "float[1,1,12] x, float[1,1,1] w",
+       R"(y = Conv<strides = [6], auto_pad = "SAME_UPPER">(x, w))",
+       {1, 1, 2},
+       {0.25, 0.5}},
+      {19,
+       "float[1,1,12] x, float[1,1,1] w",
+       R"(y = Conv<strides = [6], auto_pad = "SAME_LOWER">(x, w))",
+       {1, 1, 2},
+       {-0.25, 0}},
+      {19,
+       "float[4] x",
+       "s = Constant<value = int64[1] {-1}>()  "
+       "e = Constant<value = int64[1] {2147483647}>()  "
+       "y = Slice(x, s, e, s, s)",
+       {4},
+       {1.25, -0.5, 0.5, -1.25}},
+      {19,
+       "float[1,5] x",
+       "s = Constant<value = float[2] {1,0.5}>()  "
+       R"(y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, "", s))",
+       {1, 2},
+       {-1.25, 0.25}},
+      {19,
+       "float[1,3] x",
+       "s = Constant<value = float[2] {1,1.2}>()  "
+       R"(y = Resize<mode = "linear">(x, "", s))",
+       {1, 3},
+       {-1.25, 0.5, -0.5}},
+      {19,
+       "uint8[1,3] x",
+       "s = Constant<value = int64[2] {1,7}>()  "
+       R"(y = Resize<mode = "linear">(x, "", "", s))",
+       {1, 7},
+       {0, 23, 92, 161, 121, 82, 69}},
+      {10,
+       "float[3,2] x",
+       "s = Constant<value = float[2] {0.5,1.1}>()  "
+       "y = Resize(x, s)",
+       {1, 2},
+       {-1.25, -1.25}},
+      {18,
+       "float[1,1,2] x",
+       "i = Constant<value = int64[1,1,2] {1,4}>()  "
+       "s = Constant<value = int64[3] {1,1,5}>()  "
+       "y = MaxUnpool<kernel_shape = [2], strides = [2]>(x, i, s)",
+       {1, 1, 5},
+       {0, -1.25, 0, 0, 0.5}},
+      {17,
+       "float[1,3] x, float[3] s",
+       "h = Constant<value = float {1e30}>()  "
+       "z = Mul(x, h)  "
+       "y = LayerNormalization(z, s)",
+       {1, 3},
+       {0, 0, 0}},
+  };
+  for (const Known& known : cases) known.Check();
+}
+
 TEST_CASE("neural-network ops give what ONNX Runtime gives", "[nn-ops]") {
   const Known cases[] = {
       {22,
@@ -185,9 +282,10 @@ TEST_CASE("neural-network ops follow their definitions at the edges", "[nn-ops]"
       {22,
        "float[1] x",
        "t = Constant<value_ints = [3]>()  e = Expand(x, t)  r = Constant<value_floats = [0.5,1.5]>()  "
-       R"(y = Resize<coordinate_transformation_mode = "tf_crop_and_resize", extrapolation_value = 9.0>(e, r, "", t))",
-       {3},
-       {-1.25, -1.25, 9}},
+       "u = Constant<value_ints = [5]>()  "
+       R"(y = Resize<coordinate_transformation_mode = "tf_crop_and_resize", extrapolation_value = 9.0>(e, r, "", u))",
+       {5},
+       {-1.25, -1.25, -1.25, 9, 9}},
   };
   for (const Known& one : cases) one.Check();
 }

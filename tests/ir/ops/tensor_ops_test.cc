@@ -6,6 +6,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/disputes.h"
 #include "tests/ir/dim_value.h"
 #include "tests/testing/testing.h"
 
@@ -198,6 +199,8 @@ TEST_CASE("tensor ops refuse bad operands", "[tensor-ops]") {
 // The positions that ONNX's text says a Slice reads.
 Sizes SlicedPositions(int64_t size, int64_t start, int64_t end, int64_t step) {
   const int64_t last = step > 0 ? size : size - 1;
+  // As ONNX Runtime reads it.
+  if (step < 0 && end == INT64_MAX) end = INT64_MIN;
   start = std::min(std::max<int64_t>(start < 0 ? start + size : start, 0), last);
   end = std::min(std::max<int64_t>(end < 0 ? end + size : end, step > 0 ? 0 : -1), last);
   Sizes positions;
@@ -206,6 +209,7 @@ Sizes SlicedPositions(int64_t size, int64_t start, int64_t end, int64_t step) {
 }
 
 void CheckSlice(int64_t start, int64_t end, int64_t step) {
+  const SettledDisputes settled;
   Graph graph;
   Builder b(graph);
   Value* x = graph.AddInput("x", {DType::kInt64, Dims{Dim::Symbol("n")}});

@@ -120,7 +120,7 @@ TEST_CASE("a node that asks for huge work is refused by every command that would
   const Shell shell;
   const std::pair<std::string, std::string> cases[] = {
       {"g (float[1000000000] x) => (y) { y = SplitToSequence(x) }", "its sequence needs"},
-      {"g (float[1,1,4] x) => (y) { y = MaxPool <kernel_shape = [1000000000], pads = [499999999, 499999999]> (x) }",
+      {"g (float[1,1,4] x, float[1,1,1000000] w) => (y) { y = Conv <pads = [499999, 499999]> (x, w) }",
        "far larger than its image"},
       {R"(g (float[1000] x) => (y) { y = Einsum <equation = "aa,b,c,d,e,f->"> (e, x, x, x, x, x)
           s = Constant <value_ints = [1000, 1000]> () e = Expand(x, s) })",

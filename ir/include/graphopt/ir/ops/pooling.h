@@ -26,6 +26,11 @@ struct AveragePool {
   bool ceil_mode = false;
   // Whether padding counts as zeros. The overhang of `ceil_mode` never counts.
   bool count_include_pad = false;
+  // No attribute: whether the node was read from an opset before 19, for which ONNX Runtime has another kernel.
+  bool is_before_opset_19 = false;
+
+  // Whether it also counts what hangs over without `ceil_mode`, which is the end of a window larger than the image.
+  bool counts_overhang() const { return is_before_opset_19 && count_include_pad && !ceil_mode; }
 
   void Fields(FieldVisitor& f) {
     window.Fields(f), f("ceil_mode", ceil_mode), f("count_include_pad", count_include_pad);
