@@ -5,6 +5,7 @@
 
 #include "backends/onednn/matrix_product.h"
 #include "backends/onednn/placement.h"
+#include "backends/onednn/plain_conv.h"
 #include "backends/onednn/primitives.h"
 
 namespace graphopt::onednn {
@@ -37,9 +38,9 @@ absl::StatusOr<Kernel> CompileConv(const Node& node, const Target& target) {
   const std::string& algorithm = node.As<FusedConv>()->algorithm;
   if (algorithm == kWinograd) return CompileWinograd(node, target);
   if (algorithm == kPanels) return CompilePanelConv(node, target);
-  if (algorithm == kNarrow) return CompileNarrowConv(node, target);
+  if (algorithm == kNarrow) return GuardingWeights(CompileNarrowConv(node, target), node, target);
   if (algorithm == kPatches) return CompilePatchConv(node, target);
-  return CompilePrimitive(node, target);
+  return GuardingWeights(CompilePrimitive(node, target), node, target);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/lowering/layouts.h"
+#include "ir/finite.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -59,6 +60,7 @@ Rule SelectDepthwise() {
             if (window.strides[1] > (window.dilations[1] == 1 ? 2 : 1)) return Refuse("its stride is too long");
             if (std::max(window.pads[1], window.pads[3]) > window.extent(1) / 2)
               return Refuse("it pads by more than half a window");
+            if (!IsAllFinite(m.constant(weights))) return Refuse("its padding must meet weights that are not finite");
             return b.Add(DepthwiseBlock{op}, OperandsOf(m.root()));
           }};
 }

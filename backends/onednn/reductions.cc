@@ -80,7 +80,8 @@ std::vector<Stage> StagesOf(const Value* x, const Sizes& axes) {
 
 absl::StatusOr<Kernel> CompileFold(const Node& node, const Target& target) {
   const std::vector<Stage> stages = StagesOf(node.operand(0), ReductionOf(node)->axes);
-  Fold fold = node.Is<ops::ReduceMax, ops::GlobalMaxPool>() ? Fold::kMax : Fold::kSum;
+  Fold fold = node.Is<ops::ReduceMax>() ? Fold::kMax : Fold::kSum;
+  if (node.Is<ops::GlobalMaxPool>()) fold = Fold::kMaxOfNumbers;
   if (node.Is<ops::ReduceMin>()) fold = Fold::kMin;
   const int64_t count = CountOf(node.operand(0)) / CountOf(node.result());
   const float scale = node.Is<ops::ReduceMean, ops::GlobalAveragePool>() ? 1.0F / static_cast<float>(count) : 1;

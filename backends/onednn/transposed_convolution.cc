@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/onednn/convolution.h"
+#include "backends/onednn/plain_conv.h"
 #include "backends/onednn/primitives.h"
 #include "backends/onednn/training_ops.h"
 #include "graphopt/ir/ops/convolution.h"
@@ -61,7 +62,7 @@ absl::StatusOr<Kernel> CompileTransposed(const Node& node, const Target& target)
       {DNNL_ARG_DST, PrimitiveKernel::Result(0, descriptor.dst_desc())}};
   if (node.operand(2)) arguments.emplace(DNNL_ARG_BIAS, PrimitiveKernel::Operand(2, Describe(node.operand(2))));
   kernel.Add(descriptor, std::move(arguments));
-  return std::move(kernel).Finish();
+  return GuardingWeights(std::move(kernel).Finish(), node, target);
 }
 
 absl::StatusOr<Kernel> CompileByWinograd(const Node& node, const Target& target) {

@@ -1,5 +1,6 @@
 // The gradients of a convolution's weights and bias, from images with channels last.
 #include "backends/onednn/convolution.h"
+#include "backends/onednn/plain_conv.h"
 #include "backends/onednn/primitives.h"
 #include "backends/onednn/training_ops.h"
 
@@ -11,7 +12,7 @@ NodeLayouts WeightGradLayouts(const Node& node) {
   return {{layout, layout}};
 }
 
-absl::StatusOr<Kernel> CompilePrimitive(const Node& node, const Target& target) {
+Kernel CompilePrimitive(const Node& node, const Target& target) {
   PrimitiveKernel kernel(node, target);
   const ops::Conv conv = ConvOfWeightGrad(node);
   const auto [strides, gaps, before, after] = DescribeWindow(conv.window, conv.window.pads);
@@ -38,7 +39,9 @@ absl::StatusOr<Kernel> CompilePrimitive(const Node& node, const Target& target) 
 }
 
 absl::StatusOr<Kernel> CompileWeightGrad(const Node& node, const Target& target) {
-  return node.Is<ops::ConvWeightGrad>() ? CompilePrimitive(node, target) : CompileWinogradWeightGrad(node, target);
+  // Winograd's transforms mix the taps, and oneDNN skips the padding.
+  const auto compile = node.Is<ops::ConvWeightGrad>() ? CompilePrimitive : CompileWinogradWeightGrad;
+  return ResummingNonFinite(compile(node, target), node, target);
 }
 
 }  // namespace

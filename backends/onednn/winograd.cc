@@ -1,12 +1,17 @@
 // 3x3 convolutions with as little as a quarter of the multiplications. Each thread takes a block of tiles, transforms
 // their patches, multiplies them with one panel of the transformed weights for each point, and transforms the products
-// back, all within its cache.
+// back, all within its cache. The transforms mix the pixels of a patch, so a tile that meets NaN or an infinity is
+// summed plainly instead.
+#include <cmath>
+
 #include "backends/onednn/convolution.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/placement.h"
+#include "backends/onednn/plain_conv.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/transpose.h"
 #include "backends/onednn/tiling.h"
+#include "ir/finite.h"
 #include "lowering/pages.h"
 
 namespace graphopt::onednn {
@@ -80,6 +85,7 @@ class Winograd {
  public:
   Winograd(const Node& node, const Target& target)
       : tiling_(*Tiling::Of(node)),
+        plain_(node),
         transform_(tiling_, !node.Is<FusedConv>(), target.threads),
         activation_(node.Is<FusedConv>() ? node.As<FusedConv>()->activation : Activation{}),
         has_bias_(node.operand(kBias) != nullptr),
@@ -165,17 +171,45 @@ class Winograd {
     }
   }
 
+  // The corners of a tile's points together depend on each channel of each pixel of its patch, in any one column. A
+  // huge value, such as a mask's, is no better than an infinity: its rounding errors would drown the rest of the tile.
+  bool IsPatchTame(const Points& tile) const {
+    const int64_t last = PatchSide(tiling_.side()) - 1, last_row = last * (last + 1);
+    constexpr float kHuge = 1e20F;
+    return std::abs(*tile[0]) + std::abs(*tile[last]) + std::abs(*tile[last_row]) + std::abs(*tile[last_row + last]) <
+           kHuge;
+  }
+
+  // The second point of the second row depends on each weight of its column, in any one tile.
+  bool AreWeightsFinite(const Points& tile, int64_t columns) const {
+    return AreFinite(tile[PatchSide(tiling_.side()) + 1], columns);
+  }
+
+  void SumPlainly(const Patch& tile, int64_t first_pixel, int64_t channel, const Buffers& buffers) const {
+    for (int64_t y = tile.top; y < std::min(tile.top + tiling_.side(), tile.height); ++y) {
+      for (int64_t x = tile.left; x < std::min(tile.left + tiling_.side(), tile.width); ++x) {
+        plain_.Compute(buffers, first_pixel + y * tile.width + x, channel, tile.channels);
+      }
+    }
+  }
+
   void TransformProducts(const Points& products, const TileBlock& block, int64_t panel, const Buffers& buffers) const {
     const int64_t channel = panel * width_;
+    // A tile whose patch is not tame says nothing about the weights, but is summed plainly anyway.
+    std::optional<bool> are_weights_finite;
     tiling_.ForEachTile(block, pixel_stride_, ColumnsOf(panel), [&](int64_t i, int64_t image, const Patch& tile) {
-      TransformTile(tiling_.side(), products + i * product_width_,
-                    has_bias_ ? buffers.operand(kBias) + channel : nullptr,
+      const Points points = products + i * product_width_;
+      const bool is_patch_tame = IsPatchTame(points);
+      if (is_patch_tame && !are_weights_finite) are_weights_finite = AreWeightsFinite(points, tile.channels);
+      if (!is_patch_tame || !*are_weights_finite) return SumPlainly(tile, image / pixel_stride_, channel, buffers);
+      TransformTile(tiling_.side(), points, has_bias_ ? buffers.operand(kBias) + channel : nullptr,
                     has_residual_ ? buffers.operand(kResidual) + image + channel : nullptr, activation_, tile,
                     buffers.result() + image + channel);
     });
   }
 
   Tiling tiling_;
+  PlainConv plain_;
   WeightTransform transform_;
   Activation activation_;
   bool has_bias_;

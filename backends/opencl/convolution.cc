@@ -102,7 +102,8 @@ void CompileTransposed(const Node& node, KernelBuilder& builder) {
   do {
     ProductShape shape{.images = {image.sizes[0], {.left = image.strides[0], .result = result.strides[0]}},
                        .channels = {channels, {.left = 1, .right = weights.strides[0]}},
-                       .columns = {columns, {.right = weights.strides[1], .result = 1}}};
+                       .columns = {columns, {.right = weights.strides[1], .result = 1}},
+                       .skips_outside = true};
     AxisStrides start;
     for (int i = 0; i < op.window.rank(); ++i) {
       const int64_t stride = op.window.strides[i];

@@ -162,6 +162,7 @@ class Launcher {
     const int64_t panel_width = limits_.is_cpu && !shape_.columns_per_left ? std::min(2 * width_, columns_) : columns_;
     const int64_t matrix_floats = CeilDiv(columns_, panel_width) * depth_ * panel_width;
     right_strides_ = {panel_width, 1};
+    right_panel_width_ = panel_width;
     for (const ProductShape::Batch& batch : shape_.batches) matrices_.push_back(batch.right);
     std::ranges::sort(matrices_);
     matrices_.erase(std::ranges::unique(matrices_).begin(), matrices_.end());
@@ -219,13 +220,14 @@ class Launcher {
     // With no depth they are never taken, but still divided by.
     std::ranges::replace(steps, 0, 1);
     Sizes fields;
-    for (const Sizes& some : {Across(&SpatialAxis::places, shape_.images.size), steps, Across(&SpatialAxis::size, 1),
-                              Across(&SpatialAxis::stride, 1), Across(&SpatialAxis::dilation, 1),
-                              Across(&SpatialAxis::origin, 0), Across(&AxisStrides::left, shape_.images.strides.left),
-                              Across(&AxisStrides::result, shape_.images.strides.result),
-                              Sizes{rows_, columns_, depth_, std::ssize(shape_.batches), shape_.channels.strides.left,
-                                    shape_.columns_per_left.value_or(0), shape_.columns.strides.result},
-                              right_strides_, Sizes{parts_, part_depth_, scratch_floats_}}) {
+    for (const Sizes& some :
+         {Across(&SpatialAxis::places, shape_.images.size), steps, Across(&SpatialAxis::size, 1),
+          Across(&SpatialAxis::stride, 1), Across(&SpatialAxis::dilation, 1), Across(&SpatialAxis::origin, 0),
+          Across(&AxisStrides::left, shape_.images.strides.left),
+          Across(&AxisStrides::result, shape_.images.strides.result),
+          Sizes{rows_, columns_, depth_, std::ssize(shape_.batches), shape_.channels.strides.left,
+                shape_.columns_per_left.value_or(0), shape_.columns.strides.result},
+          right_strides_, Sizes{right_panel_width_, shape_.skips_outside, parts_, part_depth_, scratch_floats_}}) {
       fields.insert(fields.end(), some.begin(), some.end());
     }
     return StructOf(std::move(fields), {shape_.activation.alpha, shape_.activation.beta});
@@ -250,6 +252,7 @@ class Launcher {
   int64_t part_depth_ = 0;
   // Along the depth and the columns, as the kernel reads them.
   Sizes right_strides_ = {0, 0};
+  int64_t right_panel_width_ = columns_;
   // Where each distinct matrix of a packed right factor started.
   Sizes matrices_;
   // Taken by a right factor that is packed on each run.

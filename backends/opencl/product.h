@@ -59,6 +59,8 @@ struct ProductShape {
   // Makes it depthwise: column c has a left factor of its own, c / columns_per_left elements on. It has one batch.
   std::optional<int64_t> columns_per_left;
   Activation activation;
+  // Whether a tap outside the left factor is no term at all, which differs from 0 times a weight that is not finite.
+  bool skips_outside = false;
 };
 
 void LaunchProduct(const Node& node, ProductShape shape, KernelBuilder& builder, const Argument& left = Operand{kInput},

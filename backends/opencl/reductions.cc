@@ -50,7 +50,9 @@ Program FoldProgram(std::string_view file, const Node& node) {
     program.Define("T", is_float ? "float" : type).Define("NEUTRAL", neutral).Define("COMBINE(a, b)", combine);
   };
   // Sums and products of integers wrap around, which only unsigned ones may.
-  if (node.Is<ops::ReduceMax, ops::GlobalMaxPool>()) {
+  if (node.Is<ops::GlobalMaxPool>()) {
+    define("float", CountOf(node.operand(0)) > 0 ? "NAN" : "-INFINITY", "fmax(a, b)");
+  } else if (node.Is<ops::ReduceMax>()) {
     define(is_wide ? "long" : "int", is_float ? "-INFINITY" : (is_wide ? "LONG_MIN" : "INT_MIN"),
            "(a > b || a != a ? a : b)");
   } else if (node.Is<ops::ReduceMin>()) {

@@ -45,7 +45,14 @@ using Formula = Term (*)(const Operands&);
 Term Exp(Term x) { return Apply(Opcode::kExp, {x}); }
 Term Call(Term x, ScalarFunction function) { return Apply(Opcode::kCall, {x, x}, function); }
 Term HardSigmoid(Term x, float alpha, float beta) { return Clamp(MulAdd(x, alpha, beta), 0, 1); }
-Term Elu(Term x, Term exponent, float alpha) { return Select(x < 0, (Exp(exponent) - 1) * alpha, x); }
+
+// Near 0 the difference would lose all of its digits, which a large factor after it then shows.
+Term ExpMinusOne(Term x) {
+  const Term series = MulAdd(MulAdd(MulAdd(x, 1.0F / 24, 1.0F / 6), x, 0.5F) * x, x, x);
+  return Select(Abs(x) < 0.0625F, series, Exp(x) - 1);
+}
+
+Term Elu(Term x, Term exponent, float alpha) { return Select(x < 0, ExpMinusOne(exponent) * alpha, x); }
 
 template <Opcode kOpcode>
 Term Unary(const Operands& x) {

@@ -23,10 +23,12 @@ HWY_INLINE Vec OrElse(Vec x, int64_t lanes, float other) {
 
 template <Fold kFold>
 struct Folder {
-  static constexpr float kNeutral = kFold == Fold::kSum ? 0 : (kFold == Fold::kMax ? -HUGE_VALF : HUGE_VALF);
+  static constexpr float kExtreme = kFold == Fold::kMax ? -HUGE_VALF : HUGE_VALF;
+  static constexpr float kNeutral = kFold == Fold::kSum ? 0 : (kFold == Fold::kMaxOfNumbers ? NAN : kExtreme);
 
   static HWY_INLINE Vec Combine(Vec a, Vec b) {
     if constexpr (kFold == Fold::kSum) return hn::Add(a, b);
+    if constexpr (kFold == Fold::kMaxOfNumbers) return hn::IfThenElse(hn::Or(hn::IsNaN(a), hn::Gt(b, a)), b, a);
     return hn::IfThenElse(hn::Or(hn::IsNaN(b), kFold == Fold::kMax ? hn::Gt(b, a) : hn::Lt(b, a)), b, a);
   }
 
@@ -51,6 +53,11 @@ struct Folder {
     Vec total = Over(length / kLanes, [&](int64_t i) HWY_ATTR { return term(i * kLanes, kLanes); });
     if (rest > 0) total = Combine(total, OrElse(term(length - rest, rest), rest, kNeutral));
     if constexpr (kFold == Fold::kSum) return hn::ReduceSum(Tag(), total);
+    if constexpr (kFold == Fold::kMaxOfNumbers) {
+      const auto are_nan = hn::IsNaN(total);
+      return hn::AllTrue(Tag(), are_nan) ? NAN
+                                         : hn::ReduceMax(Tag(), hn::IfThenElse(are_nan, Splat(-HUGE_VALF), total));
+    }
     if (!hn::AllFalse(Tag(), hn::IsNaN(total))) return NAN;
     return kFold == Fold::kMax ? hn::ReduceMax(Tag(), total) : hn::ReduceMin(Tag(), total);
   }
@@ -61,6 +68,7 @@ HWY_INLINE void WithFolder(Fold fold, const Body& body) {
   if (fold == Fold::kSum) body(Folder<Fold::kSum>());
   if (fold == Fold::kMax) body(Folder<Fold::kMax>());
   if (fold == Fold::kMin) body(Folder<Fold::kMin>());
+  if (fold == Fold::kMaxOfNumbers) body(Folder<Fold::kMaxOfNumbers>());
 }
 
 HWY_FLATTEN void SoftmaxRowsHere(const float* x, int64_t rows, int64_t length, bool take_log, float* y) {
@@ -100,7 +108,11 @@ HWY_FLATTEN void NormalizeRowsHere(const Normalization& normalization, const flo
   const float share = 1.0F / static_cast<float>(length);
   for (; rows > 0; --rows, x += length, y += length) {
     const auto element = [&](int64_t at, int64_t lanes) HWY_ATTR { return Load(x + at, lanes); };
-    const Vec mean = Splat(subtracts_mean ? Folder<Fold::kSum>::Along(length, element) * share : 0);
+    // The elements are summed as their distances from the first, so equal ones have an exact mean however large.
+    const float origin = x[0];
+    const auto distance = [&](int64_t at, int64_t lanes)
+                              HWY_ATTR { return hn::Sub(element(at, lanes), Splat(origin)); };
+    const Vec mean = Splat(subtracts_mean ? origin + Folder<Fold::kSum>::Along(length, distance) * share : 0);
     const float squares = Folder<Fold::kSum>::Along(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
       const Vec deviation = hn::Sub(element(at, lanes), mean);
       return hn::Mul(deviation, deviation);

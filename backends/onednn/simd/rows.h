@@ -18,8 +18,8 @@ struct Normalization {
 };
 void NormalizeRows(const Normalization& normalization, const float* x, int64_t rows, float* y);
 
-// NaN wins.
-enum class Fold : uint8_t { kSum, kMax, kMin };
+// NaN wins, except that kMaxOfNumbers gives it only if there is nothing else.
+enum class Fold : uint8_t { kSum, kMax, kMin, kMaxOfNumbers };
 
 // y[j] = scale * the fold over i < count of x[i * stride + j], for j < length.
 void FoldColumns(Fold fold, const float* x, int64_t count, int64_t stride, int64_t length, float scale, float* y);

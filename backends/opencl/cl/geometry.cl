@@ -22,6 +22,8 @@ typedef struct {
   // Of the right factor as the kernel is given it, which may be packed.
   int right_depth_stride;
   int right_column_stride;
+  int right_panel_width;
+  int skips_outside;
   // The depth is summed in `parts` parts. Several leave their sums in the scratch buffer, from `partial_sums` on.
   int parts;
   int part_depth;

@@ -9,9 +9,11 @@ kernel void normalize_rows(global const float* operand, global const float* scal
   if (is_spare(rows)) return;
   global const float* x = operand + own_line() * length;
   global float* y = result + own_line() * length;
+  // The elements are summed as their distances from the first, so equal ones have an exact mean however large.
+  const float origin = centers && length > 0 && isfinite(*x) ? *x : 0;
   Floats sums = 0;
-  FOR_EACH_RUN(i, count, centers ? length : 0) sums += first_lanes(load_float(x + i, count), count);
-  const float mean = TEAM_SUM(sum_of_lanes(sums), tree) / length;
+  FOR_EACH_RUN(i, count, centers ? length : 0) sums += first_lanes(load_float(x + i, count) - origin, count);
+  const float mean = origin + TEAM_SUM(sum_of_lanes(sums), tree) / length;
   Floats squares = 0;
   FOR_EACH_RUN(i, count, length) {
     const Floats deviation = first_lanes(load_float(x + i, count) - mean, count);

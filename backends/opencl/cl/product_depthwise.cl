@@ -28,14 +28,15 @@ kernel void product_depthwise(PRODUCT_PARAMETERS) {
   int4 step = advanced(0, g->steps, begin);
   for (int k = begin; k < end; ++k, step = advanced(step, g->steps, 1)) {
     const int4 at = corner + reach_of(g, step);
-    if (!IS_INSIDE(g, at.x, at.y, at.z)) continue;
+    const bool is_inside = IS_INSIDE(g, at.x, at.y, at.z);
+    if (!is_inside && g->skips_outside) continue;
     global const float* weights = right + batch.right + k * g->right_depth_stride;
 #pragma unroll
     for (int v = 0; v < VECTORS; ++v) {
       const int column = first_column + v * LANES;
       if (column >= g->columns) break;
-      sums[v] +=
-          load_left(g, left + batch.left + at.w, column) * load_strided(weights + column, 1, g->columns - column);
+      const Floats values = is_inside ? load_left(g, left + batch.left + at.w, column) : (Floats)0;
+      sums[v] += values * load_strided(weights + column, 1, g->columns - column);
     }
   }
 #pragma unroll
