@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/strings/match.h"
+#include "ir/compare.h"
 
 namespace graphopt {
 namespace {
@@ -70,11 +71,6 @@ std::vector<LabelChoices> Readings(const Model& model, const SampleOptions& opti
   return readings;
 }
 
-bool AreSame(const Inputs& a, const Inputs& b) {
-  return std::ranges::equal(a, b,
-                            [](const Datum& x, const Datum& y) { return std::get<Tensor>(x) == std::get<Tensor>(y); });
-}
-
 InputSizes SizesOf(const Model& model, const Sample& sample, absl::Span<const Label> labels, int64_t size) {
   LabelChoices choices = sample.choices;
   for (const Label& label : labels) choices.sizes[label.name] = size;
@@ -108,6 +104,13 @@ InputSizes Split(InputSizes sizes, const Label& label, const Dim& dim, bool is_t
 }
 
 }  // namespace
+
+bool AreSame(const Inputs& a, const Inputs& b) {
+  return std::ranges::equal(a, b, [](const Datum& x, const Datum& y) {
+    const auto* tensor = std::get_if<Tensor>(&x);
+    return tensor ? *tensor == std::get<Tensor>(y) : Compare(x, y, {.relative = 0, .absolute = 0}).mismatch.empty();
+  });
+}
 
 absl::StatusOr<Inputs> MakeInputs(const Model& model, const Sample& sample, const InputSizes& sizes) {
   SampleOptions options = sample.options;
@@ -166,10 +169,16 @@ std::vector<InputSizes> EdgeSizes(const Model& model, const Sample& sample) {
   const auto add = [&](const InputSizes& sizes) {
     if (sizes != usual && std::ranges::count(all, sizes) == 0) all.push_back(sizes);
   };
-  add(SizesOf(model, sample, IndependentLabels(model, sample), 1));
-  for (const int64_t size : {0, 1}) std::ranges::for_each(SizesWith(model, sample, size), add);
-
+  const std::vector<Label> independent = IndependentLabels(model, sample);
   const std::vector<Label> labels = FreeLabels(model, sample.options);
+  add(SizesOf(model, sample, independent, 1));
+  for (const Label& label : independent) add(SizesOf(model, sample, {&label, 1}, 0));
+  // The first step of a decoder has empty caches, under the label of what they are going to hold.
+  for (const Label& label : labels) {
+    if (label.axes[0].index > 0) add(Split(usual, label, label.axes[0].dim(), false, 0));
+  }
+  for (const int64_t size : {1, 0}) std::ranges::for_each(SizesWith(model, sample, size), add);
+
   for (size_t turn = 0; turn < kMostSymbols; ++turn) {
     for (const Label& label : labels) {
       const std::vector<Axis> symbols = SymbolsUnder(label);

@@ -11,6 +11,9 @@ namespace graphopt {
 // One datum for each input of a model.
 using Inputs = std::vector<Datum>;
 
+// Of two sets for one model.
+bool AreSame(const Inputs& a, const Inputs& b);
+
 // What a set of made-up inputs follows from.
 struct Sample {
   SampleOptions options;

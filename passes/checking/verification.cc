@@ -13,23 +13,22 @@ namespace {
 
 constexpr int kUsualSets = 3;
 
-// Each stage of the search always makes its first tries, and goes on while they are cheap.
+// A stage of the search goes on while it is cheap, and for longer until it has the trials that it wants.
 class Allowance {
  public:
-  Allowance(const Trials& trials, int certain_tries)
-      : trials_(&trials), start_(trials.spent()), certain_(certain_tries) {}
+  Allowance(const Trials& trials, size_t wanted)
+      : trials_(&trials), start_(trials.spent()), enough_(trials.records().size() + wanted) {}
 
   bool Take() {
     constexpr int kMostTries = 256;
-    constexpr double kBudget = 5e8;
-    return !trials_->has_mismatch() &&
-           (++tries_ <= certain_ || (tries_ <= kMostTries && trials_->spent() - start_ < kBudget));
+    const double budget = trials_->records().size() < enough_ ? 2e10 : 3e8;
+    return !trials_->has_mismatch() && ++tries_ <= kMostTries && trials_->spent() - start_ < budget;
   }
 
  private:
   const Trials* trials_;
   double start_;
-  int certain_;
+  size_t enough_;
   int tries_ = 0;
 };
 
@@ -93,23 +92,30 @@ class Search {
     return false;
   }
 
-  absl::StatusOr<bool> Try(Inputs inputs, const Route& route, std::string_view remark = "") {
+  // Returns the index of the trial on these inputs, if they give evidence.
+  absl::StatusOr<std::optional<size_t>> Try(Inputs inputs, const Route& route, std::string_view remark = "") {
     std::string description = absl::StrCat(DescribeInputs(*model_, inputs), remark);
     bool is_weak = false;
     for (const Steer& steer : route) {
       auto* tensor = std::get_if<Tensor>(&inputs[FindInput(steer.input)->index()]);
-      if (!tensor) return false;
+      if (!tensor) return std::nullopt;
       *tensor = steer.ApplyTo(*tensor);
       is_weak |= tensor->num_elements() > 1;
       absl::StrAppend(&description, ", ", Quoted(steer.input), tensor->num_elements() > 1 ? " near " : " = ",
                       steer.value);
     }
-    return trials_.Explore({std::move(inputs), {}, std::move(description)}, {.is_weak = is_weak});
+    const size_t count = trials_.records().size();
+    for (size_t i = 0; i < count; ++i) {
+      if (AreSame(inputs, trials_.trial(i).inputs)) return i;
+    }
+    ABSL_ASSIGN_OR_RETURN(const bool ran,
+                          trials_.Explore({std::move(inputs), {}, std::move(description)}, {.is_weak = is_weak}));
+    return ran ? std::optional(count) : std::nullopt;
   }
 
-  absl::StatusOr<bool> Try(const InputSizes& sizes, const Route& route) {
+  absl::StatusOr<std::optional<size_t>> Try(const InputSizes& sizes, const Route& route) {
     absl::StatusOr<Inputs> inputs = MakeInputs(*model_, samples_[base_], sizes);
-    if (!inputs.ok()) return false;
+    if (!inputs.ok()) return std::nullopt;
     return Try(*std::move(inputs), route);
   }
 
@@ -117,7 +123,7 @@ class Search {
   // are always tried, since made-up inputs hit on one by chance.
   absl::Status FindRoutes() {
     constexpr size_t kMostRoutes = 8;
-    Allowance allowance(trials_, 8);
+    Allowance allowance(trials_, 4);
     std::vector<std::array<Coverage, 2>> seen;
     std::vector<Route> found = {{}};
     for (size_t next = 0; next < found.size(); ++next) {
@@ -127,11 +133,11 @@ class Search {
         const bool is_flag = route.empty() && FindInput(steer.input)->type().dtype == DType::kBool;
         if (!(is_flag || HasUnreachedBody()) || !allowance.Take()) continue;
         route.push_back(steer);
-        ABSL_ASSIGN_OR_RETURN(const bool ran, Try(trials_.trial(base_).inputs, route));
-        if (!ran || std::ranges::count(seen, trials_.records().back().coverage) > 0) continue;
-        seen.push_back(trials_.records().back().coverage);
+        ABSL_ASSIGN_OR_RETURN(const std::optional<size_t> index, Try(trials_.trial(base_).inputs, route));
+        if (!index || std::ranges::count(seen, trials_.records()[*index].coverage) > 0) continue;
+        seen.push_back(trials_.records()[*index].coverage);
         if (found.size() < kMostRoutes) found.push_back(route);
-        if (!trials_.records().back().is_weak && routes_.size() < kMostRoutes) routes_.push_back(route);
+        if (!trials_.records()[*index].is_weak && routes_.size() < kMostRoutes) routes_.push_back(route);
       }
     }
     // A branch that only a route reaches gets the other usual inputs too.
@@ -166,7 +172,7 @@ class Search {
   }
 
   absl::Status TryEdgeSizes() {
-    Allowance allowance(trials_, 8 * static_cast<int>(std::min<size_t>(routes_.size(), 2)));
+    Allowance allowance(trials_, 10 * std::min<size_t>(routes_.size(), 2));
     for (const InputSizes& sizes : EdgeSizes(*model_, samples_[base_])) {
       for (const Route& route : routes_) {
         if (allowance.Take()) ABSL_RETURN_IF_ERROR(Try(sizes, route).status());

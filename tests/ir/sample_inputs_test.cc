@@ -56,5 +56,11 @@ TEST_CASE("made-up sizes agree for one symbol, and differ between symbols") {
   CheckFails(SampleInputs(model, {.other_size = 1'000'000}).status(), "too large");
 }
 
+TEST_CASE("a made-up size follows a name that is a formula") {
+  const Model model = Parse(R"(g (float["a + b", "2*b - a", "b//2 + 1", "a-z"] x, float[1,a,b] v) => (x) {})");
+  const std::vector<Datum> inputs = ValueOf(SampleInputs(model, {.other_size = 3, .sizes = {{"v", {1, 5, 9}}}}));
+  CHECK(TypeOf(inputs[0]).ToString() == "float[14,13,5,3]");
+}
+
 }  // namespace
 }  // namespace graphopt::testing
