@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/match.h"
 #include "graphopt/ir/ops/control_flow.h"
 #include "ir/numeric.h"
 #include "passes/checking/forks.h"
@@ -65,6 +66,37 @@ void Clues::Gather(const Graph& graph) {
       }
     }
   }
+}
+
+Inputs WithPositiveFloats(const Model& model, Inputs inputs, bool changes_all) {
+  constexpr int64_t kFewElements = 4;
+  for (const Value* input : model.graph->inputs()) {
+    if (!IsFloat(input->type().dtype) || model.defaults.contains(input->name())) continue;
+    auto& tensor = std::get<Tensor>(inputs[input->index()]);
+    if (!changes_all && (!input->type().is_static() || tensor.num_elements() > kFewElements)) continue;
+    std::vector<double> values = tensor.ToDoubles();
+    for (double& value : values) value = std::abs(value) / 2;
+    tensor = Tensor::FromDoubles(tensor.dtype(), tensor.sizes(), values);
+  }
+  return inputs;
+}
+
+Inputs WithFullLengths(const Model& model, Inputs inputs) {
+  std::optional<int64_t> length;
+  for (const Value* input : model.graph->inputs()) {
+    for (int axis = 1; !length && input->type().is_ranked() && axis < input->type().rank(); ++axis) {
+      if (!input->type().dim(axis).is_static()) length = std::get<Tensor>(inputs[input->index()]).size(axis);
+    }
+  }
+  for (const Value* input : model.graph->inputs()) {
+    if (!length || !IsInteger(input->type().dtype) || model.defaults.contains(input->name())) continue;
+    auto& tensor = std::get<Tensor>(inputs[input->index()]);
+    if (tensor.rank() > 1 || !absl::StrContainsIgnoreCase(input->name(), "len")) continue;
+    Sizes values(tensor.num_elements());
+    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = std::max(*length - i, *length / 2);
+    tensor = Tensor::FromInts(tensor.dtype(), tensor.sizes(), values);
+  }
+  return inputs;
 }
 
 }  // namespace graphopt

@@ -1,10 +1,10 @@
-// Guesses, from what conditions are compared with, the inputs that lead into a branch.
+// Changes to inputs that lead a run into the parts of a model that it would else pass by.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "graphopt/ir/model.h"
+#include "passes/checking/samples.h"
 
 namespace graphopt {
 
@@ -26,5 +26,12 @@ struct Clues {
   // From the conditions of each If and Loop in `graph`.
   void Gather(const Graph& graph);
 };
+
+// With made-up floats between 0 and 1: all of them, as roots and logarithms need, or only those of the smallest inputs,
+// which are often scales.
+Inputs WithPositiveFloats(const Model& model, Inputs inputs, bool changes_all);
+
+// With the made-up integers that are called lengths covering the first dynamic axis after a batch, or most of it.
+Inputs WithFullLengths(const Model& model, Inputs inputs);
 
 }  // namespace graphopt

@@ -1,7 +1,6 @@
 #include "passes/checking/verification.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ir/guard.h"
 #include "passes/checking/forced_runs.h"
@@ -61,13 +60,14 @@ class Search {
     base_ = std::ranges::min_element(records, {}, &Trials::Record::cost) - records.begin();
     ABSL_RETURN_IF_ERROR(FindRoutes());
     if (!given) {
-      ABSL_RETURN_IF_ERROR(TryPositiveFloats());
+      ABSL_RETURN_IF_ERROR(TryLivelierValues());
       ABSL_RETURN_IF_ERROR(TryEdgeSizes());
       ABSL_RETURN_IF_ERROR(TryComparedSizes());
     }
     ABSL_RETURN_IF_ERROR(ForceUnreachedBodies(trials_));
-    return trials_.Finish(!given && std::ranges::any_of(model_->graph->inputs(),
-                                                        [&](const Value* input) { return IsMadeUpFloat(*input); }));
+    return trials_.Finish(!given && std::ranges::any_of(model_->graph->inputs(), [&](const Value* input) {
+      return IsFloat(input->type().dtype) && !model_->defaults.contains(input->name());
+    }));
   }
 
  private:
@@ -75,10 +75,6 @@ class Search {
     const auto inputs = model_->graph->inputs();
     const auto* found = std::ranges::find(inputs, name, &Value::name);
     return found == inputs.end() ? nullptr : *found;
-  }
-
-  bool IsMadeUpFloat(const Value& input) const {
-    return IsFloat(input.type().dtype) && !model_->defaults.contains(input.name());
   }
 
   // Of the bodies whose owners have run.
@@ -151,22 +147,17 @@ class Search {
     return absl::OkStatus();
   }
 
-  // A root or a logarithm makes NaN of the others, and a lone float is often a scale that switches off what it scales.
-  absl::Status TryPositiveFloats() {
-    constexpr int64_t kFewElements = 4;
+  // Made-up inputs are chosen to be accepted, which may leave much of the model idle.
+  absl::Status TryLivelierValues() {
     for (size_t i = num_usual_; i-- > 0;) {
-      Inputs inputs = trials_.trial(i).inputs;
-      bool changes = false;
-      for (const Value* input : model_->graph->inputs()) {
-        auto& tensor = std::get<Tensor>(inputs[input->index()]);
-        const bool is_few = input->type().is_static() && tensor.num_elements() <= kFewElements;
-        if (!IsMadeUpFloat(*input) || !(is_few || trials_.saw_nan())) continue;
-        std::vector<double> values = tensor.ToDoubles();
-        changes |= std::ranges::any_of(values, [](double value) { return value < 0; });
-        for (double& value : values) value = std::abs(value) / 2;
-        tensor = Tensor::FromDoubles(tensor.dtype(), tensor.sizes(), values);
+      const Inputs positive = WithPositiveFloats(*model_, trials_.trial(i).inputs, trials_.saw_nan());
+      const Inputs longer = WithFullLengths(*model_, positive);
+      const std::string remark = AreSame(positive, trials_.trial(i).inputs) ? "" : ", floats between 0 and 1";
+      std::optional<size_t> index;
+      if (!AreSame(longer, positive)) {
+        ABSL_ASSIGN_OR_RETURN(index, Try(longer, {}, remark + ", full lengths"));
       }
-      if (changes) ABSL_RETURN_IF_ERROR(Try(std::move(inputs), {}, ", floats between 0 and 1").status());
+      if (!index) ABSL_RETURN_IF_ERROR(Try(positive, {}, remark).status());
     }
     return absl::OkStatus();
   }

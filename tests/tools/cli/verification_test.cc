@@ -200,6 +200,14 @@ TEST_CASE("sizes of 0 and 1, and different sizes under one name, are tried", "[v
   differ("float[n] x, float[n] z", "y = Size(x)", "y = Size(z)", R"("x" float[)");
 }
 
+TEST_CASE("lengths reach the end of a sequence", "[verification]") {
+  const Shell shell;
+  const std::string text = R"(g (float[b,n] x, int64[b] lengths) => (y) <int64 k = {$0}> { y = Min(lengths, k) })";
+  shell.WriteModel("a.onnx", absl::Substitute(text, 20));
+  shell.WriteModel("b.onnx", absl::Substitute(text, 21));
+  shell.Check({{"diff a.onnx b.onnx", 3, {"full lengths"}}});
+}
+
 TEST_CASE("NaN alone is no evidence", "[verification]") {
   const Shell shell;
   shell.WriteModel("nan.onnx", "g (float[8] x) => (y) { a = Exp(x)  b = Neg(a)  y = Sqrt(b) }");
