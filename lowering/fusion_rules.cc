@@ -134,7 +134,7 @@ Rule FuseViewedResidual() {
 }
 
 std::optional<Activation> AsClip(const Node& node) {
-  float bounds[] = {-HUGE_VALF, HUGE_VALF};
+  float bounds[] = {std::numeric_limits<float>::lowest(), std::numeric_limits<float>::max()};
   for (const int i : {1, 2}) {
     if (node.operand(i) && !node.operand(i)->constant()) return std::nullopt;
     if (node.operand(i)) bounds[i - 1] = static_cast<float>(node.operand(i)->constant()->DoubleAt(0));

@@ -10,6 +10,7 @@
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/lowering/backend_passes.h"
+#include "ir/float_limits.h"
 #include "ir/hash_map.h"
 #include "ir/numeric.h"
 
@@ -115,6 +116,13 @@ class Widener {
     Builder b(*graph_, &node);
     if (node.Is<ops::Attention>() && node.operand(kMask))
       operands[kMask] = WithSameKeysHidden(node, operands[kMask], b);
+    if (node.Is<ops::Clip>()) {
+      // A bound that is left out is the end of the narrow type's range.
+      const double largest = LargestFinite(node.result()->type().dtype);
+      operands.resize(3);
+      if (!operands[1]) operands[1] = b.ScalarLike(operands[0], -largest);
+      if (!operands[2]) operands[2] = b.ScalarLike(operands[0], largest);
+    }
     const bool is_redundant = node.Is<ops::Cast>() && node.result()->type().dtype == DType::kFloat32;
     const Values results = is_redundant ? operands : b.Copy(node, operands);
     // An attribute may tie a result to the narrow type.

@@ -1,33 +1,17 @@
 #include "graphopt/passes/edit.h"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/optimizers.h"
 #include "ir/hash_map.h"
-#include "ir/numeric.h"
 #include "passes/folding.h"
 #include "passes/savings.h"
 
 namespace graphopt {
 namespace {
-
-bool IsFinite(const Tensor& tensor) {
-  if (!IsFloat(tensor.dtype())) return true;
-  const int64_t size = ElementSize(tensor.dtype());
-  return tensor.ForEachChunk([&](std::string_view bytes) {
-    double block[1024];
-    for (int64_t count = 0; !bytes.empty(); bytes.remove_prefix(count * size)) {
-      count = std::min<int64_t>(std::ssize(block), std::ssize(bytes) / size);
-      LoadElements(tensor.dtype(), bytes.data(), 1, count, block);
-      if (!std::all_of(block, block + count, [](double value) { return std::isfinite(value); })) return false;
-    }
-    return true;
-  });
-}
 
 bool Overflows(const Node& node, const std::vector<Tensor>& results) {
   if (node.op().Has(kReshapes | kMovesFirstOperand | kMovesAllOperands)) return false;

@@ -5,6 +5,7 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
+#include "ir/numeric.h"
 #include "ir/spill.h"
 
 namespace graphopt {
@@ -85,6 +86,20 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Dat
     if (const auto* tensor = std::get_if<Tensor>(&operand)) ReleasePages(*tensor);
   }
   return tensors;
+}
+
+bool IsFinite(const Tensor& tensor) {
+  if (!IsFloat(tensor.dtype())) return true;
+  const int64_t size = ElementSize(tensor.dtype());
+  return tensor.ForEachChunk([&](std::string_view bytes) {
+    double block[1024];
+    for (int64_t count = 0; !bytes.empty(); bytes.remove_prefix(count * size)) {
+      count = std::min<int64_t>(std::ssize(block), std::ssize(bytes) / size);
+      LoadElements(tensor.dtype(), bytes.data(), 1, count, block);
+      if (!std::all_of(block, block + count, [](double value) { return std::isfinite(value); })) return false;
+    }
+    return true;
+  });
 }
 
 int64_t BytesOf(const Type& type) {

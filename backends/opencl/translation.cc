@@ -126,7 +126,11 @@ class Translator {
       result = Filled(FormulaOf(node), node);
     }
     if (node.Is<ops::Clip>()) {
+      if (IsFloat(dtype) && !node.operand(1))
+        result = Variable(dtype, absl::Substitute("$0 < -FLT_MAX ? -FLT_MAX : $0", result));
       combine("$0 < $1 ? $1 : $0", 1);
+      if (IsFloat(dtype) && !node.operand(2))
+        result = Variable(dtype, absl::Substitute("$0 > FLT_MAX ? FLT_MAX : $0", result));
       combine("$0 > $1 ? $1 : $0", 2);
     } else if (const auto* mod = node.As<ops::Mod>(); mod && !mod->fmod) {
       result = Variable(dtype, result);

@@ -5,6 +5,7 @@
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
+#include "ir/float_limits.h"
 #include "ir/ops/map.h"
 #include "ir/ops/strided.h"
 
@@ -203,9 +204,9 @@ absl::Status Clip::Evaluate(EvalContext& c) const {
       if (c.has(operand)) LoadElements(c.tensor(operand).dtype(), c.tensor(operand).data(), 1, 1, &otherwise);
       return otherwise;
     };
-    using Limits = std::numeric_limits<T>;
-    const T low = bound(1, Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
-    const T high = bound(2, Limits::has_infinity ? Limits::infinity() : Limits::max());
+    T low = std::numeric_limits<T>::lowest(), high = std::numeric_limits<T>::max();
+    if constexpr (std::is_floating_point_v<T>) high = LargestFinite(c.result_type().dtype), low = -high;
+    low = bound(1, low), high = bound(2, high);
     return MapUnary<T>(c, [&](T x) { return std::min(std::max(x, low), high); });
   });
 }

@@ -128,7 +128,8 @@ Wide Reduce(Kind kind, DType dtype, const std::vector<Wide>& group) {
     case Kind::kSumSquare:
       return fold(0, [](Wide sum, Wide x) { return WrappingAdd(sum, WrappingMul(x, x)); });
     case Kind::kMean:
-      if (std::is_integral_v<Wide> && group.empty()) return 0;
+      // ONNX leaves the mean of nothing undefined. This is ONNX Runtime's.
+      if (group.empty()) return 0;
       return fold(0, WrappingAdd<Wide>) / static_cast<Wide>(group.size());
     default:
       return group.size() == 1 ? group[0] : fold(0, WrappingAdd<Wide>);

@@ -1,7 +1,6 @@
 #include "passes/rules/affine.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/convolution.h"
@@ -9,6 +8,7 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/shape.h"
+#include "passes/folding.h"
 #include "passes/rules/arithmetic.h"
 
 namespace graphopt {
@@ -228,6 +228,8 @@ Pattern BatchNormalized(const Pattern& x) { return Op<ops::BatchNormalization>(x
 
 absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b) {
   const Type& type = x->type();
+  const auto is_finite = [&](const Value* operand) { return operand == x || IsFinite(*operand->constant()); };
+  if (!std::ranges::all_of(node.operands(), is_finite)) return Invalid("the constant is not finite");
   if (node.Is<ops::BatchNormalization>()) {
     if (type.rank() < 2 || !type.dim(1).is_static() || type.dim(1) == 0) return Invalid("its channels are unknown");
     return ReadBatchNorm(node, b);
@@ -241,9 +243,6 @@ absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b) {
     if (constant.size(axis) == 1) continue;
     if (map.axis || constant.size(axis) == 0) return Invalid("the constant is no vector");
     map.axis = type.rank() + axis;
-  }
-  if (!std::ranges::all_of(constant.ToDoubles(), [](double value) { return std::isfinite(value); })) {
-    return Invalid("the constant is not finite");
   }
   if (node.Is<Add, Sub>() && IsExtremeAddend(constant)) {
     return Invalid("the addend is so small or large that its rounding matters");

@@ -9,6 +9,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/passes/rule.h"
 #include "passes/matcher.h"
+#include "passes/signs.h"
 
 namespace graphopt {
 namespace {
@@ -26,6 +27,8 @@ Rule RemoveNeutralOperand() {
           [=](const Match& m, Builder&) -> Rewrite {
             if (!BroadcastsTo(m.type(m[one] ? one : zero), m.type(x))) return Refuse("the constant may enlarge x");
             if (EndsFusedSpelling(m.root())) return Refuse("it is part of a function that runtimes fuse");
+            const bool is_exact = m[one] || std::signbit(m.constant(zero).DoubleAt(0)) == m.root().Is<Add>();
+            if (!is_exact && MayShowSignOfZero(*m[root])) return Refuse("it turns -0 into 0, and the sign may matter");
             return m[x];
           }};
 }
@@ -68,6 +71,7 @@ Rule MultiplyByReciprocal() {
   return {"divide-directly", "x * (1 / y) is x / y, and x * y ^ -0.5 is x / sqrt(y).", Op<Mul>(x, inverse.UsedOnce()),
           [=](const Match& m, Builder& b) -> Rewrite {
             if (m.type(inverse).dims() != m.type(y).dims()) return Refuse("the constant may enlarge y");
+            if (m[exponent] && !HasNoMinus(*m[y])) return Refuse("y may be -0 or -infinity, whose roots differ");
             return b.Add(Div{}, m[x], m[exponent] ? b.Add(ops::Sqrt{}, m[y]) : m[y]);
           }};
 }

@@ -1,8 +1,11 @@
 // Rules about chains of casts and of bounds, and about Dropout.
+#include <cmath>
+
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/passes/rule.h"
+#include "ir/float_limits.h"
 
 namespace graphopt {
 namespace {
@@ -47,7 +50,7 @@ Rule MergeCasts() {
           }};
 }
 
-// Null for none.
+// Null for the end of an integer type's range.
 struct Bounds {
   Value* lower = nullptr;
   Value* upper = nullptr;
@@ -57,17 +60,28 @@ struct Bounds {
 // every runtime can clip in every opset.
 Pattern Bounded(const Pattern& x) {
   const Pattern bound = Const().Where(
-      [](const Value& value) { return value.type().rank() == 0 && value.type().dtype == DType::kFloat32; },
-      "be a float32 scalar");
+      [](const Value& value) {
+        return value.type().rank() == 0 && value.type().dtype == DType::kFloat32 &&
+               !std::isnan(value.constant()->DoubleAt(0));
+      },
+      "be a float32 scalar that is a number");
   return OneOf(
       {Op<ops::Relu>(x), Op<Clip>(x, Const().OrAbsent(), Const().OrAbsent()), Op<ops::Max, ops::Min>(x, bound)});
 }
 
+// Where a Clip has no bound it still makes infinities finite, and the others do not.
 Bounds BoundsOf(const Node& node, const Value* x, Builder& b) {
-  if (node.Is<ops::Relu>()) return {b.ScalarLike(x, 0)};
-  if (node.Is<Clip>()) return {node.operand(1), node.operand(2)};
-  Value* bound = node.operand(node.operand(0) == x ? 1 : 0);
-  return node.Is<ops::Max>() ? Bounds{bound} : Bounds{nullptr, bound};
+  Bounds bounds;
+  if (node.Is<ops::Relu>()) {
+    bounds.lower = b.ScalarLike(x, 0);
+  } else if (node.Is<Clip>()) {
+    bounds = {node.operand(1), node.operand(2)};
+  } else {
+    (node.Is<ops::Max>() ? bounds.lower : bounds.upper) = node.operand(node.operand(0) == x ? 1 : 0);
+  }
+  if (!IsFloat(x->type().dtype)) return bounds;
+  const double end = node.Is<Clip>() ? LargestFinite(x->type().dtype) : HUGE_VAL;
+  return {bounds.lower ? bounds.lower : b.ScalarLike(x, -end), bounds.upper ? bounds.upper : b.ScalarLike(x, end)};
 }
 
 Rule MergeClips() {
@@ -83,10 +97,10 @@ Rule MergeClips() {
 }
 
 Rule RemoveBoundlessClip() {
-  const Pattern x = Any();
-  return {"remove-boundless-clip", "A Clip without bounds does nothing.", Op<Clip>(x),
-          [=](const Match& m, Builder&) -> Rewrite {
-            if (m.root().operand(1) || m.root().operand(2)) return Refuse("it has a bound");
+  const Pattern x = Any(), lower = Number(-HUGE_VAL), upper = Number(HUGE_VAL);
+  return {"remove-boundless-clip", "A Clip of integers without bounds, or of floats to the infinities, does nothing.",
+          Op<Clip>(x, lower.OrAbsent(), upper.OrAbsent()), [=](const Match& m, Builder&) -> Rewrite {
+            if (!IsInteger(m.type(x).dtype) && !(m[lower] && m[upper])) return Refuse("it makes an infinity finite");
             return m[x];
           }};
 }

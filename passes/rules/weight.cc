@@ -7,6 +7,7 @@
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
+#include "passes/folding.h"
 #include "passes/rules/affine.h"
 #include "passes/rules/arithmetic.h"
 
@@ -110,6 +111,8 @@ Rule FoldForward(std::string name, std::string description, AffinePattern affine
             if (EndsFusedSpelling(m.node(input))) return Refuse("it is part of a function that runtimes fuse");
             const absl::StatusOr<Affine> map = ReadAffine(m.node(input), m[x], b);
             if (!map.ok()) return Refuse(map.status().message());
+            // (x + 1) * inf is a number where x * inf + inf is not.
+            if (map->shift && !IsFinite(m.constant(weights))) return Refuse("the weights are not finite");
             const Node& node = m.node(m[layer] ? layer : product);
             if (node.Is<ops::BatchNormalization>()) return OrRefuse(FoldIntoBatchNormInput(*map, node, b));
             if (node.Is<MatMul>()) return OrRefuse(FoldIntoMatMulInput(*map, node, m[bias], b));

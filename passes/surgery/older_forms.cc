@@ -15,6 +15,7 @@
 #include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/float_limits.h"
 #include "ir/ops/expr.h"
 
 namespace graphopt {
@@ -205,8 +206,13 @@ Values ClipAsMaxAndMin(const Node& node, Builder& b) {
   const auto scalar = [&](Value* bound) {
     return bound->type().is_ranked() && bound->type().rank() == 0 ? bound : b.Add(Reshape{}, bound, b.Ints({}));
   };
-  if (node.operand(1)) x = b.Add(Max{}, x, scalar(node.operand(1)));
-  return {node.operand(2) ? b.Add(Min{}, x, scalar(node.operand(2))) : x};
+  const auto bound = [&](int operand, double sign) -> Value* {
+    if (node.operand(operand)) return scalar(node.operand(operand));
+    return IsFloat(x->type().dtype) ? b.ScalarLike(x, sign * LargestFinite(x->type().dtype)) : nullptr;
+  };
+  if (Value* lower = bound(1, -1)) x = b.Add(Max{}, x, lower);
+  Value* upper = bound(2, 1);
+  return {upper ? b.Add(Min{}, x, upper) : x};
 }
 
 Values IntegerExtremeAsWhere(const Node& node, Builder& b) {

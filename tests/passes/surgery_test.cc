@@ -136,7 +136,7 @@ constexpr Retargeting kRetargetings[] = {
     {13, 9, "float[3] s = {1, 1, 3}", "y = Resize(x, , s)", "Upsample"},
     {13, 7, "float[3] s = {1, 1, 3}", "y = Resize(x, , s)", "Upsample"},
     {9, 13, "float[3] s = {1, 1, 3}", "y = Upsample(x, s)", "Resize"},
-    {13, 10, "", "m = ReduceMean <keepdims = 0> (x) y = Clip(x, m)", "ReduceMean Max"},
+    {13, 10, "", "m = ReduceMean <keepdims = 0> (x) y = Clip(x, m)", "ReduceMean Max Min"},
     {14, 11, "", "i = Cast <to = 7> (x) y = Relu(i)", ""},
     {20, 11, "", "y = Gelu(x)", ""},
     {17, 9, "float[6] s = {1, 2, 3, 4, 5, 6}", "y = LayerNormalization(x, s)", ""},

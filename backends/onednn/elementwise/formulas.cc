@@ -83,8 +83,8 @@ Term Extreme(const Operands& x) {
 }
 
 Term Clip(const Operands& x) {
-  const Term raised = x.has(1) ? AtLeast(x[0], x[1]) : x[0];
-  return x.has(2) ? AtMost(raised, x[2]) : raised;
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  return Clamp(x[0], x.has(1) ? x[1] : Term(-kLargest), x.has(2) ? x[2] : Term(kLargest));
 }
 
 Term Pow(const Operands& x) {
