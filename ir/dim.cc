@@ -117,7 +117,8 @@ std::strong_ordering DimAlgebra::Compare(const Dim& a, const Dim& b) {
 }
 
 std::strong_ordering DimAlgebra::Compare(const Atom& a, const Atom& b) {
-  const auto order = std::tie(a.kind, a.name, a.owner, a.axis) <=> std::tie(b.kind, b.name, b.owner, b.axis);
+  const auto order = std::tie(a.kind, a.name, a.owner, a.axis, a.is_positive) <=>
+                     std::tie(b.kind, b.name, b.owner, b.axis, b.is_positive);
   if (order != 0) return order;
   return CompareLists(a.arguments, b.arguments, [](const Dim& x, const Dim& y) { return Compare(x, y); });
 }

@@ -20,6 +20,8 @@ struct Atom {
   std::string name;
   uint64_t owner = 0;
   int axis = 0;
+  // Of a symbol.
+  bool is_positive = false;
 };
 
 struct Term {

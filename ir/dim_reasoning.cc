@@ -27,8 +27,14 @@ bool IsNonNegative(const Atom& atom, int depth) {
 
 // Proves rest + coefficient * atom >= 0 from the atom's definition.
 bool ProveByOpening(const Dim& rest, int64_t coefficient, const Atom& atom, int depth) {
+  const auto holds = [&](const Dim& argument) { return ProveNonNegative(rest + argument * coefficient, depth); };
+  if (atom.kind == Kind::kBroadcast) {
+    // It is one of its arguments, and the largest if none is 0.
+    const auto is_positive = [&](const Dim& argument) { return ProveNonNegative(argument - 1, depth); };
+    const bool bounded_by_each = coefficient > 0 && std::ranges::all_of(atom.arguments, is_positive);
+    return bounded_by_each ? std::ranges::any_of(atom.arguments, holds) : std::ranges::all_of(atom.arguments, holds);
+  }
   if (atom.kind == Kind::kMin || atom.kind == Kind::kMax) {
-    const auto holds = [&](const Dim& argument) { return ProveNonNegative(rest + argument * coefficient, depth); };
     const bool bounded_by_each = (atom.kind == Kind::kMax) == (coefficient > 0);
     return bounded_by_each ? std::ranges::any_of(atom.arguments, holds) : std::ranges::all_of(atom.arguments, holds);
   }
@@ -39,6 +45,18 @@ bool ProveByOpening(const Dim& rest, int64_t coefficient, const Atom& atom, int 
   return ProveNonNegative(rest * atom.arguments[1] + scaled_bound * coefficient + slack, depth);
 }
 
+// A lower bound of a sum of terms that are not negative. The search for a better one ends at 0.
+int64_t Least(const Dim& dim, int depth) {
+  const auto is_positive = [&](const auto& atom) {
+    return atom->is_positive || (depth > 0 && !atom->arguments.empty() && ProveByOpening(-1, 1, *atom, depth - 1));
+  };
+  int64_t least = DimAlgebra::Constant(dim);
+  for (const Term& term : DimAlgebra::TermsOf(dim)) {
+    if (least < 0 && std::ranges::all_of(term.factors, is_positive)) least += term.coefficient;
+  }
+  return least;
+}
+
 bool ProveNonNegative(const Dim& dim, int depth) {
   if (dim.is_static()) return dim.value() >= 0;
   if (dim.is_unknown()) return false;
@@ -47,7 +65,7 @@ bool ProveNonNegative(const Dim& dim, int depth) {
     return term.coefficient > 0 &&
            std::ranges::all_of(term.factors, [&](const auto& atom) { return IsNonNegative(*atom, depth); });
   };
-  if (DimAlgebra::Constant(dim) >= 0 && std::ranges::all_of(terms, is_non_negative)) return true;
+  if (std::ranges::all_of(terms, is_non_negative) && Least(dim, depth) >= 0) return true;
   const auto can_open = [](const Term& term) {
     return term.factors.size() == 1 && !term.factors[0]->arguments.empty();
   };

@@ -8,6 +8,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/lowering/layouts.h"
 #include "ir/guard.h"
+#include "ir/symbols.h"
 #include "ir/work.h"
 #include "lowering/runtime.h"
 
@@ -33,12 +34,16 @@ absl::Status CheckAllOpsRun(const Model& model) {
                      "; add them with a plug-in, or cut them out");
 }
 
-// The optimizer has relied on all that the input types say, equal names for equal sizes included.
+// The optimizer has relied on all that the input types say, of equal sizes and of sizes that cannot be 0.
 absl::Status CheckInputs(absl::Span<Value* const> declarations, absl::Span<const Datum> inputs) {
   if (inputs.size() != declarations.size()) {
     return Invalid("the model has ", declarations.size(), " inputs, but was given ", inputs.size());
   }
-  std::map<std::string, int64_t> symbols;
+  struct Size {
+    Dim dim;
+    int64_t value;
+  };
+  std::vector<Size> sizes;
   for (const Value* input : declarations) {
     Type declared = input->type();
     const Type given = TypeOf(inputs[input->index()]);
@@ -49,14 +54,18 @@ absl::Status CheckInputs(absl::Span<Value* const> declarations, absl::Span<const
     if (is_optional)
       declared.container = declared.container == Container::kOptionalTensor ? Container::kTensor : Container::kSequence;
     if (Contradict(declared, given)) {
-      return Invalid("input ", Quoted(input->name()), " must be ", declared.ToString(), ", not ", given.ToString());
+      const bool is_too_small = !Contradict(WithOwnSymbols(declared, 0), given);
+      return Invalid("input ", Quoted(input->name()), " must be ", declared.ToString(), ", not ", given.ToString(),
+                     is_too_small ? ", since the model cannot run on that empty axis" : "");
     }
     for (int axis = 0; declared.is_ranked() && given.shape && axis < declared.rank(); ++axis) {
-      if (!declared.dim(axis).is_named()) continue;
-      const auto& [name, size] = *symbols.try_emplace(declared.dim(axis).ToString(), given.dim(axis).value()).first;
-      if (given.dim(axis) != size) {
-        return Invalid("input ", Quoted(input->name()), " is ", given.ToString(), ", but dim ", Quoted(name), " is ",
-                       size, " elsewhere; give the two different names with --input-shape");
+      const Dim& dim = declared.dim(axis);
+      const auto known = std::ranges::find(sizes, dim, &Size::dim);
+      if (known == sizes.end()) {
+        if (!dim.is_static()) sizes.push_back({dim, given.dim(axis).value()});
+      } else if (given.dim(axis) != known->value) {
+        return Invalid("input ", Quoted(input->name()), " is ", given.ToString(), ", but dim ", Quoted(dim.ToString()),
+                       " is ", known->value, " elsewhere, and the two must be equal");
       }
     }
   }

@@ -6,6 +6,7 @@
 namespace graphopt {
 
 Pass DeadCodePass();
+Pass LearnInputSizesPass();
 Pass CsePass();
 Pass FoldSubgraphsPass();
 Pass ShareShapesPass();

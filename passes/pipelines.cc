@@ -64,11 +64,12 @@ Pipeline DefaultPipeline() {
       reshape,        recognize, fold_weights, FoldPartScalesPass(),
   };
   // These would change the forms that recognition looks for, so they wait until it has settled.
-  std::vector<Pass> all = {MoveTransposesPass(), FormSplitsPass(), MergeUpdatesPass()};
+  std::vector<Pass> all = {MoveTransposesPass(), FormSplitsPass(), MergeUpdatesPass(), LearnInputSizesPass()};
   all.insert(all.end(), local.begin(), local.end());
-  // These look for what the file has, before anything changes it.
-  const Phase training = {{ExpandGradientOpsPass(), RecognizeGradientsPass(), SplitBatchNormPass()}};
-  return {training, {.passes = local, .repeats = true}, {.passes = all, .repeats = true}};
+  // These look for what the file has, before a rewrite changes it.
+  const Phase first = {
+      {ExpandGradientOpsPass(), DeadCodePass(), LearnInputSizesPass(), RecognizeGradientsPass(), SplitBatchNormPass()}};
+  return {first, {.passes = local, .repeats = true}, {.passes = all, .repeats = true}};
 }
 
 absl::Status Optimize(Model& model, PassOptions options) try {

@@ -10,13 +10,12 @@
 namespace graphopt {
 
 Dims NonZeroDims(const Node& node) {
-  if (!node.Is<ops::Reshape>() || !node.result()->type().is_ranked()) return {};
+  if (!node.Is<ops::Reshape>() || node.As<ops::Reshape>()->allowzero || !node.result()->type().is_ranked()) return {};
   const Dims target = node.operand(1)->type().contents.value_or(Dims{});
   const auto wildcard = std::ranges::find(target, Dim(-1));
   if (wildcard == target.end()) return {};
   Dims dims = node.result()->type().dims();
   dims.erase(dims.begin() + (wildcard - target.begin()));
-  std::erase(dims, Dim(0));
   return dims;
 }
 

@@ -37,8 +37,9 @@ bool StillDescribes(const onnx::TypeProto& declared, const Type& type) {
   if (read.dtype != type.dtype || read.container != type.container || !read.shape || !type.shape) {
     return read.IsSpelledLike(type);
   }
-  return std::ranges::equal(*read.shape, *type.shape,
-                            [](const Dim& a, const Dim& b) { return a == b || (a.is_unknown() && !b.is_named()); });
+  return std::ranges::equal(*read.shape, *type.shape, [&](const Dim& a, const Dim& b) {
+    return a.ToString() == b.ToString() || (!type.is_tensor() && !a.is_static() && !b.is_static());
+  });
 }
 
 // An output keeps what was declared, names of dims included, as long as that is still true.

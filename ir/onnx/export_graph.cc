@@ -11,6 +11,7 @@
 #include "ir/onnx/conformance.h"
 #include "ir/onnx/envelope.h"
 #include "ir/onnx/wire.h"
+#include "ir/symbols.h"
 
 namespace graphopt {
 namespace {
@@ -58,6 +59,18 @@ Dim DimToLeaveUnnamed(const Graph& graph) {
     if (sum.is_ranked() && sum.rank() == 3 && !sum.dim(1).is_static()) return sum.dim(1);
   }
   return Dim::Unknown();
+}
+
+// The labels that stand for more than one size. ONNX Runtime gives tensors whose dims have the same names one buffer.
+HashSet<std::string> AmbiguousLabels(const Graph& graph) {
+  HashMap<std::string, Dim> first;
+  HashSet<std::string> labels;
+  for (const Value* input : graph.inputs()) {
+    for (const Dim& dim : input->type().shape.value_or(Dims{})) {
+      if (first.try_emplace(dim.ToString(), dim).first->second != dim) labels.insert(dim.ToString());
+    }
+  }
+  return labels;
 }
 
 class Exporter {
@@ -212,9 +225,19 @@ class Exporter {
     return absl::OkStatus();
   }
 
+  // What a file can say about the type without claiming that two sizes are equal which may not be.
+  Type Declarable(Type type) const {
+    const auto is_ambiguous = [&](const Dim& symbol) { return ambiguous_.contains(symbol.ToString()); };
+    if (!type.shape) return type;
+    for (Dim& dim : *type.shape) {
+      if (std::ranges::any_of(SymbolsOf(dim), is_ambiguous)) dim = Dim::Unknown();
+    }
+    return type;
+  }
+
   void DeclareIntermediate(const Value* value, onnx::GraphProto& graph) {
     if (std::ranges::any_of(value->uses(), [](const Use& use) { return use.user().is_return(); })) return;
-    Type type = value->type();
+    Type type = Declarable(value->type());
     if (type.shape) std::ranges::replace(*type.shape, unnamed_, Dim::Unknown());
     if (type.shape && !declares_sizes_) std::ranges::fill(*type.shape, Dim::Unknown());
     // For an op that nobody can infer, what the file said is all that the next tool has.
@@ -242,7 +265,7 @@ class Exporter {
   absl::Status ExportBody(const Graph& body, onnx::GraphProto& proto) {
     protos_[&body] = &proto;
     for (const Value* input : body.inputs()) {
-      if (!input->captured()) Declare(NameOf(input), input->type(), *proto.add_input());
+      if (!input->captured()) Declare(NameOf(input), Declarable(input->type()), *proto.add_input());
     }
     ABSL_RETURN_IF_ERROR(ExportNodes(body, proto));
     HashSet<const Value*> returned;
@@ -256,7 +279,7 @@ class Exporter {
         const std::string source = std::exchange(name, value_names_.Take("result"));
         AddIdentity(proto, source, name);
       }
-      Declare(name, output->type(), *proto.add_output());
+      Declare(name, Declarable(output->type()), *proto.add_output());
     }
     return absl::OkStatus();
   }
@@ -264,6 +287,7 @@ class Exporter {
   const Model* model_;
   Strictness strictness_;
   Dim unnamed_ = DimToLeaveUnnamed(*model_->graph);
+  HashSet<std::string> ambiguous_ = AmbiguousLabels(*model_->graph);
   bool declares_sizes_ = true;
   ExportedModel exported_;
   NameTable value_names_;

@@ -11,6 +11,7 @@
 #include "ir/onnx/loop_counter.h"
 #include "ir/onnx/node_order.h"
 #include "ir/onnx/recognition.h"
+#include "ir/symbols.h"
 #include "onnx/defs/schema.h"
 
 namespace graphopt {
@@ -287,7 +288,8 @@ absl::StatusOr<Model> ImportModel(const onnx::ModelProto& proto, ExternalData& e
       if (proto.ir_version() < 4) continue;
       ABSL_ASSIGN_OR_RETURN(model.defaults[input.name()], importer.Read(*found->second));
     }
-    ABSL_RETURN_IF_ERROR(importer.Define(input.name(), model.graph->AddInput("", FromProto(input.type()))));
+    const Type type = WithOwnSymbols(FromProto(input.type()), static_cast<int>(model.graph->inputs().size()));
+    ABSL_RETURN_IF_ERROR(importer.Define(input.name(), model.graph->AddInput("", type)));
   }
   ABSL_RETURN_IF_ERROR(importer.ImportContents(proto.graph()));
   ABSL_RETURN_IF_ERROR(CheckBodies(*model.graph));

@@ -39,19 +39,32 @@ Tensor Cut(const Tensor& data, int64_t axis, int64_t start, int64_t length) {
 }
 
 absl::StatusOr<Type> ConcatenatedType(const std::vector<Type>& parts, int64_t axis) {
-  Dims dims = WithAxis(parts.front().dims(), axis, 0);
+  const auto misfit = [&](const Type& part, const Type& other) {
+    return Invalid(part.ToString(), " cannot be joined to ", other.ToString(), " along axis ", axis);
+  };
+  Dim length = 0;
+  std::vector<const Type*> filled, may_decide;
   for (const Type& part : parts) {
-    bool fits = part.dtype == parts.front().dtype && part.rank() == std::ssize(dims);
-    for (int i = 0; fits && i < part.rank(); ++i) {
-      if (i == axis) {
-        dims[i] = dims[i] + part.dim(i);
-        continue;
+    if (part.dtype != parts.front().dtype || part.rank() != parts.front().rank()) return misfit(part, parts.front());
+    length = length + part.dim(axis);
+    if (part.dim(axis).AtLeast(1) == Answer::kYes) filled.push_back(&part);
+    if (part.dim(axis) != 0 || may_decide.empty()) may_decide.push_back(&part);
+  }
+  const std::vector<const Type*>& deciding = filled.empty() ? may_decide : filled;
+  Dims dims = WithAxis(deciding.front()->dims(), axis, length);
+  for (const Type* part : deciding) {
+    for (int i = 0; i < part->rank(); ++i) {
+      const Dim& dim = part->dim(i);
+      if (i == axis || dim == dims[i]) continue;
+      if (filled.empty()) {
+        dims[i] = Dim::Unknown();
+      } else if (dims[i].Equals(dim) == Answer::kNo) {
+        return misfit(*part, *deciding.front());
+      } else if (dim.is_static() || (dim.is_named() && !dims[i].is_named())) {
+        // The two are equal or the op fails, so take the one that says more.
+        dims[i] = dim;
       }
-      fits = dims[i].Equals(part.dim(i)) != Answer::kNo;
-      // The two are equal or the op fails, so take the one that says more.
-      if (part.dim(i).is_static() || (part.dim(i).is_named() && !dims[i].is_named())) dims[i] = part.dim(i);
     }
-    if (!fits) return Invalid(part.ToString(), " cannot be joined to ", parts.front().ToString(), " along axis ", axis);
   }
   return Type{parts.front().dtype, std::move(dims)};
 }
@@ -65,7 +78,7 @@ absl::StatusOr<Tensor> Concatenate(const std::vector<Tensor>& parts, int64_t axi
   Tensor result(type.dtype, type.sizes());
   Window to{0, RowMajorStrides(result.sizes())};
   for (const Tensor& part : parts) {
-    CopyWindow(part, {0, RowMajorStrides(part.sizes())}, result, to, part.sizes());
+    if (part.num_elements() > 0) CopyWindow(part, {0, RowMajorStrides(part.sizes())}, result, to, part.sizes());
     to.offset += part.size(axis) * to.strides[axis];
   }
   return result;

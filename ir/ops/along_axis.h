@@ -42,7 +42,8 @@ Tensor Take(const Tensor& data, int64_t axis, const Sizes& positions);
 // The `length` slices from `start` on.
 Tensor Cut(const Tensor& data, int64_t axis, int64_t start, int64_t length);
 
-// Fails if the types differ in more than their size along `axis`.
+// Fails if the types differ in more than their size along `axis`. As in ONNX Runtime, a part that is empty along it may
+// have any other sizes, since an empty cache is often fed with a batch of 1. If all are empty, the first decides.
 absl::StatusOr<Type> ConcatenatedType(const std::vector<Type>& parts, int64_t axis);
 
 // There must be at least one part.

@@ -44,7 +44,8 @@ Expr Expr::Filled(Expr shape, double number) const {
 Expr Expr::Flattened() const { return Apply(ops::Reshape{}, Sizes{-1}); }
 
 Expr Expr::ReshapedLike(Expr other) const {
-  return Apply(ops::Reshape{.allowzero = std::ranges::count(other.dims(), Dim(0)) > 0}, other.Shape());
+  const auto may_be_zero = [](const Dim& dim) { return !dim.is_static() || dim == 0; };
+  return Apply(ops::Reshape{.allowzero = std::ranges::any_of(other.dims(), may_be_zero)}, other.Shape());
 }
 
 Expr Expr::Unsqueezed(const Sizes& axes) const { return axes.empty() ? *this : Apply(ops::Unsqueeze{}, axes); }

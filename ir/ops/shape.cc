@@ -5,9 +5,11 @@
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
 #include "ir/inference.h"
+#include "ir/ops/along_axis.h"
 #include "ir/ops/axes.h"
 #include "ir/ops/operand_checks.h"
 #include "ir/ops/strided.h"
+#include "ir/symbols.h"
 
 namespace graphopt::ops {
 namespace {
@@ -25,18 +27,25 @@ absl::Status EvaluateReshape(EvalContext& c) {
   return c.Yield(c.tensor(0).Reshaped(c.result_sizes()));
 }
 
-// Product(whole) / Product(part). Equal dims cancel first, which keeps sums and quotients in one piece.
-Dim DivideProducts(Dims whole, const Dims& part) {
+// What the -1 beside `others` stands for. Equal dims cancel first, which keeps sums and quotients in one piece.
+Dim Wildcard(Dims data, const Dims& others, bool allowzero) {
+  const auto is_positive = [](const Dim& dim) { return dim.AtLeast(1) == Answer::kYes; };
+  // ONNX forbids a 0 there. With allowzero, ONNX Runtime leaves the zeros out on both sides.
+  const bool may_skip_zeros = allowzero && !std::ranges::all_of(others, is_positive);
   Dims rest;
-  for (const Dim& dim : part) {
-    const auto twin = std::ranges::find(whole, dim);
-    if (twin == whole.end()) {
+  for (const Dim& dim : others) {
+    const auto twin = std::ranges::find(data, dim);
+    if (twin == data.end()) {
       rest.push_back(dim);
     } else {
-      whole.erase(twin);
+      data.erase(twin);
     }
   }
-  return Dim::FloorDiv(Product(whole), Product(rest));
+  if (std::ranges::count(others, 0) > 0) std::erase(data, Dim(0)), std::erase(rest, Dim(0));
+  if (may_skip_zeros && !(std::ranges::all_of(data, is_positive) && std::ranges::all_of(rest, is_positive))) {
+    return Dim::Unknown();
+  }
+  return Dim::FloorDiv(Product(data), Product(rest));
 }
 
 }  // namespace
@@ -60,8 +69,6 @@ absl::Status Size::Evaluate(EvalContext& c) const {
   return c.Yield(Tensor::FromInts(DType::kInt64, {}, {c.tensor(0).num_elements()}));
 }
 
-// A symbolic entry is taken at its word. Were it 0 at run time it would copy another dim instead, but then the element
-// counts no longer match and the node fails, unless a second dim is 0 too.
 absl::Status Reshape::Infer(InferContext& c) const {
   std::optional<Dims> target = c.contents(1);
   if (!target) return c.Yield(Type{c.dtype(0)});
@@ -69,6 +76,8 @@ absl::Status Reshape::Infer(InferContext& c) const {
     return Invalid(c.type(0).ToString(), " cannot be reshaped to ", ToString(*c.contents(1)));
   };
   std::optional<int64_t> wildcard;
+  // The axes whose entry may turn out to be 0, and then copy a dim that is not.
+  Sizes doubtful;
   for (int64_t axis = 0; axis < std::ssize(*target); ++axis) {
     Dim& dim = (*target)[axis];
     if (dim == -1 && !wildcard) {
@@ -79,13 +88,22 @@ absl::Status Reshape::Infer(InferContext& c) const {
     } else if (dim.AtLeast(0) != Answer::kYes && std::ranges::count(c.dims(0), dim) == 0) {
       if (dim.is_static()) return mismatch();
       dim = Dim::Unknown();
+    } else if (!allowzero && axis < c.rank(0) && !VanishesWith(c.type(0).dim(axis), dim)) {
+      doubtful.push_back(axis);
     }
   }
+  for (const int64_t axis : doubtful) (*target)[axis] = Dim::Unknown();
   if (wildcard) {
-    if (allowzero && std::ranges::count(*target, 0) > 0) return mismatch();
-    Dims others = *target;
-    others.erase(others.begin() + *wildcard);
-    (*target)[*wildcard] = DivideProducts(c.dims(0), others);
+    const Dims others = WithoutAxis(*target, *wildcard);
+    if (!allowzero && std::ranges::count(others, 0) > 0) return mismatch();
+    (*target)[*wildcard] = Wildcard(c.dims(0), others, allowzero);
+  } else if (doubtful.size() == 1) {
+    // The number of elements settles it.
+    const Dims others = WithoutAxis(*target, doubtful[0]);
+    const Dim entry = (*c.contents(1))[doubtful[0]];
+    if (Product(others).AtLeast(1) == Answer::kYes && Product(others) * entry == Product(c.dims(0))) {
+      (*target)[doubtful[0]] = entry;
+    }
   }
   const Dim before = Product(c.dims(0));
   const Dim after = Product(*target);

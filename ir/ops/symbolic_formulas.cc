@@ -1,8 +1,12 @@
 #include "ir/ops/symbolic_formulas.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
+
+#include "ir/dim_algebra.h"
+#include "ir/symbols.h"
 
 namespace graphopt::ops {
 namespace {
@@ -41,6 +45,31 @@ constexpr std::pair<std::string_view, SymbolicFormula> kFormulas[] = {
     {"Where", [](const Dims& x) { return Choose(x[0], x[1], x[2]); }},
 };
 
+// Whether it is no further from 0 than the length of some axis.
+bool FitsInt32(const Dim& element) {
+  if (element.is_static()) return std::in_range<int32_t>(element.value());
+  const Dims symbols = SymbolsOf(element);
+  const auto is_bounded = [&](const Dim& dim) {
+    const Dim longest = std::accumulate(symbols.begin(), symbols.end(), Dim(0), Dim::Max);
+    return dim.AtMost(longest) == Answer::kYes || dim.AtMost(INT32_MAX) == Answer::kYes;
+  };
+  return IsSymbol(element) || (is_bounded(element) && is_bounded(0 - element));
+}
+
+// A product of different sizes counts elements, which are far too few to overflow. Powers and vast factors may.
+bool FitsInt64(const Dim& element) {
+  if (element.is_static()) return true;
+  double most = 0;
+  for (const Term& term : DimAlgebra::Expand(element)) {
+    double product = std::abs(static_cast<double>(term.coefficient)) * (term.factors.empty() ? 1 : 0x1p31);
+    for (size_t i = 1; i < term.factors.size(); ++i) {
+      if (DimAlgebra::Compare(*term.factors[i - 1], *term.factors[i]) == 0) product *= 0x1p31;
+    }
+    most += product;
+  }
+  return most < 0x1p63;
+}
+
 }  // namespace
 
 SymbolicFormula FindSymbolicFormula(std::string_view op) {
@@ -51,9 +80,9 @@ SymbolicFormula FindSymbolicFormula(std::string_view op) {
 Dim FromAnswer(Answer answer) { return answer == Answer::kUnknown ? Dim::Unknown() : Dim(answer == Answer::kYes); }
 
 void ForgetOverflows(Type& type) {
-  if (!type.contents || type.dtype != DType::kInt32) return;
+  if (!type.contents) return;
   for (Dim& element : *type.contents) {
-    if (element.is_static() && !std::in_range<int32_t>(element.value())) element = Dim::Unknown();
+    if (!(type.dtype == DType::kInt32 ? FitsInt32(element) : FitsInt64(element))) element = Dim::Unknown();
   }
 }
 

@@ -15,7 +15,7 @@ SymbolicFormula FindSymbolicFormula(std::string_view op);
 
 Dim FromAnswer(Answer answer);
 
-// Makes Unknown each static element that the element type cannot hold. A symbolic size is taken to fit.
+// Makes Unknown each element that may wrap around in the element type, given that an axis is shorter than 2^31.
 void ForgetOverflows(Type& type);
 
 }  // namespace graphopt::ops

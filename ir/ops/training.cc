@@ -53,8 +53,10 @@ Expr SwappedWithinGroups(Expr x, int64_t groups) {
   const Expr spatial = x.Shape(AxesFrom(2, x.rank()));
   Sizes perm = AllAxes(x.rank() + 1);
   std::swap(perm[0], perm[2]);
-  const Expr apart = x.Apply(Reshape{}, Concatenate({x.Operand(Sizes{0, groups, -1}), spatial}));
-  return apart.Apply(Transpose{perm}).Apply(Reshape{}, Concatenate({x.Operand(Sizes{0, -1}), spatial}));
+  const Expr images = x.Shape({0}), count = x.Operand(Sizes{groups}), channels = x.Shape({1}) / count;
+  const Expr apart = x.Apply(Reshape{.allowzero = true}, Concatenate({images, count, channels, spatial}));
+  return apart.Apply(Transpose{perm})
+      .Apply(Reshape{.allowzero = true}, Concatenate({channels, count * images, spatial}));
 }
 
 // How many taps of each window count toward its average, shaped to broadcast against the pooled image.

@@ -8,6 +8,7 @@
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/passes/rule.h"
 #include "ir/only_user.h"
+#include "ir/ops/along_axis.h"
 #include "ir/ops/axes.h"
 #include "passes/pieces.h"
 #include "passes/savings.h"
@@ -118,6 +119,14 @@ Rule FlattenConcat() {
               }
             }
             if (parts.empty()) return m.root().operand(0);
+            Value* first = m.root().operand(0);
+            while (IsNested(*first)) first = first->producer()->operand(0);
+            // If all parts turn out to be empty, the first gives the other sizes.
+            const auto is_filled = [&](const Value* part) { return part->type().dim(axis).AtLeast(1) == Answer::kYes; };
+            if (parts.front() != first && std::ranges::none_of(parts, is_filled) &&
+                WithoutAxis(first->type().dims(), axis) != WithoutAxis(parts.front()->type().dims(), axis)) {
+              parts.insert(parts.begin(), first);
+            }
             if (std::ranges::equal(parts, m.root().operands()))
               return Refuse("no part is empty or a Concat of its own");
             return b.Add(Concat{axis}, parts);

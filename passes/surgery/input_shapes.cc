@@ -3,6 +3,8 @@
 
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/surgery.h"
+#include "ir/symbols.h"
+#include "passes/surgery/batch.h"
 #include "passes/surgery/operation.h"
 
 namespace graphopt {
@@ -27,15 +29,15 @@ absl::Status CheckShapeFits(const Value* input, const Dims& dims) {
   return absl::OkStatus();
 }
 
-// By the name of a symbol, what takes its place; nothing if the new shapes disagree about that.
-using Substitution = std::map<std::string, std::optional<Dim>>;
+// By the name of a dim, its new size; nothing if the new shapes disagree about that.
+using Pins = std::map<std::string, std::optional<Dim>>;
 
-void Substitute(Graph& graph, const Value* input, const Substitution& substitution) {
+void Pin(Graph& graph, const Value* input, const Pins& pins) {
   if (!input->type().is_ranked()) return;
   Dims dims = input->type().dims();
   for (Dim& dim : dims) {
-    const auto found = substitution.find(dim.ToString());
-    if (!dim.is_static() && found != substitution.end() && found->second) dim = *found->second;
+    const auto found = pins.find(dim.ToString());
+    if (!dim.is_static() && found != pins.end() && found->second) dim = *found->second;
   }
   SetDims(graph, input, std::move(dims));
 }
@@ -59,7 +61,8 @@ absl::Status CheckCanVary(const Graph& graph, const std::vector<FreedAxis>& free
     for (const FreedAxis& one : freed) {
       Dims dims = trial->inputs()[one.input]->type().dims();
       // Axes without a name, or with different ones, may still have to agree.
-      dims[one.axis] = dim_of(one) == dim_of(tested) ? size : dim_of(one);
+      const bool is_alike = dim_of(one).is_named() && dim_of(one).ToString() == dim_of(tested).ToString();
+      dims[one.axis] = &one == &tested || is_alike ? size : dim_of(one);
       SetDims(*trial, trial->inputs()[one.input], std::move(dims));
     }
     const absl::Status status = trial->ReinferAll().status();
@@ -87,7 +90,7 @@ void ForgetDeclaredSizes(Graph& graph) {
 
 absl::Status ApplyShapes(Model& model, const std::map<std::string, Dims>& shapes) {
   Graph& graph = *model.graph;
-  Substitution substitution;
+  Pins pins;
   std::vector<FreedAxis> freed;
   bool only_narrows = true;
   for (const auto& [name, dims] : shapes) {
@@ -98,15 +101,15 @@ absl::Status ApplyShapes(Model& model, const std::map<std::string, Dims>& shapes
       if (old.is_static()) {
         only_narrows &= old == dims[axis];
         if (!dims[axis].is_static()) freed.push_back({input->index(), axis, old.value()});
-      } else if (old.is_named() && dims[axis].is_named()) {
-        std::optional<Dim>& entry = substitution.try_emplace(old.ToString(), dims[axis]).first->second;
+      } else if (old.is_named() && dims[axis].is_static()) {
+        std::optional<Dim>& entry = pins.try_emplace(old.ToString(), dims[axis]).first->second;
         if (entry != dims[axis]) entry.reset();
       }
     }
-    SetDims(graph, input, dims);
+    graph.SetInputType(input->index(), WithOwnSymbols({input->type().dtype, dims}, input->index()));
   }
   for (const Value* input : graph.inputs()) {
-    if (!shapes.contains(input->name())) Substitute(graph, input, substitution);
+    if (!shapes.contains(input->name())) Pin(graph, input, pins);
     const auto found = model.defaults.find(input->name());
     if (found != model.defaults.end() && Contradict(found->second.type(), input->type())) {
       return Invalid("input ", Quoted(input->name()), " cannot be ", input->type().ToString(),
@@ -115,6 +118,11 @@ absl::Status ApplyShapes(Model& model, const std::map<std::string, Dims>& shapes
   }
   ABSL_RETURN_IF_ERROR(WithContext("the model cannot take these input shapes", graph.ReinferAll().status()));
   for (const FreedAxis& axis : freed) ABSL_RETURN_IF_ERROR(CheckCanVary(graph, freed, axis));
+  std::map<int64_t, std::vector<int>> batched_by_size;
+  for (const FreedAxis& axis : freed) {
+    if (axis.axis == 0 && axis.old_size > 0) batched_by_size[axis.old_size].push_back(axis.input);
+  }
+  for (const auto& [size, inputs] : batched_by_size) ABSL_RETURN_IF_ERROR(CheckSamplesStayApart(graph, inputs, size));
   if (!only_narrows) ForgetDeclaredSizes(graph);
   return absl::OkStatus();
 }
@@ -123,6 +131,20 @@ absl::Status ApplyShapes(Model& model, const std::map<std::string, Dims>& shapes
 
 absl::Status SetInputShapes(Model& model, const std::map<std::string, Dims>& shapes) {
   return Operate(model, [&](Model& copy) { return ApplyShapes(copy, shapes); });
+}
+
+absl::Status TrustDimNames(Model& model) {
+  return Operate(model, [](Model& copy) {
+    for (const Value* input : copy.graph->inputs()) {
+      if (!input->type().is_ranked()) continue;
+      Dims dims = input->type().dims();
+      for (Dim& dim : dims) {
+        if (IsSymbol(dim) && dim.is_named()) dim = Dim::Symbol(dim.ToString());
+      }
+      SetDims(*copy.graph, input, std::move(dims));
+    }
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace graphopt

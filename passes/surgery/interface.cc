@@ -5,6 +5,7 @@
 #include "graphopt/passes/surgery.h"
 #include "ir/guard.h"
 #include "ir/hash_map.h"
+#include "ir/symbols.h"
 #include "passes/surgery/operation.h"
 
 namespace graphopt {
@@ -33,16 +34,6 @@ absl::StatusOr<Values> FindValues(const Graph& graph, const std::vector<std::str
   return values;
 }
 
-// An expression such as "height/2" becomes a symbol of that name, since "height" may be cut away.
-Type AsInputType(Type type) {
-  type.contents.reset();
-  for (int axis = 0; type.shape && axis < type.rank(); ++axis) {
-    Dim& dim = (*type.shape)[axis];
-    if (!dim.is_static()) dim = dim.is_named() ? Dim::Symbol(dim.ToString()) : Dim::Unknown();
-  }
-  return type;
-}
-
 absl::Status Cut(Model& model, const std::vector<std::string>& inputs, const std::vector<std::string>& outputs) {
   Graph& graph = *model.graph;
   ABSL_ASSIGN_OR_RETURN(const Values sources, FindValues(graph, inputs));
@@ -50,7 +41,7 @@ absl::Status Cut(Model& model, const std::vector<std::string>& inputs, const std
   if (!outputs.empty()) graph.SetOutputs(std::move(results), outputs);
   const int num_old_inputs = static_cast<int>(graph.inputs().size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    graph.ReplaceAllUses(sources[i], graph.AddInput(inputs[i], AsInputType(sources[i]->type())));
+    graph.ReplaceAllUses(sources[i], graph.AddInput(inputs[i], sources[i]->type()));
   }
   ABSL_RETURN_IF_ERROR(RemoveUnusedNodes(model));
   for (int i = num_old_inputs - 1; i >= 0; --i) {
@@ -58,6 +49,10 @@ absl::Status Cut(Model& model, const std::vector<std::string>& inputs, const std
     if (input->num_uses() > 0) continue;
     if (std::ranges::count(inputs, input->name()) == 0) model.defaults.erase(input->name());
     graph.EraseInput(i);
+  }
+  // What tied the inputs' sizes together may be cut away.
+  for (const Value* input : graph.inputs()) {
+    graph.SetInputType(input->index(), WithOwnSymbols(input->type(), input->index()));
   }
   return absl::OkStatus();
 }

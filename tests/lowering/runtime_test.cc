@@ -4,6 +4,7 @@
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/lowering/executable.h"
+#include "graphopt/passes/surgery.h"
 #include "ir/compare.h"
 #include "ir/sample_inputs.h"
 #include "tests/testing/seeded_constants.h"
@@ -204,7 +205,26 @@ TEST_CASE("wrong inputs are named", "[errors]") {
   CheckFails(sum.executable.Run({two, Datum()}).status(), "input " + Quoted("b") + " was not given");
   CheckFails(sum.executable.Run({two, Tensor::Ints({1, 2})}).status(), "input " + Quoted("b") + " must be");
   CheckFails(sum.executable.Run({two.Reshaped({1, 2}), two}).status(), "input " + Quoted("x") + " must be");
-  CheckFails(sum.executable.Run({two, Floats({1})}).status(), "dim " + Quoted("n") + " is 2 elsewhere");
+}
+
+TEST_CASE("a name does not tie two sizes together, unless it is trusted", "[errors]") {
+  Compiled sum("g (float[n] x, float[n] b) => (float[?] y) { y = Add(x, b) }");
+  const std::vector<Datum> inputs = {Floats({1, 2}), Floats({1})};
+  CHECK(std::get<Tensor>(ValueOf(sum.executable.Run(inputs))[0]) == Floats({2, 3}));
+  RequireOk(TrustDimNames(sum.model));
+  CheckFails(ValueOf(Executable::Compile(sum.model, OnednnBackend())).Run(inputs).status(), "dim \"n\" is 2 elsewhere");
+}
+
+TEST_CASE("an empty axis is refused only where the model cannot run on it", "[errors]") {
+  const Compiled rows("g (float[n,m] x) => (float[n,m] y) <int64[2] s = {0, -1}> { r = Reshape(x, s) y = Neg(r) }");
+  rows.CheckAgainstInterpreter({Tensor(DType::kFloat32, {2, 0})});
+  CheckFails(rows.executable.Run({Tensor(DType::kFloat32, {0, 2})}).status(), "cannot run on that empty axis");
+}
+
+TEST_CASE("an empty cache may have another batch", "[errors]") {
+  const Compiled cache("g (float[n,p,2] past, float[n,s,2] x) => (y) { y = Concat <axis = 1> (past, x) }");
+  const Tensor x = Floats({1, 2, 3, 4}).Reshaped({2, 1, 2});
+  CHECK(std::get<Tensor>(ValueOf(cache.executable.Run({Tensor(DType::kFloat32, {1, 0, 2}), x}))[0]) == x);
 }
 
 TEST_CASE("bad values name their node, and spoil no later run", "[errors]") {

@@ -8,6 +8,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/pipelines.h"
+#include "graphopt/passes/surgery.h"
 #include "ir/compare.h"
 #include "ir/onnx/weight_file.h"
 #include "ir/sample_inputs.h"
@@ -105,7 +106,9 @@ std::vector<RuleCase> ReadAllRuleCases() {
 }
 
 Model ModelBefore(const RuleCase& test) {
-  return ParseWithConstants(test.before, std::stoi(Setting(test, "opset", std::to_string(kLatestOpset))));
+  Model model = ParseWithConstants(test.before, std::stoi(Setting(test, "opset", std::to_string(kLatestOpset))));
+  if (Setting(test, "names", "trusted") == "trusted") RequireOk(TrustDimNames(model));
+  return model;
 }
 
 std::set<std::string> CheckRuleCase(const RuleCase& test) {

@@ -3,6 +3,7 @@
 #include "absl/strings/str_replace.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/observers.h"
+#include "graphopt/passes/surgery.h"
 #include "ir/sample_inputs.h"
 #include "passes/baseline.h"
 #include "tests/testing/seeded_constants.h"
@@ -97,6 +98,7 @@ TEST_CASE("a rule from text rewrites, and keeps the outputs", "[rule_file]") {
   for (const auto& [rule, graph, ops, opset] : cases) {
     CAPTURE(rule, graph);
     Model model = ParseWithConstants(graph, opset);
+    RequireOk(TrustDimNames(model));
     const Baseline baseline = ValueOf(Baseline::Record(model, ValueOf(SampleInputs(model))));
     const Outcome outcome = Apply(rule, model);
     RequireOk(outcome.status);

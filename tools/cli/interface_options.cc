@@ -40,6 +40,7 @@ FlagGroup InterfaceOptions::Flags() {
               {"--outputs", &outputs, "A,B", "Cuts the model so that these values are its outputs."},
               {"--drop-outputs", &dropped_outputs, "A,B", "Removes these outputs, and what only they need."},
               {"--freeze-defaults", &freeze_defaults, "", "Turns the inputs that have a default into constants."},
+              {"--trust-dim-names", &trust_dim_names, "", "Takes input dims of one name to be equal."},
           }};
 }
 
@@ -54,7 +55,8 @@ absl::StatusOr<bool> InterfaceOptions::ApplyTo(Model& model) const {
     ABSL_ASSIGN_OR_RETURN(const auto dims, ParseShapes(model, shapes));
     ABSL_RETURN_IF_ERROR(SetInputShapes(model, dims));
   }
-  return cuts || !dropped_outputs.empty() || freeze_defaults || !shapes.empty();
+  if (trust_dim_names) ABSL_RETURN_IF_ERROR(TrustDimNames(model));
+  return cuts || trust_dim_names || !dropped_outputs.empty() || freeze_defaults || !shapes.empty();
 }
 
 }  // namespace graphopt::cli

@@ -15,6 +15,7 @@ struct InterfaceOptions {
   std::vector<std::string> outputs;
   std::vector<std::string> dropped_outputs;
   bool freeze_defaults = false;
+  bool trust_dim_names = false;
 
   FlagGroup Flags();
   // Returns whether there was anything to do.

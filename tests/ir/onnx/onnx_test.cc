@@ -287,7 +287,7 @@ TEST_CASE("odd names and numbers survive the text form", "[onnx]") {
     model.graph->SetOutputs({y}, {name + name + "y"});
     const Model again = ValueOf(ModelFromText(ValueOf(ModelToText(model))));
     CHECK(again.graph->inputs()[0]->name() == name);
-    CHECK(again.graph->inputs()[0]->type().IsSpelledLike(x->type()));
+    CHECK(again.graph->inputs()[0]->type().ToString() == x->type().ToString());
     CHECK(again.graph->output_names() == model.graph->output_names());
     CHECK(again.graph->last()->origin().name == name);
     CHECK(WeightOf(again) == numbers);

@@ -101,7 +101,7 @@ void CheckGradients(Model model) {
   model = ValueOf(ModelFromBytes(ValueOf(ModelToBytes(model))));
   CHECK(OwnOps(model).empty());
   check("written");
-  ValueOf(PassManager(model, {.portable = false}).Run(RecognizeGradientsPass()));
+  RequireOk(PassManager(model, {.portable = false}).Run(Pipeline{DefaultPipeline().front()}));
   CHECK(std::ranges::includes(OwnOps(model), own_ops));
   check("recognized");
 }

@@ -11,9 +11,13 @@
 namespace graphopt {
 
 // Gives inputs, by name, new dims of the same rank: a number pins one, and a symbol or Dim::Unknown() makes it dynamic.
-// Other inputs follow where they share a symbol that is replaced. Fails if a node cannot take the new dims, or if a dim
-// that was static turns out to work at no other size.
+// Other inputs follow where they have the name of a dim that is pinned. Fails if a node cannot take the new dims, if a
+// dim that was static turns out to work at no other size, or if the samples along a freed first axis would mix.
 absl::Status SetInputShapes(Model& model, const std::map<std::string, Dims>& shapes);
+
+// Promises that input dims of one name are always equal. Without it, a name that came from a file or from
+// SetInputShapes is only a label.
+absl::Status TrustDimNames(Model& model);
 
 // Keeps only what computes the values named `outputs`, or the present outputs if there are none. The values named
 // `inputs` become the last inputs; any other input stays only if it is still read.
