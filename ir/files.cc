@@ -1,8 +1,6 @@
 #include "ir/files.h"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,46 +8,29 @@
 #include <cerrno>
 #include <system_error>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/functional/function_ref.h"
+#include "absl/strings/numbers.h"
+#include "ir/input_file.h"
 
 namespace graphopt {
 namespace {
 
-absl::Status SystemError(std::string_view action, const std::filesystem::path& path) {
-  const int error = errno;
-  return {absl::ErrnoToStatusCode(error),
-          absl::StrCat("cannot ", action, " ", Quoted(path.string()), ": ", std::generic_category().message(error))};
-}
+namespace fs = std::filesystem;
 
-// Opening a named pipe would wait for ever if nothing is going to write to it, so it is opened without waiting.
-absl::StatusOr<SharedBytes> ReadStream(int descriptor, const std::filesystem::path& path) {
-  constexpr int kMillisecondsForWriter = 2000;
-  constexpr size_t kMostBytes = INT32_MAX;
-  pollfd event{descriptor, POLLIN};
-  poll(&event, 1, kMillisecondsForWriter);
-  fcntl(descriptor, F_SETFL, 0);
-  std::string bytes;
-  char buffer[1 << 16];
-  for (ssize_t count = 0; (count = read(descriptor, buffer, sizeof buffer)) != 0;) {
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return SystemError("read", path);
-    if (bytes.size() + count > kMostBytes)
-      return Invalid(Quoted(path.string()), " gives over 2 GiB; save it to a file");
-    bytes.append(buffer, count);
-  }
-  return SharedBytes::Own(std::move(bytes));
-}
-
-// Renaming onto a device or a pipe would replace it, and onto a folder it would fail only at the very end. The likes of
-// /dev/stdout are links to whatever the process has open.
-bool MustBeWrittenInPlace(const std::filesystem::path& target) {
-  namespace fs = std::filesystem;
+// Renaming onto a stream would replace it, and onto a folder it would fail only at the very end.
+bool MustBeWrittenInPlace(const fs::path& target) {
   std::error_code error;
-  if (fs::is_other(target, error) || fs::is_directory(target, error)) return true;
-  if (!fs::is_symlink(target, error)) return false;
-  const std::string folder = fs::canonical(fs::absolute(target, error).parent_path(), error).string();
-  return folder == "/dev" || folder.starts_with("/proc/");
+  return IsStream(target) || fs::is_directory(target, error);
+}
+
+// Opening a descriptor's file anew would start it over, although the shell may have asked to append, and a socket
+// cannot be opened at all.
+int OpenInPlace(const fs::path& target) {
+  std::error_code error;
+  const fs::path link = target.parent_path() == "/dev" ? fs::read_symlink(target, error) : target;
+  const bool is_own = link.parent_path() == "/dev/fd" || link.parent_path() == "/proc/self/fd";
+  if (int own = 0; is_own && absl::SimpleAtoi(link.filename().string(), &own)) return fcntl(own, F_DUPFD_CLOEXEC, 0);
+  return open(target.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC);
 }
 
 // Calls `make` on new names beside `target` until it succeeds or fails for another reason than that one is taken.
@@ -67,32 +48,32 @@ std::string PathOf(int descriptor) { return absl::StrCat("/proc/self/fd/", descr
 
 }  // namespace
 
-SharedBytes SharedBytes::Own(std::string bytes) {
-  const auto owner = std::make_shared<const std::string>(std::move(bytes));
-  return {*owner, owner};
+absl::Status SystemError(std::string_view action, const std::filesystem::path& path) {
+  const int error = errno;
+  return {absl::ErrnoToStatusCode(error),
+          absl::StrCat("cannot ", action, " ", Quoted(path.string()), ": ", std::generic_category().message(error))};
 }
 
-absl::StatusOr<SharedBytes> ReadFile(const std::filesystem::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-  if (descriptor < 0) return SystemError("read", path);
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
-  struct stat facts{};
-  if (fstat(descriptor, &facts) != 0) return SystemError("read", path);
-  if (S_ISREG(facts.st_mode) && facts.st_size > 0) {
-    const auto size = static_cast<size_t>(facts.st_size);
-    void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (address == MAP_FAILED) return SystemError("map", path);
-    return SharedBytes{
-        {static_cast<const char*>(address), size}, {address, [size](void* at) { munmap(at, size); }}, true};
-  }
-  if (S_ISCHR(facts.st_mode) || S_ISBLK(facts.st_mode))
-    return Invalid(Quoted(path.string()), " is a device, not a file");
-  return ReadStream(descriptor, path);
+absl::StatusOr<SharedBytes> ReadFile(const std::filesystem::path& path) try {
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
+  const auto bytes = std::make_shared<const std::string>(file->Read(0, file->size()));
+  return SharedBytes{*bytes, bytes};
+} catch (const LostFile& error) {
+  return absl::DataLossError(error.what());
+}
+
+// The likes of /dev/stdout are links to whatever the process has open.
+bool IsStream(const std::filesystem::path& path) {
+  std::error_code error;
+  if (fs::is_other(path, error)) return true;
+  if (!fs::is_symlink(path, error)) return false;
+  const std::string folder = fs::canonical(fs::absolute(path, error).parent_path(), error).string();
+  return folder == "/dev" || folder.starts_with("/proc/");
 }
 
 OutputFile::OutputFile(std::filesystem::path target)
     : target_(std::move(target)), is_in_place_(MustBeWrittenInPlace(target_)) {
-  const int descriptor = is_in_place_ ? open(target_.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC) : OpenBeside();
+  const int descriptor = is_in_place_ ? OpenInPlace(target_) : OpenBeside();
   if (descriptor >= 0) file_ = fdopen(descriptor, "wb");
   if (!file_) Fail();
   if (!file_ && descriptor >= 0) close(descriptor);

@@ -1,4 +1,4 @@
-// Reading a file by mapping it, and writing one so that it appears whole or not at all.
+// Reading a whole file, and writing one so that it appears whole or not at all.
 #pragma once
 
 #include <cstdio>
@@ -14,13 +14,16 @@ namespace graphopt {
 struct SharedBytes {
   std::string_view view;
   std::shared_ptr<const void> owner;
-  bool is_mapped = false;
-
-  static SharedBytes Own(std::string bytes);
 };
 
-// Maps a regular file, reads a pipe of up to 2 GiB, and refuses a device. Failures name the path.
+// "cannot `action` `path`", with the cause that errno holds.
+absl::Status SystemError(std::string_view action, const std::filesystem::path& path);
+
+// Reads a regular file or a pipe of up to 2 GiB, and refuses a device. Failures name the path.
 absl::StatusOr<SharedBytes> ReadFile(const std::filesystem::path& path);
+
+// Whether the path leads to a pipe, a device or a descriptor of the process, such as /dev/stdout.
+bool IsStream(const std::filesystem::path& path);
 
 // Writes beside the target and renames on Commit. Without a Commit, the target stays as it was.
 class OutputFile {

@@ -4,6 +4,7 @@
 #include <new>
 #include <stdexcept>
 
+#include "ir/input_file.h"
 #include "ir/precondition.h"
 
 namespace graphopt {
@@ -20,6 +21,8 @@ absl::Status Caught(const char* task) try {
     return no_memory();
   } catch (const BrokenPrecondition& error) {
     return absl::InternalError(absl::StrCat("a bug made it fail to ", task, ": ", error.what()));
+  } catch (const LostFile& error) {
+    return absl::DataLossError(error.what());
   } catch (const std::exception& error) {
     return absl::UnknownError(error.what());
   } catch (...) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -14,12 +15,15 @@
 #include "absl/strings/str_cat.h"
 #include "ir/numeric.h"
 #include "ir/precondition.h"
+#include "ir/spill.h"
 
 namespace graphopt {
 namespace {
 
 // A multiple of every element size.
-constexpr int64_t kChunkBytes = int64_t{1} << 20U;
+constexpr int64_t kChunkBytes = int64_t{256} << 10U;
+// Smaller tensors share their pages with others, and are not worth a system call.
+constexpr int64_t kSmallestReleased = int64_t{64} << 10U;
 
 int64_t CountOrThrow(const Sizes& sizes) {
   const std::optional<int64_t> count = CountElements(sizes);
@@ -41,6 +45,19 @@ void Repeat(const void* element, int64_t element_size, char* target, int64_t num
   }
 }
 
+// Room for bytes that are about to be written, which unlike a string's is not cleared first.
+class Scratch {
+ public:
+  absl::Span<char> Get(int64_t size) {
+    if (size > capacity_) bytes_ = std::make_unique_for_overwrite<char[]>(capacity_ = size);
+    return {bytes_.get(), static_cast<size_t>(size)};
+  }
+
+ private:
+  std::unique_ptr<char[]> bytes_;
+  int64_t capacity_ = 0;
+};
+
 void CheckIndex(const Tensor& tensor, int64_t index) {
   if (index < 0 || index >= tensor.num_elements()) {
     throw BrokenPrecondition(absl::StrCat(tensor.type().ToString(), " has no element ", index));
@@ -51,20 +68,22 @@ void CheckIndex(const Tensor& tensor, int64_t index) {
 
 class Tensor::Storage {
  public:
-  enum class Kind : uint8_t { kMemory, kMapped, kSplat };
+  enum class Kind : uint8_t { kMemory, kMapped, kSplat, kLazy };
 
   Storage(Kind kind, const void* address, std::shared_ptr<const void> owner)
       : kind_(kind), address_(address), owner_(std::move(owner)) {}
+  Storage(Reader read, int64_t num_bytes)
+      : kind_(Kind::kLazy), lazy_(std::make_unique<Pending>(num_bytes, std::make_shared<Reader>(std::move(read)))) {}
 
   Kind kind() const { return kind_; }
   // Of all elements, or of a splat's one.
-  const char* address() const { return static_cast<const char*>(address_); }
+  const char* address() const { return static_cast<const char*>(Fetched(Need::kNow).address_); }
 
   // All elements, aligned. If they are not there already, the first call makes them.
   const void* Array(DType dtype, int64_t count) const {
     const int64_t element_size = ElementSize(dtype);
-    if (kind_ != Kind::kSplat && reinterpret_cast<uintptr_t>(address_) % std::min<int64_t>(element_size, 8) == 0) {
-      return address_;
+    if (kind_ != Kind::kSplat && reinterpret_cast<uintptr_t>(address()) % std::min<int64_t>(element_size, 8) == 0) {
+      return address();
     }
     std::call_once(once_, [&] {
       array_ = AllocateZeros(dtype, count);
@@ -72,23 +91,66 @@ class Tensor::Storage {
         Repeat(address_, element_size, static_cast<char*>(array_.get()), count * element_size);
       } else {
         std::memcpy(array_.get(), address_, count * element_size);
-        Release({address(), static_cast<size_t>(count * element_size)});
+        Release(0, count * element_size);
       }
     });
     return array_.get();
   }
 
+  // Whole elements, which are put into `buffer` unless they lie in memory as they are.
+  std::string_view View(DType dtype, int64_t offset, int64_t size, Scratch& buffer) const {
+    const std::shared_ptr<const Reader> read = ReaderIfUnfetched();
+    if (!read && kind_ != Kind::kSplat) return {address() + offset, static_cast<size_t>(size)};
+    const absl::Span<char> room = buffer.Get(size);
+    if (read) {
+      (*read)(offset, room);
+    } else {
+      Repeat(address_, ElementSize(dtype), room.data(), size);
+    }
+    return {room.data(), room.size()};
+  }
+
+  // What has the elements at an address: this, unless it is lazy.
+  const Storage& Fetched(Need need) const {
+    if (!lazy_) return *this;
+    if (!lazy_->is_fetched) {
+      const std::scoped_lock lock(lazy_->mutex);
+      if (lazy_->read) lazy_->fetched = Fetch(lazy_->num_bytes, *lazy_->read, need).storage_;
+      lazy_->read = nullptr;
+      lazy_->is_fetched = true;
+    }
+    return *lazy_->fetched;
+  }
+
   // Takes the pages of a mapping out of the resident set. Reading them again brings them back.
-  void Release(std::string_view bytes) const {
+  void Release(int64_t offset, int64_t size) const {
+    if (lazy_ && lazy_->is_fetched) lazy_->fetched->Release(offset, size);
     if (kind_ != Kind::kMapped) return;
-    const size_t lead = reinterpret_cast<uintptr_t>(bytes.data()) % getpagesize();
-    madvise(const_cast<char*>(bytes.data()) - lead, bytes.size() + lead, MADV_DONTNEED);
+    const char* start = address() + offset;
+    const size_t lead = reinterpret_cast<uintptr_t>(start) % getpagesize();
+    madvise(const_cast<char*>(start) - lead, size + lead, MADV_DONTNEED);
   }
 
  private:
+  struct Pending {
+    int64_t num_bytes;
+    // Null once the elements are fetched, which lets go of their source.
+    std::shared_ptr<const Reader> read;
+    std::shared_ptr<const Storage> fetched;
+    std::atomic<bool> is_fetched = false;
+    std::mutex mutex;
+  };
+
+  std::shared_ptr<const Reader> ReaderIfUnfetched() const {
+    if (!lazy_ || lazy_->is_fetched) return nullptr;
+    const std::scoped_lock lock(lazy_->mutex);
+    return lazy_->read;
+  }
+
   Kind kind_;
-  const void* address_;
+  const void* address_ = nullptr;
   std::shared_ptr<const void> owner_;
+  std::unique_ptr<Pending> lazy_;
   mutable std::once_flag once_;
   mutable std::shared_ptr<void> array_;
 };
@@ -152,6 +214,16 @@ Tensor Tensor::Mapped(DType dtype, Sizes sizes, const void* data, std::shared_pt
   return {dtype, std::move(sizes), std::make_shared<Storage>(Storage::Kind::kMapped, data, std::move(owner))};
 }
 
+Tensor Tensor::Lazy(DType dtype, Sizes sizes, Reader read) {
+  if (dtype == DType::kString) throw BrokenPrecondition("strings are read as bytes");
+  const int64_t num_bytes = CountOrThrow(sizes) * ElementSize(dtype);
+  return {dtype, std::move(sizes), std::make_shared<Storage>(std::move(read), num_bytes)};
+}
+
+void Tensor::Secure() const {
+  if (storage_) storage_->Fetched(Need::kLater);
+}
+
 bool Tensor::is_splat() const { return storage_ && storage_->kind() == Storage::Kind::kSplat; }
 Type Tensor::type() const { return {dtype_, ToDims(sizes_)}; }
 const void* Tensor::data() const { return storage_ ? storage_->Array(dtype_, num_elements_) : nullptr; }
@@ -177,14 +249,12 @@ std::string_view Tensor::bytes() const {
 }
 
 bool Tensor::ForEachChunk(absl::FunctionRef<bool(std::string_view)> visit) const {
-  std::string repeated(is_splat() ? std::min(kChunkBytes, num_bytes()) : 0, '\0');
-  if (is_splat()) Repeat(ElementAt(0), ElementSize(dtype_), repeated.data(), std::ssize(repeated));
+  if (dtype_ == DType::kString) throw BrokenPrecondition("strings are read as bytes");
+  Scratch buffer;
   for (int64_t offset = 0; offset < num_bytes(); offset += kChunkBytes) {
-    const std::string_view chunk =
-        is_splat() ? std::string_view(repeated).substr(0, num_bytes() - offset) : bytes().substr(offset, kChunkBytes);
-    const bool go_on = visit(chunk);
-    // Small tensors share their pages with others, and are not worth a system call.
-    if (num_bytes() >= kChunkBytes / 16) storage_->Release(chunk);
+    const int64_t size = std::min(kChunkBytes, num_bytes() - offset);
+    const bool go_on = visit(storage_->View(dtype_, offset, size, buffer));
+    if (num_bytes() >= kSmallestReleased) storage_->Release(offset, size);
     if (!go_on) return false;
   }
   return true;
@@ -218,11 +288,16 @@ std::vector<int64_t> Tensor::ToInts() const {
 
 std::optional<double> Tensor::UniformValue() const {
   if (num_elements_ == 0 || !IsNumeric(dtype_)) return std::nullopt;
-  if (!is_splat()) {
-    const std::string_view all = bytes();
-    if (all.substr(ElementSize(dtype_)) != all.substr(0, all.size() - ElementSize(dtype_))) return std::nullopt;
-  }
-  const double value = DoubleAt(0);
+  const int64_t size = ElementSize(dtype_);
+  Scratch buffer;
+  // Most tensors are told by their first elements, which spares a lazy one more reading.
+  const std::string_view start = storage_->View(dtype_, 0, std::min<int64_t>(num_elements_, 16) * size, buffer);
+  const auto repeats_first = [&](std::string_view chunk) {
+    return chunk.starts_with(start.substr(0, size)) && chunk.starts_with(chunk.substr(size));
+  };
+  if (!is_splat() && !(repeats_first(start) && ForEachChunk(repeats_first))) return std::nullopt;
+  double value = 0;
+  LoadElements(dtype_, start.data(), 1, 1, &value);
   return IsFloat(dtype_) || std::abs(value) < 0x1p53 ? std::optional(value) : std::nullopt;
 }
 
@@ -237,13 +312,12 @@ bool operator==(const Tensor& a, const Tensor& b) {
   if (a.storage_ == b.storage_ || a.num_elements_ == 0) return true;
   if (a.dtype_ == DType::kString) return a.values<std::string>() == b.values<std::string>();
   if (a.is_splat() && b.is_splat()) return std::memcmp(a.ElementAt(0), b.ElementAt(0), ElementSize(a.dtype_)) == 0;
-  const Tensor& array = b.is_splat() ? a : b;
-  std::string_view rest = array.bytes();
-  return (b.is_splat() ? b : a).ForEachChunk([&](std::string_view chunk) {
-    const std::string_view other = rest.substr(0, chunk.size());
-    rest.remove_prefix(chunk.size());
-    const bool same = chunk == other;
-    if (std::ssize(chunk) == kChunkBytes) array.storage_->Release(other);
+  Scratch buffer;
+  int64_t offset = 0;
+  return a.ForEachChunk([&](std::string_view chunk) {
+    const bool same = chunk == b.storage_->View(b.dtype_, offset, std::ssize(chunk), buffer);
+    if (std::ssize(chunk) >= kSmallestReleased) b.storage_->Release(offset, std::ssize(chunk));
+    offset += std::ssize(chunk);
     return same;
   });
 }
@@ -251,13 +325,18 @@ bool operator==(const Tensor& a, const Tensor& b) {
 size_t Tensor::Hash() const {
   constexpr int64_t kSampled = 16;
   size_t hash = absl::HashOf(dtype_, sizes_);
-  for (int64_t i = 0; i < num_elements_; ++i) {
-    if (i == kSampled) i = std::max(i, num_elements_ - kSampled);
-    hash = absl::HashOf(hash, dtype_ == DType::kString
-                                  ? std::string_view(values<std::string>()[i])
-                                  : std::string_view(static_cast<const char*>(ElementAt(i)), ElementSize(dtype_)));
+  const int64_t count = std::min(num_elements_, kSampled);
+  if (count == 0) return hash;
+  Scratch buffer;
+  for (const int64_t first : {int64_t{0}, num_elements_ - count}) {
+    if (dtype_ == DType::kString) {
+      hash = absl::HashOf(hash, values<std::string>().subspan(first, count));
+    } else {
+      const int64_t size = ElementSize(dtype_);
+      hash = absl::HashOf(hash, storage_->View(dtype_, first * size, count * size, buffer));
+    }
   }
-  if (num_bytes() >= kChunkBytes / 16 && !is_splat() && dtype_ != DType::kString) storage_->Release(bytes());
+  if (num_bytes() >= kSmallestReleased) storage_->Release(0, num_bytes());
   return hash;
 }
 

@@ -5,6 +5,7 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/op_context.h"
+#include "ir/spill.h"
 #include "lowering/reordering.h"
 
 namespace graphopt {
@@ -51,6 +52,7 @@ std::shared_ptr<const WeightCache::Entry> WeightCache::Remember(const Key& key, 
   if (std::has_single_bit(entries_.size())) {
     std::erase_if(entries_, [](const auto& known) { return known.second.expired(); });
   }
+  ReleasePages(entry.weight);
   auto shared = std::make_shared<const Entry>(std::move(entry));
   entries_[key] = shared;
   return shared;

@@ -11,6 +11,7 @@
 #include "ir/disputes.h"
 #include "ir/inference.h"
 #include "ir/ops/strided.h"
+#include "ir/spill.h"
 #include "lowering/demands.h"
 #include "lowering/passes.h"
 #include "lowering/transfers.h"
@@ -138,7 +139,10 @@ absl::Status Runtime::Optimize(Model& model) {
   Pipeline pipeline = {{{ExpandGradientOpsPass(), Required(DeadCodePass())}}};
   Append(pipeline, *options_.pipeline);
   Append(pipeline, backend_->Passes(Backend::Stage::kSymbolic));
-  return RunPasses(model, std::move(pipeline));
+  ABSL_RETURN_IF_ERROR(RunPasses(model, std::move(pipeline)));
+  // Only now, so that no weight is copied that folding has replaced.
+  SecureWeights(model);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::unique_ptr<Plan>> Runtime::MakePlan(std::unique_ptr<Graph> graph, int num_variables) {

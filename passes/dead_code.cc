@@ -1,3 +1,4 @@
+#include "ir/onnx/unknown_ops.h"
 #include "passes/builtin.h"
 
 namespace graphopt {
@@ -10,7 +11,7 @@ bool RemoveDeadCode(Graph& graph) {
     if (!current.is_used()) {
       graph.Erase(current);
       changed = true;
-    } else if (current.num_bodies() > 0) {
+    } else if (current.num_bodies() > 0 && !IsUnknown(current.op())) {
       // What the bodies no longer read decides what is dead here.
       for (int i = 0; i < current.num_bodies(); ++i) changed |= RemoveDeadCode(graph.mutable_body(current, i));
       changed |= graph.PruneCaptures(current);

@@ -7,6 +7,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/optimizers.h"
 #include "ir/hash_map.h"
+#include "ir/onnx/identity.h"
 #include "passes/folding.h"
 #include "passes/savings.h"
 
@@ -62,14 +63,18 @@ bool IsUnchecked(const std::pair<Value*, Value*>& replacement) {
          });
 }
 
-// Whether a sequence or an optional would become an output that export can only write with an Identity.
-bool NeedsIdentity(const std::pair<Value*, Value*>& replacement) {
-  const auto [old_value, new_value] = replacement;
+// Whether an output would be left for export to name with an Identity, which `opset` does not have for its type.
+bool LacksIdentity(const Edit::Replacements& replacements, int opset) {
   const auto is_output = [](const Value* value) {
     return std::ranges::any_of(value->uses(), [](const Use& use) { return use.user().is_return(); });
   };
-  return old_value->type().container != Container::kTensor && !old_value->ProducedBy<ops::Identity>() &&
-         is_output(old_value) && (is_output(new_value) || !new_value->producer());
+  HashSet<const Value*> new_outputs;
+  return std::ranges::any_of(replacements, [&](const std::pair<Value*, Value*>& replacement) {
+    const auto [old_value, new_value] = replacement;
+    if (!is_output(old_value)) return false;
+    const bool has_name = !new_outputs.insert(new_value).second || is_output(new_value) || !new_value->producer();
+    return has_name && !old_value->ProducedBy<ops::Identity>() && !HasIdentity(old_value->type(), opset);
+  });
 }
 
 // Whether something that the graph computes would be stored instead, whichever rule arrives at that.
@@ -106,7 +111,7 @@ absl::StatusOr<bool> Edit::Commit(Replacements replacements) {
     return absl::InternalError(
         absl::StrCat("rule ", rule_, " is wrong: ", status.message(), "; leave it out with --skip ", rule_));
   }
-  if (manager_->options_.portable && manager_->model().opset < 16 && std::ranges::any_of(replacements, NeedsIdentity)) {
+  if (manager_->options_.portable && LacksIdentity(replacements, manager_->model().opset)) {
     refusal_ = "the model's opset has no Identity to give that output its name";
   }
   if (!refusal_.empty()) return false;

@@ -1,6 +1,7 @@
 #include "graphopt/ir/verifier.h"
 #include "graphopt/passes/pass.h"
 #include "ir/guard.h"
+#include "ir/onnx/unknown_ops.h"
 #include "passes/folding.h"
 
 namespace graphopt {
@@ -75,7 +76,7 @@ absl::StatusOr<bool> PassManager::Run(const Pass& pass) try {
 absl::StatusOr<bool> PassManager::RunOn(Graph& graph, const Pass& pass) {
   ABSL_ASSIGN_OR_RETURN(bool changed, pass.run(graph, *this));
   for (Node& node : graph.nodes()) {
-    for (int i = 0; i < node.num_bodies(); ++i) {
+    for (int i = 0; i < node.num_bodies() && !IsUnknown(node.op()); ++i) {
       ABSL_ASSIGN_OR_RETURN(const bool body_changed, RunOn(graph.mutable_body(node, i), pass));
       changed |= body_changed;
     }

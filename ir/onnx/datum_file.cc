@@ -1,5 +1,6 @@
 #include "ir/onnx/datum_file.h"
 
+#include "ir/files.h"
 #include "ir/onnx/protos.h"
 #include "onnx/onnx-data.pb.h"
 

@@ -3,15 +3,23 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/numbers.h"
 #include "ir/hash_map.h"
-#include "ir/onnx/protos.h"
+#include "ir/onnx/notes.h"
 #include "onnx/common/visitor.h"
 
 namespace graphopt {
 namespace {
 
 using ValueInfos = google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>;
+
+// What is known about the source travels in fields that ONNX does not have. The first file is the model's own.
+constexpr int kSourceBytesField = 500'000'000;
+constexpr int kSourceFileField = kSourceBytesField + 1;
+
+void DropSourceFields(onnx::ModelProto& proto) {
+  proto.mutable_unknown_fields()->DeleteByNumber(kSourceBytesField);
+  proto.mutable_unknown_fields()->DeleteByNumber(kSourceFileField);
+}
 
 // The IR version that came with an opset.
 int IrVersionFor(int opset) {
@@ -42,13 +50,30 @@ bool StillDescribes(const onnx::TypeProto& declared, const Type& type) {
   });
 }
 
+void Retype(const Type& type, onnx::TypeProto& declared) {
+  onnx::TypeProto& fresh = *google::protobuf::Arena::Create<onnx::TypeProto>(declared.GetArena());
+  ToProto(type, fresh);
+  CopyDenotations(declared, fresh);
+  declared.Swap(&fresh);
+}
+
+// Exporters write -1 for "any size", but ONNX's checker computes with it, and then rejects true sizes further on.
+void BlankNegativeSizes(onnx::TypeProto& type) {
+  if (type.has_sequence_type()) BlankNegativeSizes(*type.mutable_sequence_type()->mutable_elem_type());
+  if (type.has_optional_type()) BlankNegativeSizes(*type.mutable_optional_type()->mutable_elem_type());
+  if (!type.tensor_type().has_shape()) return;
+  for (auto& dim : *type.mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+    if (dim.dim_value() < 0) dim.clear_dim_value();
+  }
+}
+
 // An output keeps what was declared, names of dims included, as long as that is still true.
 void UpdateOutput(const Type& type, bool inputs_changed, onnx::TypeProto& declared) {
   const Type read = FromProto(declared);
   if (type.dtype == DType::kUndefined) return;
   const bool says_nothing = declared.value_case() == onnx::TypeProto::VALUE_NOT_SET;
   const bool is_stale = read.is_tensor() && (Contradict(read, type) || (inputs_changed && type.shape));
-  if (says_nothing || is_stale || (read.is_tensor() && !read.shape)) ToProto(type, declared);
+  if (says_nothing || is_stale || (read.is_tensor() && !read.shape)) Retype(type, declared);
 }
 
 struct DataLocations final : onnx::internal::Visitor {
@@ -61,6 +86,8 @@ struct DataLocations final : onnx::internal::Visitor {
   }
   bool ProcessGraph(const onnx::GraphProto& graph) override {
     for (const onnx::TensorProto& initializer : graph.initializer()) Add(initializer);
+    for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer())
+      Add(sparse.values()), Add(sparse.indices());
     return true;
   }
   bool ProcessAttribute(const onnx::AttributeProto& attribute) override {
@@ -84,21 +111,27 @@ void RequireOpset(onnx::ModelProto& proto, const std::string& domain, int versio
   opset.set_version(version);
 }
 
-// The size travels as the name of the first value_info, and the files as those of the others.
-std::string SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes,
-                         const std::optional<std::filesystem::path>& path) {
-  onnx::GraphProto& graph = *proto.mutable_graph();
+absl::StatusOr<std::string> SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes,
+                                         const std::optional<std::filesystem::path>& path, ExternalData& external) {
+  const onnx::GraphProto& graph = *proto.mutable_graph();
+  proto.unsafe_arena_release_graph();
+  ABSL_RETURN_IF_ERROR(Outline(graph, false, external, *proto.mutable_graph()));
+  for (auto* infos : {proto.mutable_graph()->mutable_input(), proto.mutable_graph()->mutable_output()}) {
+    for (onnx::ValueInfoProto& info : *infos) {
+      if (info.has_type()) BlankNegativeSizes(*info.mutable_type());
+    }
+  }
   DataLocations data;
   data.VisitGraph(graph);
-  graph.clear_node();
-  graph.clear_initializer();
-  graph.clear_sparse_initializer();
-  graph.clear_value_info();
-  graph.add_value_info()->set_name(absl::StrCat(source_bytes));
-  if (std::error_code ignored; path && !data.locations.empty()) {
+  DropSourceFields(proto);
+  google::protobuf::UnknownFieldSet& source = *proto.mutable_unknown_fields();
+  source.AddVarint(kSourceBytesField, source_bytes);
+  if (std::error_code ignored; path) {
     const std::filesystem::path file = std::filesystem::absolute(*path, ignored);
-    graph.add_value_info()->set_name(file.string());
-    for (const std::string& one : data.locations) graph.add_value_info()->set_name((file.parent_path() / one).string());
+    source.AddLengthDelimited(kSourceFileField, file.string());
+    for (const std::string& one : data.locations) {
+      source.AddLengthDelimited(kSourceFileField, (file.parent_path() / one).string());
+    }
   }
   return proto.SerializeAsString();
 }
@@ -108,7 +141,10 @@ std::vector<std::filesystem::path> SourceFiles(const Model& model) {
   google::protobuf::Arena arena;
   onnx::ModelProto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
   if (!proto.ParseFromString(model.envelope)) return files;
-  for (int i = 1; i < proto.graph().value_info_size(); ++i) files.emplace_back(proto.graph().value_info(i).name());
+  const google::protobuf::UnknownFieldSet& fields = proto.unknown_fields();
+  for (int i = 0; i < fields.field_count(); ++i) {
+    if (fields.field(i).number() == kSourceFileField) files.emplace_back(fields.field(i).length_delimited());
+  }
   return files;
 }
 
@@ -132,6 +168,12 @@ absl::StatusOr<std::optional<int64_t>> OpenEnvelope(const Model& model, onnx::Mo
   proto.set_ir_version(std::max<int64_t>(proto.ir_version(), model.defaults.empty() ? 3 : 4));
 
   onnx::GraphProto& graph = *proto.mutable_graph();
+  // A value from within the graph may have become an input or an output.
+  const auto copy_notes = [&](const std::string& name, onnx::ValueInfoProto& info) {
+    const auto is_it = [&](const onnx::ValueInfoProto& one) { return one.name() == name; };
+    const auto found = std::ranges::find_if(graph.value_info(), is_it);
+    if (found != graph.value_info().end()) CopyNotes(*found, info);
+  };
   const auto inputs = TakeByName(*graph.mutable_input());
   bool inputs_changed = false;
   for (const Value* input : model.graph->inputs()) {
@@ -140,7 +182,9 @@ absl::StatusOr<std::optional<int64_t>> OpenEnvelope(const Model& model, onnx::Mo
     if (const auto old = inputs.find(input->name()); old != inputs.end()) info = *old->second;
     if (info.has_name() && StillDescribes(info.type(), input->type())) continue;
     inputs_changed = true;
-    Declare(input->name(), input->type(), info);
+    info.set_name(input->name());
+    if (input->type().dtype != DType::kUndefined) Retype(input->type(), *info.mutable_type());
+    if (!inputs.contains(input->name())) copy_notes(input->name(), info);
   }
   const auto outputs = TakeByName(*graph.mutable_output());
   for (size_t i = 0; i < model.graph->outputs().size(); ++i) {
@@ -150,11 +194,15 @@ absl::StatusOr<std::optional<int64_t>> OpenEnvelope(const Model& model, onnx::Mo
     if (const auto old = outputs.find(name); old != outputs.end()) info = *old->second;
     info.set_name(name);
     UpdateOutput(model.graph->outputs()[i]->type(), inputs_changed, *info.mutable_type());
+    if (!outputs.contains(name)) copy_notes(name, info);
   }
-  int64_t source_bytes = 0;
-  const bool has_source = !graph.value_info().empty() && absl::SimpleAtoi(graph.value_info(0).name(), &source_bytes);
-  graph.clear_value_info();
-  return has_source ? std::optional(source_bytes) : std::nullopt;
+  std::optional<int64_t> source_bytes;
+  for (int i = 0; i < proto.unknown_fields().field_count(); ++i) {
+    const google::protobuf::UnknownField& field = proto.unknown_fields().field(i);
+    if (field.number() == kSourceBytesField) source_bytes = field.varint();
+  }
+  DropSourceFields(proto);
+  return source_bytes;
 }
 
 }  // namespace graphopt

@@ -11,13 +11,15 @@ struct ExportedModel {
   struct Weight {
     onnx::TensorProto header;
     Tensor tensor;
+    // The graph that it belongs to; null for the main one.
+    onnx::GraphProto* body = nullptr;
   };
 
   // Outside an arena, a message cannot be destroyed once an allocation has failed in one of its oneofs.
   std::unique_ptr<google::protobuf::Arena> arena = std::make_unique<google::protobuf::Arena>();
   // All but the large initializers.
   onnx::ModelProto* proto = google::protobuf::Arena::Create<onnx::ModelProto>(arena.get());
-  // The large initializers, which all belong to the main graph.
+  // The large initializers.
   std::vector<Weight> weights;
   HashMap<const onnx::NodeProto*, const Node*> nodes;
 };

@@ -15,12 +15,12 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
-ExternalData::ExternalData(SharedBytes model, std::optional<fs::path> model_path)
+ExternalData::ExternalData(std::shared_ptr<const InputFile> model, std::optional<fs::path> model_path)
     : model_path_(std::move(model_path)), files_{{"", std::move(model)}} {}
 
 // A model may only read files in its own folder. Hugging Face's cache links both the model and its data into one folder
 // of blobs, so the folder that the model really is in counts too.
-absl::StatusOr<SharedBytes> ExternalData::Open(const std::string& location) const {
+absl::StatusOr<std::shared_ptr<const InputFile>> ExternalData::Open(const std::string& location) const {
   if (!model_path_) return Invalid("it is in the file ", Quoted(location), "; load the model by its path");
   const fs::path relative(location);
   absl::Status outside = Invalid("its data file ", Quoted(location), " is outside the model's folder");
@@ -32,10 +32,10 @@ absl::StatusOr<SharedBytes> ExternalData::Open(const std::string& location) cons
   if (error) return Invalid("its data file ", Quoted(location), " is missing; keep it beside the model");
   if (!IsWithin(file, folder) && file.parent_path() != real_folder) return outside;
   if (!fs::is_regular_file(file, error)) return Invalid("its data file ", Quoted(location), " is no regular file");
-  return ReadFile(file);
+  return InputFile::Open(file);
 }
 
-absl::StatusOr<SharedBytes> ExternalData::Find(const onnx::TensorProto& proto, int64_t expected_length) {
+absl::StatusOr<ExternalData::Slice> ExternalData::Find(const onnx::TensorProto& proto, int64_t expected_length) {
   std::string location;
   int64_t offset = 0;
   int64_t length = expected_length;
@@ -51,19 +51,18 @@ absl::StatusOr<SharedBytes> ExternalData::Find(const onnx::TensorProto& proto, i
     return Invalid("its data is external, but ", Quoted(location), " names no file");
   }
   if (!files_.contains(location)) {
-    ABSL_ASSIGN_OR_RETURN(SharedBytes file, Open(location));
+    ABSL_ASSIGN_OR_RETURN(std::shared_ptr<const InputFile> file, Open(location));
     files_[location] = std::move(file);
   }
-  SharedBytes bytes = files_[location];
-  if (offset > std::ssize(bytes.view) || length > std::ssize(bytes.view) - offset) {
-    if (const auto foreign = RecognizeForeign(bytes.view); foreign && !location.empty()) {
+  const std::shared_ptr<const InputFile>& file = files_[location];
+  if (offset > file->size() || length > file->size() - offset) {
+    if (const auto foreign = RecognizeForeign(file->Read(0, kTellingBytes)); foreign && !location.empty()) {
       return Invalid("its data file ", Quoted(location), " is ", *foreign);
     }
     return Invalid("it needs ", length, " bytes at offset ", offset, ", but its data file ", Quoted(location),
-                   " has only ", bytes.view.size());
+                   " has only ", file->size());
   }
-  bytes.view = bytes.view.substr(offset, length);
-  return bytes;
+  return Slice{file, offset, length};
 }
 
 }  // namespace graphopt

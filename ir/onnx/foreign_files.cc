@@ -12,7 +12,7 @@ std::optional<std::string_view> RecognizeForeign(std::string_view bytes) {
     return bytes.size() >= offset && bytes.substr(offset).starts_with(magic);
   };
   const std::string start = absl::AsciiStrToLower(
-      absl::StripLeadingAsciiWhitespace(absl::StripPrefix(bytes.substr(0, 1024), "\xEF\xBB\xBF")));
+      absl::StripLeadingAsciiWhitespace(absl::StripPrefix(bytes.substr(0, kTellingBytes), "\xEF\xBB\xBF")));
   if (start.starts_with("version https://git-lfs")) return "a Git LFS pointer; run `git lfs pull`";
   if (start.starts_with('<') && (start.starts_with("<!doctype") || start.find("<html") != std::string::npos)) {
     return "an HTML page; download the raw file";

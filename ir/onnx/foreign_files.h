@@ -6,6 +6,9 @@
 
 namespace graphopt {
 
+// The start of a file that is looked at.
+inline constexpr int kTellingBytes = 1024;
+
 // What the bytes seem to be and what to do about it, such as "a Git LFS pointer; run `git lfs pull`".
 std::optional<std::string_view> RecognizeForeign(std::string_view bytes);
 

@@ -10,7 +10,10 @@
 #include "ir/onnx/conformance.h"
 #include "ir/onnx/loop_counter.h"
 #include "ir/onnx/node_order.h"
+#include "ir/onnx/notes.h"
 #include "ir/onnx/recognition.h"
+#include "ir/onnx/sparse.h"
+#include "ir/onnx/unknown_ops.h"
 #include "ir/symbols.h"
 #include "onnx/defs/schema.h"
 
@@ -33,14 +36,10 @@ std::map<std::string, int> OpsetsOf(const google::protobuf::RepeatedPtrField<onn
   return opsets;
 }
 
-Origin OriginOf(const onnx::NodeProto& proto) {
-  onnx::NodeProto annotations;
-  if (!proto.doc_string().empty()) annotations.set_doc_string(proto.doc_string());
-  if (!proto.overload().empty()) annotations.set_overload(proto.overload());
-  *annotations.mutable_metadata_props() = proto.metadata_props();
-  *annotations.mutable_device_configurations() = proto.device_configurations();
-  const std::string& source = proto.name().empty() && !proto.output().empty() ? proto.output(0) : proto.name();
-  return {proto.name(), {source}, "", annotations.SerializeAsString()};
+// Files for TensorRT's plug-ins often leave the import out. ONNX Runtime then takes the newest version that it knows.
+int VersionIfNotImported(const std::string& domain) {
+  const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
+  return ranges.contains(domain) ? ranges.at(domain).second : 1;
 }
 
 absl::Status CheckAgainstSchema(const onnx::OpSchema& schema, const onnx::NodeProto& proto, const VersionedNode& node) {
@@ -71,7 +70,9 @@ absl::Status CheckDeclaredSizes(const onnx::ValueInfoProto& input) {
 
 class GraphImporter {
  public:
-  GraphImporter(Environment& environment, Graph& graph) : environment_(&environment), graph_(&graph) {}
+  // A graph `is_untouched` if it lies within a body of an unknown op.
+  GraphImporter(Environment& environment, Graph& graph, bool is_untouched = false)
+      : environment_(&environment), graph_(&graph), is_untouched_(is_untouched) {}
 
   absl::Status Define(std::string_view name, Value* value) {
     if (value) graph_->SetName(value, std::string(name));
@@ -98,7 +99,14 @@ class GraphImporter {
     }
     std::vector<std::string> outputs;
     for (const onnx::ValueInfoProto& output : proto.output()) outputs.push_back(output.name());
-    for (const onnx::SparseTensorProto& sparse : proto.sparse_initializer()) ABSL_RETURN_IF_ERROR(ImportSparse(sparse));
+    for (HashSet<std::string_view> seen; const onnx::SparseTensorProto& sparse : proto.sparse_initializer()) {
+      const auto found = values_.find(sparse.values().name());
+      const bool is_default = found != values_.end() && found->second && !found->second->producer();
+      if (!seen.insert(sparse.values().name()).second || !is_default) ABSL_RETURN_IF_ERROR(ImportSparse(sparse));
+    }
+    for (int i = 0; is_untouched_ && i < proto.initializer_size(); ++i) {
+      ABSL_RETURN_IF_ERROR(Find(proto.initializer(i).name()).status());
+    }
     ABSL_RETURN_IF_ERROR(ImportNodes(proto.node(), std::move(outputs)));
     // One that nothing reads is dropped, but if it is damaged then so is the file.
     for (const onnx::TensorProto& initializer : proto.initializer()) {
@@ -160,8 +168,8 @@ class GraphImporter {
     attribute.set_name("sparse_value");
     absl::StatusOr<Attribute> value = FromProto(attribute, *environment_->external);
     if (!value.ok()) return WithContext(absl::StrCat("initializer ", Quoted(sparse.values().name())), value.status());
-    const ops::Opaque op{
-        .name = "Constant", .version = environment_->opsets[""], .attributes = {*std::move(value)}, .traits = 0};
+    const int version = std::max(environment_->opsets[""], kFirstOpsetWithSparseConstant);
+    const ops::Opaque op{.name = "Constant", .version = version, .attributes = {*std::move(value)}, .traits = 0};
     ABSL_ASSIGN_OR_RETURN(Node* const node, graph_->Insert({op}));
     return Define(sparse.values().name(), node->result());
   }
@@ -169,9 +177,10 @@ class GraphImporter {
   absl::StatusOr<NodeSpec> ReadNode(const onnx::NodeProto& proto) {
     VersionedNode node{CanonicalDomain(proto.domain()), proto.op_type(), {}, {}, proto.output_size()};
     if (node.op.empty()) return Invalid("it has no op");
-    const auto opset = environment_->opsets.find(node.domain);
-    if (opset == environment_->opsets.end())
-      return Invalid("the model imports no opset for domain ", Quoted(node.domain));
+    auto opset = environment_->opsets.find(node.domain);
+    if (opset == environment_->opsets.end()) {
+      opset = environment_->opsets.emplace(node.domain, VersionIfNotImported(node.domain)).first;
+    }
     // Each result of a Split is a part, named or not.
     while (node.op != "Split" && node.num_results > 0 && proto.output(node.num_results - 1).empty()) --node.num_results;
     for (const std::string& name : proto.input()) {
@@ -199,11 +208,14 @@ class GraphImporter {
       pool.is_before_opset_19 = opset->second < 19;
       op = pool;
     }
-    NodeSpec spec{.op = op, .num_results = node.num_results, .origin = OriginOf(proto)};
+    const bool is_untouched = is_untouched_ || IsUnknown(op);
+    const std::string& source = proto.name().empty() && !proto.output().empty() ? proto.output(0) : proto.name();
+    NodeSpec spec{.op = op, .num_results = node.num_results, .origin = {proto.name(), {source}}};
     for (const VersionedNode::Operand& operand : node.operands) {
       spec.operands.push_back(operand.value || !operand.is_present() ? operand.value : AddConstant(operand.literal));
     }
-    if (!bodies.empty()) ABSL_RETURN_IF_ERROR(ReadBodies(proto, bodies, spec));
+    if (!bodies.empty()) ABSL_RETURN_IF_ERROR(ReadBodies(proto, bodies, is_untouched, spec));
+    ABSL_ASSIGN_OR_RETURN(spec.origin.annotations, NotesOf(proto, is_untouched, *environment_->external));
     return spec;
   }
 
@@ -220,7 +232,7 @@ class GraphImporter {
   }
 
   absl::Status ReadBodies(const onnx::NodeProto& proto, const std::map<std::string, const onnx::GraphProto*>& bodies,
-                          NodeSpec& spec) {
+                          bool is_untouched, NodeSpec& spec) {
     const std::vector<std::string_view> captured = CapturedNames(proto);
     for (const std::string_view name : captured) {
       ABSL_ASSIGN_OR_RETURN(spec.captures.emplace_back(), Find(name));
@@ -228,17 +240,20 @@ class GraphImporter {
     for (const std::string& name : spec.op.body_names()) {
       if (!bodies.contains(name)) return Invalid("its subgraph ", name, " is missing");
       Graph& body = *spec.bodies.emplace_back(Graph::NewBody());
-      ABSL_RETURN_IF_ERROR(GraphImporter(*environment_, body).ImportBody(*bodies.at(name), captured, spec.captures));
+      ABSL_RETURN_IF_ERROR(
+          GraphImporter(*environment_, body, is_untouched).ImportBody(*bodies.at(name), captured, spec.captures));
     }
     std::erase(spec.captures, nullptr);
-    return spec.op.Is<ops::Loop>() ? KeepDeclaredRanks(spec, *graph_) : absl::OkStatus();
+    return spec.op.Is<ops::Loop>() && !is_untouched ? KeepDeclaredRanks(spec, *graph_) : absl::OkStatus();
   }
 
   absl::Status ImportBody(const onnx::GraphProto& proto, const std::vector<std::string_view>& captured_names,
                           const Values& captures) {
     for (const onnx::ValueInfoProto& input : proto.input()) {
       const auto is_it = [&](const onnx::TensorProto& initializer) { return initializer.name() == input.name(); };
+      const auto is_sparse_it = [&](const onnx::SparseTensorProto& sparse) { return is_it(sparse.values()); };
       if (std::ranges::any_of(proto.initializer(), is_it)) continue;
+      if (std::ranges::any_of(proto.sparse_initializer(), is_sparse_it)) continue;
       // The sizes may change from one run of the body to the next.
       Type type = FromProto(input.type());
       if (type.shape) std::ranges::fill(*type.shape, Dim::Unknown());
@@ -251,6 +266,7 @@ class GraphImporter {
           captures[i] ? graph_->AddInput(std::string(captured_names[i]), captures[i]->type()) : nullptr;
     }
     for (const onnx::TensorProto& initializer : proto.initializer()) outer.erase(initializer.name());
+    for (const onnx::SparseTensorProto& sparse : proto.sparse_initializer()) outer.erase(sparse.values().name());
     for (const onnx::NodeProto& node : proto.node()) {
       for (const std::string& name : node.output()) outer.erase(name);
     }
@@ -260,6 +276,7 @@ class GraphImporter {
 
   Environment* environment_;
   Graph* graph_;
+  bool is_untouched_;
   HashMap<std::string_view, Value*> values_;
   HashMap<std::string_view, const onnx::TensorProto*> initializers_;
   HashMap<std::string_view, const onnx::TypeProto*> declared_;
@@ -290,6 +307,15 @@ absl::StatusOr<Model> ImportModel(const onnx::ModelProto& proto, ExternalData& e
     }
     const Type type = WithOwnSymbols(FromProto(input.type()), static_cast<int>(model.graph->inputs().size()));
     ABSL_RETURN_IF_ERROR(importer.Define(input.name(), model.graph->AddInput("", type)));
+  }
+  for (const onnx::SparseTensorProto& sparse : proto.graph().sparse_initializer()) {
+    const std::string& name = sparse.values().name();
+    if (std::ranges::count(model.graph->inputs(), name, &Value::name) == 0) continue;
+    absl::StatusOr<Tensor> dense = Densify(sparse, external);
+    if (!dense.ok()) return WithContext(absl::StrCat("initializer ", Quoted(name)), dense.status());
+    if (!model.defaults.emplace(name, *std::move(dense)).second) {
+      return Invalid("the initializer ", Quoted(name), " is defined twice");
+    }
   }
   ABSL_RETURN_IF_ERROR(importer.ImportContents(proto.graph()));
   ABSL_RETURN_IF_ERROR(CheckBodies(*model.graph));

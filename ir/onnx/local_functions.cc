@@ -7,18 +7,15 @@
 #include <optional>
 #include <set>
 #include <string>
-#include <tuple>
 #include <utility>
 
+#include "ir/onnx/function_headers.h"
 #include "ir/onnx/node_order.h"
 #include "onnx/common/visitor.h"
 #include "onnx/inliner/inliner.h"
 
 namespace graphopt {
 namespace {
-
-// The domain, the name and the overload.
-using FunctionName = std::tuple<std::string, std::string, std::string>;
 
 // ONNX's inliner drops a reference to an attribute that the call does not give, even if the function has a default for
 // it. So each call is pointed at a variant of its function in which those references are already resolved.
@@ -206,10 +203,14 @@ absl::Status InlineLocalFunctions(onnx::ModelProto& model, const ModelLimits& li
     return Invalid("its functions stand for ", expansion.nodes, " nodes, over the limit of ", limits.max_inlined_nodes,
                    "; raise --max-inlined-nodes");
   }
+  const std::vector<onnx::FunctionProto*> staying = AdoptOpsets(model);
+  const CallNotes call_notes = KeepNotes(model);
   if (std::ranges::any_of(model.functions(), [](const auto& one) { return one.attribute_proto_size() > 0; })) {
     DefaultResolver().Run(model);
   }
   onnx::inliner::InlineLocalFunctions(model);
+  HandOn(call_notes, *model.mutable_graph());
+  for (onnx::FunctionProto* function : staying) model.add_functions()->Swap(function);
   return absl::OkStatus();
 }
 

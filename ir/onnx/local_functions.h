@@ -7,7 +7,7 @@
 
 namespace graphopt {
 
-// Throws, as ONNX does, if a function calls itself.
+// `model` lies in an arena. Throws, as ONNX does, if a function calls itself.
 absl::Status InlineLocalFunctions(onnx::ModelProto& model, const ModelLimits& limits);
 
 }  // namespace graphopt

@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "ir/onnx/sparse.h"
 
 namespace graphopt {
 namespace {
@@ -48,37 +49,6 @@ std::vector<T> ToVector(const Repeated& repeated) {
   return {repeated.begin(), repeated.end()};
 }
 
-// Checks a sparse tensor, and takes in any data that is in another file.
-absl::Status ReadSparse(onnx::SparseTensorProto& sparse, ExternalData& external) {
-  ABSL_ASSIGN_OR_RETURN(const Tensor values, FromProto(sparse.values(), external));
-  ABSL_ASSIGN_OR_RETURN(const Tensor indices, FromProto(sparse.indices(), external));
-  const Sizes sizes = ToVector<int64_t>(sparse.dims());
-  const std::optional<int64_t> count = CountElements(sizes);
-  if (!count) return Invalid("its shape ", ToString(sizes), " is impossible");
-  // The indices are either row-major positions or coordinates.
-  const bool is_flat = indices.rank() == 1;
-  const Sizes bounds = is_flat ? Sizes{*count} : sizes;
-  if (values.rank() != 1 || !IsInteger(indices.dtype()) ||
-      indices.sizes() != (is_flat ? values.sizes() : Sizes{values.size(0), std::ssize(sizes)})) {
-    return Invalid("its values are ", values.type().ToString(), ", but its indices ", indices.type().ToString());
-  }
-  for (int64_t i = 0; i < indices.num_elements(); ++i) {
-    const int64_t index = indices.IntAt(i);
-    if (index < 0 || index >= bounds[i % bounds.size()]) {
-      return Invalid("its index ", index, " is out of range for ", ToString(sizes));
-    }
-  }
-  for (const auto& [proto, tensor] :
-       {std::pair(sparse.mutable_values(), values), {sparse.mutable_indices(), indices}}) {
-    if (proto->data_location() != onnx::TensorProto::EXTERNAL) continue;
-    const std::string name = proto->name();
-    proto->Clear();
-    proto->set_name(name);
-    ToProto(tensor, *proto);
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, ExternalData& external) {
@@ -92,18 +62,19 @@ absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, ExternalData& e
       return Invalid("it has ", proto.string_data_size(), " strings, not ", *count);
     return Tensor::Of(sizes, ToVector<std::string>(proto.string_data()));
   }
-  SharedBytes raw;
+  ExternalData::Slice raw;
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
     ABSL_ASSIGN_OR_RETURN(raw, external.Find(proto, RawSize(dtype, *count)));
   } else {
-    raw = SharedBytes::Own(proto.has_raw_data() ? proto.raw_data() : RawFromFields(proto, dtype));
+    raw.file = InputFile::Holding(proto.has_raw_data() ? proto.raw_data() : RawFromFields(proto, dtype));
+    raw.length = raw.file->size();
   }
-  if (std::ssize(raw.view) != RawSize(dtype, *count)) {
-    return Invalid("it has ", raw.view.size(), " bytes of data, but ", Name(dtype), ToString(sizes), " takes ",
+  if (raw.length != RawSize(dtype, *count)) {
+    return Invalid("it has ", raw.length, " bytes of data, but ", Name(dtype), ToString(sizes), " takes ",
                    RawSize(dtype, *count));
   }
-  if (IsPacked(dtype)) return UnpackElements(dtype, sizes, raw.view);
-  return (raw.is_mapped ? Tensor::Mapped : Tensor::Borrow)(dtype, sizes, raw.view.data(), raw.owner);
+  if (IsPacked(dtype)) return UnpackElements(dtype, sizes, raw.file->Read(raw.offset, raw.length));
+  return raw.file->Elements(dtype, sizes, raw.offset);
 }
 
 void WriteHeader(const Tensor& tensor, onnx::TensorProto& proto) {

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "graphopt/ir/attribute.h"
-#include "ir/files.h"
+#include "ir/input_file.h"
 #include "ir/onnx/packing.h"
 #include "onnx/onnx_pb.h"
 
@@ -15,19 +15,25 @@ namespace graphopt {
 // Finds the bytes of tensors that are stored outside their message.
 class ExternalData {
  public:
+  struct Slice {
+    std::shared_ptr<const InputFile> file;
+    int64_t offset = 0;
+    int64_t length = 0;
+  };
+
   // For a model that has no file, and so no external data.
   ExternalData() = default;
   // An empty location stands for `model` itself; see ParseModelInPlace.
-  ExternalData(SharedBytes model, std::optional<std::filesystem::path> model_path);
+  ExternalData(std::shared_ptr<const InputFile> model, std::optional<std::filesystem::path> model_path);
 
   // `expected_length` applies if the message gives none.
-  absl::StatusOr<SharedBytes> Find(const onnx::TensorProto& proto, int64_t expected_length);
+  absl::StatusOr<Slice> Find(const onnx::TensorProto& proto, int64_t expected_length);
 
  private:
-  absl::StatusOr<SharedBytes> Open(const std::string& location) const;
+  absl::StatusOr<std::shared_ptr<const InputFile>> Open(const std::string& location) const;
 
   std::optional<std::filesystem::path> model_path_;
-  std::map<std::string, SharedBytes> files_;
+  std::map<std::string, std::shared_ptr<const InputFile>> files_;
 };
 
 absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, ExternalData& external);

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "ir/onnx/unknown_ops.h"
 
 namespace graphopt {
 namespace {
@@ -160,12 +161,14 @@ class Printer {
   }
 
   // Inference finds every other type again.
-  static void DeclareOpaqueResults(const onnx::GraphProto& graph, std::vector<std::string>& entries) {
+  void DeclareOpaqueResults(const onnx::GraphProto& graph, std::vector<std::string>& entries) const {
     HashMap<std::string_view, const onnx::ValueInfoProto*> infos;
     for (const onnx::ValueInfoProto& info : graph.value_info()) infos[info.name()] = &info;
     for (const onnx::NodeProto& node : graph.node()) {
+      const auto found = model_->nodes.find(&node);
+      if (node.domain().empty() && (found == model_->nodes.end() || !IsUnknown(found->second->op()))) continue;
       for (const std::string& name : node.output()) {
-        if (!node.domain().empty() && infos.contains(name)) entries.push_back(Declaration(*infos[name]));
+        if (infos.contains(name)) entries.push_back(Declaration(*infos[name]));
       }
     }
   }

@@ -28,6 +28,7 @@ class WeightFile {
  private:
   std::filesystem::path path_;
   std::optional<OutputFile> file_;
+  int64_t padding_ = 0;
   // The tensors are kept so that no other takes their identity.
   std::map<const void*, std::pair<Tensor, Place>> stored_;
 };

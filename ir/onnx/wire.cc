@@ -34,47 +34,68 @@ constexpr Edge kEdges[] = {
 // A body is a graph in an attribute of a node.
 constexpr int kDeepestMessage = 3 * ModelLimits::kMostNesting + 16;
 
-// Appends `message` to `out` without its large raw data.
-bool Strip(std::string_view message, Message kind, std::string_view file, int depth, std::string& out) {
-  if (depth > kDeepestMessage) return false;
-  CodedInputStream in(reinterpret_cast<const uint8_t*>(message.data()), static_cast<int>(message.size()));
-  while (!in.ExpectAtEnd()) {
-    const int start = in.CurrentPosition();
-    const uint32_t tag = in.ReadTag();
-    int length = 0;
-    const bool delimited = WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
-    if (delimited ? !in.ReadVarintSizeAsInt(&length) || !in.Skip(length) : !WireFormatLite::SkipField(&in, tag)) {
-      return false;
+// Copies a message out of a file, and never reads its large raw data.
+class Stripper {
+ public:
+  explicit Stripper(const InputFile& file) : file_(&file) {}
+
+  // Appends the message that lies between `at` and `end` to `out`.
+  bool Strip(int64_t at, int64_t end, Message kind, int depth, std::string& out) {
+    // A tag and a number.
+    constexpr int64_t kLongestHeader = 20;
+    if (depth > kDeepestMessage) return false;
+    onnx::TensorProto reference;
+    while (at < end) {
+      const std::string_view header = View(at, std::min(kLongestHeader, end - at));
+      CodedInputStream in(reinterpret_cast<const uint8_t*>(header.data()), static_cast<int>(header.size()));
+      const uint32_t tag = in.ReadTag();
+      int length = 0;
+      const bool delimited = WireFormatLite::GetTagWireType(tag) == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
+      if (delimited ? !in.ReadVarintSizeAsInt(&length) : !WireFormatLite::SkipField(&in, tag)) return false;
+      const int64_t payload = at + in.CurrentPosition();
+      if (length > end - payload) return false;
+      const int field = WireFormatLite::GetTagFieldNumber(tag);
+      const Edge* edge =
+          std::ranges::find_if(kEdges, [&](const Edge& e) { return e.from == kind && e.field == field; });
+      if (length >= kLargeTensorBytes && edge != std::end(kEdges)) {
+        std::string inner;
+        if (!Strip(payload, payload + length, edge->to, depth + 1, inner)) return false;
+        out.append(FieldHeader(field, std::ssize(inner))).append(inner);
+      } else if (length >= kLargeTensorBytes && kind == Message::kTensor &&
+                 field == onnx::TensorProto::kRawDataFieldNumber) {
+        SetExternal(reference, "", payload, length);
+      } else {
+        out.append(View(at, payload + length - at));
+      }
+      at = payload + length;
     }
-    const int field = WireFormatLite::GetTagFieldNumber(tag);
-    const std::string_view payload = message.substr(in.CurrentPosition() - length, length);
-    const Edge* edge = std::ranges::find_if(kEdges, [&](const Edge& e) { return e.from == kind && e.field == field; });
-    if (length >= kLargeTensorBytes && edge != std::end(kEdges)) {
-      std::string inner;
-      if (!Strip(payload, edge->to, file, depth + 1, inner)) return false;
-      out.append(FieldHeader(field, std::ssize(inner))).append(inner);
-    } else if (length >= kLargeTensorBytes && kind == Message::kTensor &&
-               field == onnx::TensorProto::kRawDataFieldNumber) {
-      // The reference goes last, so that it overrides a data_location field that says "default".
-      const std::string_view rest = message.substr(in.CurrentPosition());
-      onnx::TensorProto reference;
-      SetExternal(reference, "", payload.data() - file.data(), length);
-      out.append(rest).append(reference.SerializeAsString());
-      return true;
-    } else {
-      out.append(message.substr(start, in.CurrentPosition() - start));
-    }
-    if (in.CurrentPosition() == std::ssize(message)) break;
+    // The reference goes last, so that it overrides a data_location field that says "default".
+    out.append(reference.SerializeAsString());
+    return true;
   }
-  return true;
-}
+
+ private:
+  // Valid until the next call.
+  std::string_view View(int64_t offset, int64_t size) {
+    constexpr int64_t kReadAhead = int64_t{16} << 10U;
+    if (offset < start_ || offset + size > start_ + std::ssize(window_)) {
+      window_ = file_->Read(offset, std::max(size, kReadAhead));
+      start_ = offset;
+    }
+    return std::string_view(window_).substr(offset - start_, size);
+  }
+
+  const InputFile* file_;
+  std::string window_;
+  int64_t start_ = 0;
+};
 
 }  // namespace
 
-bool ParseModelInPlace(std::string_view bytes, onnx::ModelProto& model) {
+bool ParseModelInPlace(const InputFile& file, onnx::ModelProto& model) {
   std::string stripped;
-  if (bytes.empty() || bytes.size() > std::numeric_limits<int>::max()) return false;
-  if (!Strip(bytes, Message::kModel, bytes, 0, stripped)) return false;
+  if (file.size() == 0 || file.size() > std::numeric_limits<int>::max()) return false;
+  if (!Stripper(file).Strip(0, file.size(), Message::kModel, 0, stripped)) return false;
   CodedInputStream in(reinterpret_cast<const uint8_t*>(stripped.data()), static_cast<int>(stripped.size()));
   in.SetRecursionLimit(kDeepestMessage);
   return model.ParseFromCodedStream(&in) && in.ConsumedEntireMessage();

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "ir/input_file.h"
 #include "onnx/onnx_pb.h"
 
 namespace graphopt {
@@ -12,8 +13,8 @@ namespace graphopt {
 inline constexpr int64_t kLargeTensorBytes = 1024;
 
 // Parses a model, except that the raw data of each large tensor becomes external data with an empty location, at its
-// offset in `bytes`.
-bool ParseModelInPlace(std::string_view bytes, onnx::ModelProto& model);
+// offset in `file`.
+bool ParseModelInPlace(const InputFile& file, onnx::ModelProto& model);
 
 // What comes before the `length` bytes of a string or message in field `number`.
 std::string FieldHeader(int number, int64_t length);

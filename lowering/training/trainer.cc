@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "ir/guard.h"
+#include "ir/spill.h"
 #include "lowering/training/trainable_model.h"
 
 namespace graphopt {
@@ -75,6 +76,7 @@ absl::StatusOr<Trainer> Trainer::Create(const Model& model, std::shared_ptr<cons
   if (!ops::NumOptimizerStates(options.optimizer))
     return Invalid(options.optimizer.name(), " is no optimizer; choose one from graphopt/ir/ops/optimizers.h");
   ABSL_ASSIGN_OR_RETURN(TrainableModel trainable, MakeTrainable(model, options));
+  SecureWeights(trainable.model);
   ABSL_ASSIGN_OR_RETURN(const Model step, StepModel(trainable, options.optimizer, compile_options));
 
   Checkpoint start{.settings = {{"model", Fingerprint(*model.graph)},

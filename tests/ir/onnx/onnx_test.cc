@@ -1,68 +1,12 @@
-// Import and export. Files are made and inspected with ONNX's own parser, messages and checker.
-#include "graphopt/ir/onnx.h"
-
-#include <numeric>
-
-#include "graphopt/ir/builder.h"
-#include "graphopt/ir/interpreter.h"
+// Import and export.
 #include "graphopt/ir/ops/core.h"
-#include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/normalization.h"
-#include "graphopt/ir/verifier.h"
-#include "ir/files.h"
-#include "onnx/checker.h"
-#include "onnx/defs/parser.h"
-#include "tests/testing/testing.h"
+#include "tests/ir/onnx/models.h"
 
 namespace graphopt::testing {
 namespace {
 
 namespace fs = std::filesystem;
-
-onnx::ModelProto Proto(std::string_view graph, int opset = 21, int ir_version = 10) {
-  const std::string text =
-      absl::StrCat("<ir_version: ", ir_version, R"(, opset_import: ["": )", opset, R"(, "test": 1]> )", graph);
-  onnx::ModelProto proto;
-  const auto status = onnx::OnnxParser::Parse(proto, text.c_str());
-  INFO(status.ErrorMessage());
-  REQUIRE(status.IsOK());
-  return proto;
-}
-
-absl::StatusOr<Model> Import(const onnx::ModelProto& proto) { return ModelFromBytes(proto.SerializeAsString()); }
-
-onnx::ModelProto Export(const Model& model) {
-  onnx::ModelProto proto;
-  REQUIRE(proto.ParseFromString(ValueOf(ModelToBytes(model))));
-  REQUIRE_NOTHROW(onnx::checker::check_model(proto));
-  return proto;
-}
-
-Tensor Floats(const std::vector<float>& values) { return Tensor::Of({std::ssize(values)}, values); }
-
-Tensor RunOnce(const Model& model, const std::vector<Datum>& inputs = {}) {
-  RequireOk(Verify(*model.graph));
-  return std::get<Tensor>(ValueOf(Interpret(*model.graph, inputs)).at(0));
-}
-
-Tensor Ramp(int count) {
-  std::vector<float> values(count);
-  std::iota(values.begin(), values.end(), 0.0F);
-  return Floats(values);
-}
-
-Model Negating(const Tensor& weight) {
-  Model model;
-  Builder b(*model.graph);
-  model.graph->SetOutputs({b.Add(ops::Neg{}, b.Constant(weight))}, {"y"});
-  return model;
-}
-
-const Tensor& WeightOf(const Model& model) { return *model.graph->last()->operand(0)->constant(); }
-
-std::string Contents(const fs::path& path) { return std::string(ValueOf(ReadFile(path)).view); }
-
-int64_t CountEntries(const fs::path& folder) { return std::distance(fs::directory_iterator(folder), {}); }
 
 TEST_CASE("nodes are sorted on import, by what their bodies read too", "[onnx]") {
   const Model model = Parse(R"(g (bool c, float[1] x) => (y) {
@@ -100,7 +44,6 @@ TEST_CASE("a malformed graph is refused with its cause", "[onnx]") {
       {"{ y = Not(x) }", "cannot be float[2]"},
       {"{ y = Cast<to = 99>(x) }", "99"},
       {"<float[3] w = {1, 2, 3}> { y = Add(x, w) }", "do not broadcast"},
-      {"{ y = other.Op(x) }", R"(no opset for domain "other")"},
       {R"({ y = test.F(x) } <domain: "test", opset_import: ["test": 1]> F (a) => (b) { b = test.F(a) })",
        "is recursive"},
   };
@@ -164,6 +107,47 @@ TEST_CASE("local functions are inlined with their default attributes", "[onnx]")
     })")));
   CHECK(RunOnce(model, {Floats({1})}) == Floats({2 * 3 * 5 * 2 * 2}));
   CHECK(Export(model).functions().empty());
+}
+
+TEST_CASE("a function is inlined under the model's opsets, unless that changes its meaning", "[onnx]") {
+  const auto with_body = [](std::string_view imports, std::string_view nodes) {
+    return ValueOf(Import(Proto(absl::StrCat(R"(g (float[1] x) => (float[1] y) { y = test.F(x) }
+      <domain: "test", opset_import: ["": 21]> Negate <k: float = 1.0> (p) => (q) { q = Neg(p) }
+      <domain: "test", opset_import: ["test": 1, )",
+                                             imports, "]> F (a) => (b) {", nodes, "}"))));
+  };
+  CHECK(RunOnce(with_body(R"("": 13)", "c = test.Negate(a)  b = Relu(c)"), {Floats({-2})}) == Floats({2}));
+  const onnx::ModelProto foreign = Export(with_body(R"("other": 7)", "b = other.Op(a)"));
+  CHECK(foreign.graph().node(0).op_type() == "Op");
+  CHECK(foreign.opset_import().rbegin()->version() == 7);
+
+  onnx::ModelProto kept;
+  REQUIRE(kept.ParseFromString(ValueOf(ModelToBytes(with_body(R"("": 11)", "c = test.Negate(a)  b = Softmax(c)")))));
+  CHECK(kept.graph().node(0).op_type() == "F");
+  CHECK(kept.graph().node(0).overload().empty());
+  REQUIRE(kept.functions_size() == 2);
+  CHECK(kept.functions(0).opset_import(1).version() == 11);
+  CHECK(kept.functions(1).name() == "Negate");
+}
+
+TEST_CASE("a domain that the model does not import is imported", "[onnx]") {
+  const onnx::ModelProto proto = Export(ValueOf(Import(Proto("g (float x) => (float y) { y = trt.plugins.Op(x) }"))));
+  CHECK(proto.opset_import().rbegin()->domain() == "trt.plugins");
+}
+
+TEST_CASE("sizes that are declared as -1 are left blank, so that ONNX's checker does not compute with them", "[onnx]") {
+  onnx::ModelProto proto = Export(ValueOf(Import(Proto(R"(g (float[-1,2,-1] x) => (float[-1,-1] y)
+    <int64[2] target = {0, -1}> { y = Reshape(x, target) })"))));
+  CHECK_NOTHROW(onnx::checker::check_model(proto, true));
+  CHECK_FALSE(proto.graph().input(0).type().tensor_type().shape().dim(0).has_dim_value());
+}
+
+TEST_CASE("an output is refused that only an Identity of a later opset could name", "[onnx]") {
+  Model model = Parse("g (float[1] x) => (seq(float[1]) y) { y = SequenceConstruct(x) }", 13);
+  model.graph->SetOutputs({model.graph->outputs()[0], model.graph->outputs()[0]}, {"y", "z"});
+  CheckFails(ModelToBytes(model).status(), R"(output "z" needs an Identity)");
+  model.opset = 14;
+  RequireOk(ModelToBytes(model).status());
 }
 
 TEST_CASE("an op that ONNX defines by a function runs with its bodies and their captures", "[onnx]") {
@@ -318,6 +302,22 @@ TEST_CASE("a sparse initializer runs, and stays sparse", "[onnx]") {
   const onnx::ModelProto exported = Export(ValueOf(Import(proto)));
   CHECK(exported.graph().node(0).attribute(0).has_sparse_tensor());
   CHECK(RunOnce(ValueOf(Import(exported))) == Floats({0, 5, 0, 7}));
+
+  onnx::ModelProto old = proto;
+  old.mutable_opset_import(0)->set_version(10);
+  CHECK(Export(ValueOf(Import(old))).graph().sparse_initializer(0).SerializeAsString() == sparse.SerializeAsString());
+  CHECK(RunOnce(ValueOf(Import(old))) == Floats({0, 5, 0, 7}));
+  CheckFails(ModelToText(ValueOf(Import(old))).status(), "a sparse tensor");
+
+  onnx::ModelProto with_input = proto;
+  *with_input.mutable_graph()->add_input() = graph.output(0);
+  with_input.mutable_graph()->mutable_input(0)->set_name("w");
+  Model model = ValueOf(Import(with_input));
+  CHECK(model.defaults.at("w") == Floats({0, 5, 0, 7}));
+  CHECK(Export(model).graph().sparse_initializer_size() == 1);
+  model.defaults["w"] = Floats({1, 2, 3, 4});
+  CHECK(ValueOf(Import(Export(model))).defaults.at("w") == Floats({1, 2, 3, 4}));
+
   sparse.set_dims(0, 3);
   CheckFails(Import(proto).status(), "its index 3 is out of range");
   sparse.mutable_values()->add_float_data(9);
@@ -343,70 +343,6 @@ TEST_CASE("BatchNormalization in training mode is written with three outputs", "
                           {"y", "mean"});
   CHECK(Export(model).graph().node(0).output_size() == 3);
   RequireOk(ModelFromBytes(ValueOf(ModelToBytes(model))).status());
-}
-
-TEST_CASE("weights survive every kind of file, saved over itself too", "[onnx]") {
-  const Tensor weight = Ramp(5000);
-  for (const auto& [name, external] : {std::pair{"m.onnx", false}, {"m.onnx", true}, {"m.onnxtxt", true}}) {
-    CAPTURE(name, external);
-    const TemporaryFolder folder;
-    RequireOk(SaveModel(Negating(weight), folder / name, {external}));
-    const Model loaded = ValueOf(LoadModel(folder / name));
-    const std::string first = Contents(folder / name);
-    RequireOk(SaveModel(loaded, folder / name, {external}));
-    CHECK(Contents(folder / name) == first);
-    CHECK(WeightOf(loaded) == weight);
-    CHECK(WeightOf(ValueOf(LoadModel(folder / name))) == weight);
-    CHECK(CountEntries(folder.path()) == (external ? 2 : 1));
-  }
-}
-
-TEST_CASE("external data must lie within a file in the model's folder", "[onnx]") {
-  const TemporaryFolder folder;
-  fs::create_directory(folder / "model");
-  const std::string data = absl::StrCat("?", Ramp(3).bytes());
-  RequireOk(WriteFile(folder / "model/inside", data));
-  RequireOk(WriteFile(folder / "outside", data));
-  fs::create_symlink("../outside", folder / "model/link");
-  const auto load = [&](std::string_view location, std::string_view offset) {
-    const onnx::ModelProto proto = Proto(absl::StrCat(R"(g () => (float[3] y) <float[3] w = ["location": ")", location,
-                                                      R"(", "offset": ")", offset, R"("]> { y = Neg(w) })"));
-    RequireOk(WriteFile(folder / "model/m.onnx", proto.SerializeAsString()));
-    return LoadModel(folder / "model/m.onnx");
-  };
-  CHECK(WeightOf(ValueOf(load("inside", "1"))).values<float>()[2] == 2);
-  CheckFails(ModelFromBytes(Contents(folder / "model/m.onnx")).status(), "load the model by its path");
-  CheckFails(load("inside", "2").status(), "has only 13");
-  CheckFails(load("inside", "-1").status(), "its offset is");
-  CheckFails(load("", "0").status(), "names no file");
-  CheckFails(load("absent", "1").status(), "is missing");
-  RequireOk(WriteFile(folder / "model/pointer", "version https://git-lfs.github.com/spec/v1"));
-  CheckFails(load("pointer", "4096").status(), "is a Git LFS pointer");
-  for (const std::string& location : {std::string("../outside"), std::string("link"), (folder / "outside").string()}) {
-    CheckFails(load(location, "1").status(), "outside the model's folder");
-  }
-}
-
-TEST_CASE("a failed save leaves the folder as it was", "[onnx]") {
-  const TemporaryFolder folder;
-  RequireOk(WriteFile(folder / "m.onnx", "before"));
-  SECTION("when the model cannot be exported") {
-    Model model = Parse("g (float x) => (float y) { y = Erf(x) }");
-    model.opset = 7;
-    CheckFails(SaveModel(model, folder / "m.onnx"), "not in opset 7");
-    CHECK(CountEntries(folder.path()) == 1);
-  }
-  SECTION("when the weights cannot be written") {
-    fs::create_directory(folder / "m.onnx.data");
-    CheckFails(SaveModel(Negating(Ramp(5000)), folder / "m.onnx", {true}), "m.onnx.data");
-    CHECK(CountEntries(folder.path()) == 2);
-  }
-  SECTION("when the model's own place is a folder") {
-    fs::create_directory(folder / "other.onnx");
-    CheckFails(SaveModel(Negating(Ramp(5000)), folder / "other.onnx", {true}), "other.onnx");
-    CHECK(CountEntries(folder.path()) == 2);
-  }
-  CHECK(Contents(folder / "m.onnx") == "before");
 }
 
 }  // namespace
