@@ -81,6 +81,8 @@ void Trials::NameUnreachedBodies(int side) {
   int place = -1;
   for (const Node* owner : BodyOwners(*model(side).graph)) {
     if (!Covers(side, ++place, kOwner)) continue;
+    // Its bodies ran as a part of its decomposition.
+    if (!owner->op().def().evaluate && CanEvaluate(*owner)) continue;
     for (int body = 0; body < owner->num_bodies(); ++body) {
       if (Covers(side, place, body)) continue;
       std::string gap = absl::StrCat(Quoted(owner->op().body_names()[body]), " of ", owner->Describe(), " never ran: ");

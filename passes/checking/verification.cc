@@ -65,9 +65,7 @@ class Search {
       ABSL_RETURN_IF_ERROR(TryComparedSizes());
     }
     ABSL_RETURN_IF_ERROR(ForceUnreachedBodies(trials_));
-    return trials_.Finish(!given && std::ranges::any_of(model_->graph->inputs(), [&](const Value* input) {
-      return IsFloat(input->type().dtype) && !model_->defaults.contains(input->name());
-    }));
+    return trials_.Finish(!given && model_->graph->inputs().size() > model_->defaults.size());
   }
 
  private:

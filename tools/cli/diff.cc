@@ -58,6 +58,7 @@ absl::Status DiffCommand(const CommandLine& line, Workspace& workspace) {
            {"B", &paths[1], "", "The model to hold to it."},
            {"--text", &shows_text, "", "Also shows a diff of the two in ONNX's text syntax."},
            {"--no-run", &skips_outputs, "", "Compares only the structure."},
+           {"--trust-dim-names", &workspace.interface.trust_dim_names, "", "Gives dims of one name only equal sizes."},
            workspace.PluginFlag(),
            workspace.JsonFlag(),
        }},

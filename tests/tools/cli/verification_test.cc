@@ -198,6 +198,7 @@ TEST_CASE("sizes of 0 and 1, and different sizes under one name, are tried", "[v
   differ("float[n] x", "y = Size(x)", "n = Size(x)  y = Max(n, one)", "float[0]");
   differ("float[2,n] x", "y = Squeeze(x)", "y = Identity(x)", "float[2,1]");
   differ("float[n] x, float[n] z", "y = Size(x)", "y = Size(z)", R"("x" float[)");
+  shell.Check({{"diff a.onnx b.onnx --trust-dim-names"}});
 }
 
 TEST_CASE("lengths reach the end of a sequence", "[verification]") {
