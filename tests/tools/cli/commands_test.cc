@@ -125,9 +125,10 @@ TEST_CASE("optimize follows the flags that choose rewrites") {
 
 TEST_CASE("verifying exits with 3 and writes nothing when the outputs change") {
   Shell shell;
-  // Float16 has no digits left for x beside 4096.
-  shell.WriteModel("m.onnx", R"(g (float[64] x) => (float[64] y) <float big = {4096}> {
-                                  a = Add(x, big)  b = Abs(a)  y = Sub(b, big) })");
+  // Float16 cannot tell 100.03 from 100.
+  shell.WriteModel("m.onnx",
+                   R"(g (float[64,1] x) => (float[64,1] y) <float[1,2] w = {100.03, 100}, float[2,1] v = {50, -50}> {
+                                  a = MatMul(x, w)  y = MatMul(a, v) })");
   shell.Check({{"m.onnx out.onnx --float16 --verify", 3, {"m.onnx", "output \"y\"", "nothing was written"}}});
   CHECK(JsonOf(shell, "m.onnx out.onnx --float16 --verify", 3)["verification"]["outputs"][0]["largest_error"] > 0.5);
   CHECK_FALSE(shell.Has("out.onnx"));
