@@ -52,13 +52,22 @@ bool IsOptional(const Type& type) {
   return type.container == Container::kOptionalTensor || type.container == Container::kOptionalSequence;
 }
 
+// An optional may also be given as the tensor that it holds. Taken for an optional, that has fields that are unknown
+// or of other kinds of value.
+bool HoldsOptional(std::string_view bytes) {
+  onnx::OptionalProto proto;
+  return proto.ParseFromString(bytes) && proto.unknown_fields().empty() && !proto.has_sparse_tensor_value() &&
+         !proto.has_map_value() && !proto.has_optional_value();
+}
+
 }  // namespace
 
 absl::StatusOr<NamedDatum> ReadDatumFile(const std::filesystem::path& path, const Type& expected) {
   ABSL_ASSIGN_OR_RETURN(const SharedBytes bytes, ReadFile(path));
   auto* parse = expected.container == Container::kSequence ? Parse<onnx::SequenceProto> : Parse<onnx::TensorProto>;
   absl::StatusOr<NamedDatum> named =
-      (IsOptional(expected) ? Parse<onnx::OptionalProto> : parse)(bytes.view, expected.dtype);
+      (IsOptional(expected) && HoldsOptional(bytes.view) ? Parse<onnx::OptionalProto> : parse)(bytes.view,
+                                                                                               expected.dtype);
   if (!named.ok()) return WithContext(Quoted(path.string()), named.status());
   return named;
 }

@@ -4,6 +4,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/onnx.h"
 #include "ir/onnx/conformance.h"
+#include "ir/onnx/datum_file.h"
 #include "onnx/defs/schema.h"
 #include "tests/testing/testing.h"
 
@@ -76,6 +77,16 @@ TEST_CASE("a function that ONNX builds on demand is not taken for random", "[ops
   const Model model = Parse("g (float[n,2,3] a, float[3,4] b) => (y) { y = Gemm(a, b) }");
   CHECK(!LastNode(model).op().Has(kNondeterministic));
   CHECK(LastNode(model).result()->type().ToString() == "float[n,2,4]");
+}
+
+TEST_CASE("a tensor's file is not taken for an empty optional", "[opsets]") {
+  const TemporaryFolder folder;
+  const Type optional{DType::kFloat32, std::nullopt, Container::kOptionalTensor};
+  const Tensor tensor = Tensor::Of<float>({2}, {1, 2});
+  for (const Type& written_as : {tensor.type(), optional}) {
+    RequireOk(WriteDatumFile(folder / "x.pb", {"x", tensor}, written_as));
+    CHECK(std::get<Tensor>(ValueOf(ReadDatumFile(folder / "x.pb", optional)).datum) == tensor);
+  }
 }
 
 TEST_CASE("the newest ops refuse bad operands", "[opsets]") {
