@@ -163,6 +163,17 @@ bool MayBeBatchedGemm(const VersionedNode& node, int opset) {
   return !DataType(node).is_ranked() || DataType(node).rank() != 2;
 }
 
+// Since opset 24 a mask that is too short hides the last keys. Before, one of length 1 was broadcast.
+bool HasEarlyShortMask(const VersionedNode& node, int opset) {
+  if (opset >= 24 || node.op != "Attention") return false;
+  const auto length = [&](size_t operand, int axis) {
+    const Value* value = operand < node.operands.size() ? node.operands[operand].value : nullptr;
+    const bool is_known = value && value->type().is_ranked() && value->type().rank() >= -axis;
+    return is_known ? value->type().dim(axis) : Dim::Unknown();
+  };
+  return length(3, -1).Equals(length(1, -2) + (HasOperand(node, 4) ? length(4, -2) : 0)) == Answer::kNo;
+}
+
 bool IsRedefinedAfter(const VersionedNode& node, int opset) {
   return std::ranges::any_of(kRedefinitions,
                              [&](const Redefinition& row) { return opset < row.since && IsListed(node.op, row.ops); });
@@ -289,7 +300,7 @@ VersionedNode VersionedNode::Of(const Node& node) {
 
 bool Upgrade(VersionedNode& node, int opset) {
   if (IsRedefinedAfter(node, opset) || !SpansOneAxis(node, opset) || IsEarlyFloorMod(node, opset) ||
-      MayBeBatchedGemm(node, opset) || !UpgradeIrregular(node, opset))
+      MayBeBatchedGemm(node, opset) || HasEarlyShortMask(node, opset) || !UpgradeIrregular(node, opset))
     return false;
   Remove(node, "consumed_inputs");
   for (const NewSpelling& row : kNewSpellings) {
@@ -305,14 +316,9 @@ bool Upgrade(VersionedNode& node, int opset) {
 
 bool ChangesUnseen(std::string_view op, int first, int second) {
   constexpr Redefinition kIrregular[] = {
-      {8, "Max Min Sum Mean"},
-      {10, "Dropout"},
-      {13, "Softmax LogSoftmax Hardmax Resize"},
-      {14, "BatchNormalization"},
-      {16, "RoiAlign"},
-      {18, "Split"},
-      {28, "Mod"},
-      {29, "Gemm HammingWindow MeanVarianceNormalization"},
+      {8, "Max Min Sum Mean"},    {10, "Dropout"},  {13, "Softmax LogSoftmax Hardmax Resize"},
+      {14, "BatchNormalization"}, {16, "RoiAlign"}, {18, "Split"},
+      {24, "Attention"},          {28, "Mod"},      {29, "Gemm HammingWindow MeanVarianceNormalization"},
   };
   const auto applies = [&](const auto& row) {
     return (first < row.since) != (second < row.since) && IsListed(op, row.ops);
@@ -324,6 +330,7 @@ bool ChangesUnseen(std::string_view op, int first, int second) {
 absl::Status Downgrade(VersionedNode& node, int opset) {
   if (IsRedefinedAfter(node, opset)) return Unsupported("it has another meaning in opset ", opset);
   if (!SpansOneAxis(node, opset)) return Unsupported("it spans all later axes too before opset 13");
+  if (HasEarlyShortMask(node, opset)) return Unsupported("a mask for only some of the keys needs opset 24");
   if (IsEarlyFloorMod(node, opset)) return Unsupported("floats need fmod = 1 before opset 28");
   for (const NewSpelling& row : kNewSpellings) {
     std::string* value =

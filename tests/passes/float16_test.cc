@@ -63,6 +63,7 @@ TEST_CASE("statistics and epsilons stay float32, and the layers around them do n
        "n = Div(c, r) y = Relu(n)",
        "MatMul Relu"},
       {"float[2] g = {1, 2}", "n = LayerNormalization(h, g) y = MatMul(n, w)", "MatMul MatMul"},
+      {"", "y = MeanVarianceNormalization <axes = [1]> (h)", "MatMul"},
       {"float e = {1e-12}", "l = ReduceL2(h, last) c = Clip(l, e) y = Div(h, c)", "MatMul"},
       {"float e = {1e-7}", "a = Abs(h) b = Add(a, e) r = Reciprocal(b) y = Mul(h, r)", "MatMul Abs"},
       {"", "p = Mul(h, x) y = ReduceSum(p, last)", "MatMul"},

@@ -1,4 +1,4 @@
-// The expected values are ONNX Runtime's, but for the negative scale and the empty heads, which it refuses.
+// The expected values are ONNX Runtime's, and the spec's for what that refuses.
 #include <cmath>
 
 #include "graphopt/ir/interpreter.h"
@@ -8,18 +8,20 @@
 namespace graphopt::testing {
 namespace {
 
-void CheckResult(const std::string& constants, const std::string& nodes, const Tensor& expected) {
+void CheckResult(const std::string& constants, const std::string& nodes, const Tensor& expected,
+                 int opset = kLatestOpset) {
   INFO(constants << " " << nodes);
-  const Model model = Parse(absl::StrCat("g () => (y) <", constants, "> { ", nodes, " }"));
+  const Model model = Parse(absl::StrCat("g () => (y) <", constants, "> { ", nodes, " }"), opset);
   const std::string mismatch = Compare(ValueOf(Interpret(*model.graph, {}))[0], expected, {1e-3, 1e-6}).mismatch;
   INFO(mismatch);
   CHECK(mismatch.empty());
 }
 
-void CheckAttention(const std::string& more, const std::string& node, const std::vector<float>& expected) {
+void CheckAttention(const std::string& more, const std::string& node, const std::vector<float>& expected,
+                    int opset = kLatestOpset) {
   CheckResult(
       "float[1,1,3,1] q = {1, 2, 3}, float[1,1,3,1] k = {0.3, 0.6, 0.9}, float[1,1,3,1] v = {1, 10, 100}" + more,
-      "y = " + node, Tensor::Of({1, 1, 3, 1}, expected));
+      "y = " + node, Tensor::Of({1, 1, 3, 1}, expected), opset);
 }
 
 TEST_CASE("a query whose mask hides every key gives zeros", "[attention]") {
@@ -42,18 +44,17 @@ TEST_CASE("attention takes a negative scale and no heads", "[attention]") {
   CheckResult("float[1,0,3,2] x = {}", "y = Attention(x, x, x)", Tensor(DType::kFloat32, {1, 0, 3, 2}));
 }
 
+TEST_CASE("a short mask is broadcast in opset 23, and hides the last keys since", "[attention]") {
+  CheckAttention(", float[3,1] m = {0, 0, 0}", "Attention(q, k, v, m)", {47.15, 57.183, 66.31}, 23);
+  CheckAttention(", float[3,1] m = {0, 0, 0}", "Attention(q, k, v, m)", {1, 1, 1}, 24);
+}
+
 TEST_CASE("attention refuses what does not fit", "[attention]") {
   const auto parse = [](const std::string& node) {
     return TryParse("g (float[1,1,3,2] x, float[3,4] m) => (y) { y = " + node + " }").status();
   };
   CheckFails(parse("Attention(x, x, x, m)"), "longer than the 3 keys");
   CheckFails(parse("Attention <left_window_size = -2> (x, x, x)"), "must be -1 or more");
-}
-
-TEST_CASE("MeanVarianceNormalization takes its statistics in float32", "[normalization]") {
-  CheckResult("float[2,2] c = {1000, 3000, 2, 1}",
-              "x = Cast <to = 10> (c) y = MeanVarianceNormalization <axes = [-1]> (x)",
-              Tensor::FromDoubles(DType::kFloat16, {2, 2}, {-1, 1, 1, -1}));
 }
 
 }  // namespace
