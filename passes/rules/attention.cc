@@ -53,25 +53,43 @@ absl::Status CheckHeads(const Type& queries, const Type& keys, const Type& value
   if ((rank != 3 && rank != 4) || keys.rank() != rank || values.rank() != rank || weights.rank() != rank) {
     return Invalid("the operands are not all of rank 3 or all of rank 4");
   }
-  if (rank == 4 && (keys.dim(1) != values.dim(1) || (keys.dim(1) != queries.dim(1) && keys.dim(1) != 1) ||
-                    weights.dim(1) != queries.dim(1))) {
+  if (rank == 4 && (keys.dim(1) != values.dim(1) || (keys.dim(1) != weights.dim(1) && keys.dim(1) != 1))) {
     return Invalid("the numbers of heads are not known to fit");
   }
   return absl::OkStatus();
 }
 
-// Attention broadcasts only its masks. So where the size of `x` along `axis`, which counts from the end, is not known
-// to be `wanted`, this expands it to those of `others`: a copy that goes away once the sizes are known. Null where that
-// is sure to multiply the work, or would copy a whole cache in each step.
-Value* Stretched(Value* x, int axis, const Dim& wanted, const Values& others, Builder& b) {
-  if (!x || x->type().dim(axis) == wanted) return x;
-  if (x->type().dim(axis).is_static() || !x->producer()) return nullptr;
-  Value* line = b.Int(0);
-  for (Value* other : others) {
-    if (!other || other->type().rank() < -axis || other->type().dim(axis) == 1) continue;
-    line = b.Add(ops::Expand{}, line, b.Add(ops::Shape{axis, axis + 1}, other));
+// The size that an axis, counted from the end, gets by being broadcast against the same axis of `others`.
+struct Stretch {
+  int axis;
+  Dim size;
+  Values others;
+
+  // As a vector of one.
+  Value* Build(Builder& b) const {
+    if (size.is_static()) return b.Ints({size.value()});
+    Value* line = b.Int(0);
+    for (Value* other : others) {
+      if (!other || other->type().rank() < -axis || other->type().dim(axis) == 1) continue;
+      Value* own = b.Add(ops::Shape{axis, axis + 1}, other);
+      if (other->type().dim(axis) == size) return own;
+      line = b.Add(ops::Expand{}, line, own);
+    }
+    return b.Add(ops::Shape{}, line);
   }
-  return b.Add(ops::Expand{}, x, b.Add(ops::Concat{0}, b.Add(ops::Shape{}, line), b.Ints(Sizes(-axis - 1, 1))));
+};
+
+// Attention broadcasts only its masks. So this expands `x` unless it is known to have these sizes: a copy that goes
+// away once the sizes are known. Null where that is sure to multiply the work.
+Value* Stretched(Value* x, std::vector<Stretch> stretches, Builder& b) {
+  std::erase_if(stretches, [&](const Stretch& stretch) { return x->type().dim(stretch.axis) == stretch.size; });
+  if (stretches.empty()) return x;
+  Values shape(x->type().rank(), b.Ints({1}));
+  for (const Stretch& stretch : stretches) {
+    if (x->type().dim(stretch.axis).is_static()) return nullptr;
+    shape.end()[stretch.axis] = stretch.Build(b);
+  }
+  return b.Add(ops::Expand{}, x, b.Add(ops::Concat{0}, shape));
 }
 
 // A mask that has fewer elements than there are keys would hide the others. ONNX Runtime also wants a row for each of
@@ -121,6 +139,8 @@ struct Parts {
   Value* queries = nullptr;
   Value* keys = nullptr;
   Value* values = nullptr;
+  // Before they were stretched.
+  Value* given_values = nullptr;
   AttentionMasks masks;
   bool zeroes_nan = false;
 
@@ -154,7 +174,7 @@ Rewrite AsStandardOp(Parts parts, Builder& b) {
   Value* y = b.Add(parts.op, parts.queries, parts.keys, parts.values, mask);
   if (!parts.zeroes_nan) return y;
   // A row of weights is NaN as a whole, and then so is its row of the result, which is the smaller tensor.
-  return b.Add(Where{}, b.Add(ops::IsNaN{}, y), Unweighted({b, parts.values}).value(), y);
+  return b.Add(Where{}, b.Add(ops::IsNaN{}, y), Unweighted({b, parts.given_values}).value(), y);
 }
 
 Rule RecognizeAttention(Rewrite (*build)(Parts, Builder&)) {
@@ -194,18 +214,21 @@ Rule RecognizeAttention(Rewrite (*build)(Parts, Builder&)) {
             if (m[scores] != m[masked]) masks.Extend(m.node(scores), m[masked], b);
 
             const Values all = {q, k, masks.addend, masks.visible, masks.fill, m[values]};
-            const auto with_batch = [&](Value* x) { return Stretched(x, -rank, m.type(y).dim(0), all, b); };
-            parts.queries =
-                Stretched(with_batch(q), -2, m.type(y).dim(-2), {masks.addend, masks.visible, masks.fill}, b);
-            parts.values = with_batch(m[values]);
-            k = with_batch(k);
-            if (!parts.queries || !k || !parts.values) return Refuse("the batch or the queries may be broadcast");
-            parts.keys = b.Add(ops::Transpose{rank == 3 ? Sizes{0, 2, 1} : Sizes{0, 1, 3, 2}}, k);
+            const Stretch batch{-rank, m.type(y).dim(0), all}, count{-3, m.type(y).dim(-3), all};
+            const Stretch rows{-2, m.type(y).dim(-2), {q, masks.addend, masks.visible, masks.fill}};
             // A mask that enlarged the scores along the keys would make them as long as the values.
-            if (m.type(weights).dim(-1) != m.type(keys).dim(-1)) {
-              parts.keys = Stretched(parts.keys, -2, m.type(values).dim(-2), {m[values]}, b);
+            const bool keeps_length = m.type(weights).dim(-1) == m.type(keys).dim(-1);
+            const Stretch length{-2, keeps_length ? m.type(keys).dim(-1) : m.type(values).dim(-2), {m[values]}};
+            Value* upright = b.Add(ops::Transpose{rank == 3 ? Sizes{0, 2, 1} : Sizes{0, 1, 3, 2}}, k);
+            parts.queries = Stretched(q, {batch, count, rows}, b);
+            parts.keys = Stretched(upright, {batch, length}, b);
+            parts.values = Stretched(m[values], {batch}, b);
+            if (!parts.queries || !parts.keys || !parts.values) return Refuse("an operand may be broadcast");
+            if (!m[values]->producer() && (parts.keys != upright || parts.values != m[values])) {
+              return Refuse("a cache may be broadcast, and would be copied in each step");
             }
-            return parts.keys ? build(parts, b) : Refuse("one key may be broadcast");
+            parts.given_values = m[values];
+            return build(parts, b);
           }};
 }
 
@@ -267,14 +290,25 @@ Pattern RepeatedHeads(const Pattern& heads) {
 }
 
 Rule RecognizeGroupedQueries() {
-  const Pattern keys = Any(), values = Any();
+  const Pattern keys = Any(), values = Any(), key_shape = Any(), value_shape = Any();
+  const auto leaves_heads = [](const Value& shape) {
+    const auto& sizes = shape.type().contents;
+    return sizes && sizes->size() <= 4 && (sizes->size() < 3 || sizes->end()[-3] == 1);
+  };
+  const auto stretched = [&](const Pattern& heads, const Pattern& shape) {
+    return Maybe<ops::Expand>(RepeatedHeads(heads), shape.Where(leaves_heads, "leave the number of heads"));
+  };
   return {"recognize-grouped-queries", "Attention repeats the heads of the keys and values itself.",
-          PlainAttention(RepeatedHeads(keys), RepeatedHeads(values), Any().OrAbsent()),
+          PlainAttention(stretched(keys, key_shape), stretched(values, value_shape), Any().OrAbsent()),
           [=](const Match& m, Builder& b) -> Rewrite {
             if (m.type(keys).dim(1) != m.type(values).dim(1)) return Refuse("keys and values are grouped differently");
+            const auto unrepeated = [&](const Pattern& heads, const Pattern& shape) {
+              Value* groups = b.Add(ops::Squeeze{}, m[heads], b.Ints({2}));
+              return m[shape] ? b.Add(ops::Expand{}, groups, m[shape]) : groups;
+            };
             Values operands(m.root().operands().begin(), m.root().operands().end());
-            operands[kKeys] = b.Add(ops::Squeeze{}, m[keys], b.Ints({2}));
-            operands[kValues] = b.Add(ops::Squeeze{}, m[values], b.Ints({2}));
+            operands[kKeys] = unrepeated(keys, key_shape);
+            operands[kValues] = unrepeated(values, value_shape);
             return b.Add(m.root().op(), std::move(operands));
           }};
 }

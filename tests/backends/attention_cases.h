@@ -31,8 +31,7 @@ inline std::vector<std::string> MaskedAttentions() {
            "a = Add(s, bias) m = Where(seen, a, low) w = Softmax(m) y = MatMul(w, v)",
            "a = Where(seen, s, zero) m = Add(a, bias) w = Softmax(m) y = MatMul(w, v)",
            "a = Where(seen, zero, lowest) m = Add(s, a) w = Softmax(m) y = MatMul(w, v)",
-           "a = Where(seen, zero, none) m = Add(s, a) w = Softmax(m) n = IsNaN(w) z = Where(n, zero, w) y = MatMul(z, "
-           "v)",
+           "a = Where(seen, zero, none) m = Add(s, a) w = Softmax(m) n = IsNaN(w) z = Where(n,zero,w) y = MatMul(z,v)",
            "y = Attention(q, k, v, seen)",
            "a = Where(seen, bias, lowest) y = Attention(q, k, v, a)",
            "y = Attention <is_causal = 1> (q, k, v)",

@@ -1,7 +1,9 @@
 // graph-opt optimize: from an ONNX file to a simpler one.
 #include <algorithm>
 
+#include "graphopt/ir/builder.h"
 #include "graphopt/ir/onnx.h"
+#include "graphopt/ir/ops/cast.h"
 #include "graphopt/passes/surgery.h"
 #include "tools/cli/census.h"
 #include "tools/cli/commands.h"
@@ -15,6 +17,7 @@ struct OptimizeOptions {
   std::string output;
   bool verify = false;
   bool float16 = false;
+  Float16Options narrowing;
   SaveOptions save;
   InputOptions inputs;
 };
@@ -54,7 +57,10 @@ absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& worksp
            {"-o,--output", Destination{&options.output}, "OUT", "Where the result goes. Without it, only a report."},
            {"--verify", &options.verify, "", "Compares the outputs before and after; writes nothing if they differ."},
            workspace.OpsetFlag(),
-           {"--float16", &options.float16, "", "Stores and computes in float16; inputs and outputs stay float32."},
+           {"--float16", &options.float16, "", "Stores and computes in float16, but for statistics, masks and such."},
+           {"--keep-float32", CommaSeparated{&options.narrowing.keep_float32}, "A,B",
+            "With --float16, leaves these ops or nodes."},
+           {"--float16-io", &options.narrowing.float16_io, "", "With --float16, converts inputs and outputs too."},
            {"--external-data", &options.save.external_data, "", "Puts the weights in OUT.data, as past 2 GiB."},
            workspace.ReportFlag(),
            workspace.JsonFlag(),
@@ -70,6 +76,9 @@ absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& worksp
   if (options.save.external_data && IsStandardOutput(options.output)) {
     return WrongUsage("--external-data needs a file as OUT, not ", Quoted(options.output));
   }
+  if (!options.float16 && (options.narrowing.float16_io || !options.narrowing.keep_float32.empty())) {
+    return WrongUsage("--keep-float32 and --float16-io need --float16");
+  }
   options.verify |= aliases.check_n > 0;
   if (aliases.skip_fuse_bn) workspace.pipeline_options.skip.emplace_back("fold-batch-norm");
   if (aliases.skip_constant_folding) workspace.pipeline_options.skip.emplace_back("fold-constants");
@@ -80,10 +89,33 @@ absl::Status Transform(Model& model, const OptimizeOptions& options, Workspace& 
   ABSL_RETURN_IF_ERROR(workspace.Retarget(model));
   ABSL_RETURN_IF_ERROR(workspace.Optimize(model));
   if (options.float16) {
-    ABSL_RETURN_IF_ERROR(ConvertToFloat16(model));
+    ABSL_RETURN_IF_ERROR(ConvertToFloat16(model, options.narrowing));
     ABSL_RETURN_IF_ERROR(workspace.Dump("float16", model));
   }
   return workspace.Draw(*model.graph);
+}
+
+// `changed` between Casts from and to the element types of `original`, so that both take the same inputs.
+Model WithInterfaceOf(const Model& original, const Model& changed) {
+  Model model = changed.Clone();
+  model.defaults = original.defaults;
+  Graph& graph = *model.graph;
+  for (Value* input : graph.inputs()) {
+    const Type& type = original.graph->inputs()[input->index()]->type();
+    if (type.dtype == input->type().dtype) continue;
+    Value* narrow = Builder(graph, graph.first()).Add(ops::Cast{input->type().dtype}, input);
+    graph.ReplaceAllUses(input, narrow);
+    graph.SetOperand(*narrow->producer(), 0, input);
+    graph.SetInputType(input->index(), type);
+  }
+  Values outputs;
+  for (Value* output : graph.outputs()) {
+    const bool is_narrowed = original.graph->outputs()[outputs.size()]->type().dtype == DType::kFloat32 &&
+                             output->type().dtype == DType::kFloat16;
+    outputs.push_back(is_narrowed ? Builder(graph).Add(ops::Cast{DType::kFloat32}, output) : output);
+  }
+  graph.SetOutputs(std::move(outputs), graph.output_names());
+  return model;
 }
 
 void PrintRules(const Statistics& statistics) {
@@ -107,8 +139,10 @@ absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
 
   Verification verification;
   if (options.verify) {
+    const bool has_casts = options.narrowing.float16_io;
+    const Model wrapped = has_casts ? WithInterfaceOf(original, *model) : Model{};
     absl::StatusOr<Verification> result =
-        CompareModels(original, *model, options.inputs, workspace.limit_options.limits());
+        CompareModels(original, has_casts ? wrapped : *model, options.inputs, workspace.limit_options.limits());
     if (!result.ok()) return WithContext("cannot verify " + Quoted(options.input), result.status());
     verification = *std::move(result);
   }
@@ -131,8 +165,9 @@ absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
     if (writes) Print("\nWrote " + Printable(options.output));
   }
   if (verification.mismatch.empty()) return absl::OkStatus();
-  return OutputsDiffer(Quoted(options.input), ": ", verification.mismatch, "; nothing was written; ",
-                       options.float16 ? "try without --float16" : "graph-opt bisect names the rewrite at fault");
+  return OutputsDiffer(
+      Quoted(options.input), ": ", verification.mismatch, "; nothing was written; ",
+      options.float16 ? "try --keep-float32, or without --float16" : "graph-opt bisect names the rewrite at fault");
 }
 
 }  // namespace graphopt::cli

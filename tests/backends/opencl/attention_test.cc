@@ -41,11 +41,17 @@ TEST_CASE("attention with queries that see few keys or none", "[opencl][attentio
   CheckAttention(graph("float", "-3.4e38", "0"));
 }
 
-TEST_CASE("attention keeps the meaning of each kind of mask on a device", "[opencl][attention]") {
+TEST_CASE("attention keeps the meaning of each kind of mask on a device", "[opencl][attention][large]") {
   for (const std::string& graph : MaskedAttentions()) {
     INFO(graph);
     CheckAttention(graph);
   }
+}
+
+TEST_CASE("attention that replaces scores and weights", "[opencl][attention]") {
+  CheckAttention(AttentionWithGarbage(
+      "a = Where(seen, s, none) m = Add(a, bias) w = Softmax(m) n = IsNaN(w) z = Where(n, zero, w) y = MatMul(z, v)",
+      'k', "nan"));
 }
 
 TEST_CASE("attention with a cache or a cap becomes products", "[opencl][attention]") {

@@ -132,6 +132,13 @@ TEST_CASE("verifying exits with 3 and writes nothing when the outputs change") {
   shell.Check({{"m.onnx out.onnx --float16 --verify", 3, {"m.onnx", "output \"y\"", "nothing was written"}}});
   CHECK(JsonOf(shell, "m.onnx out.onnx --float16 --verify", 3)["verification"]["outputs"][0]["largest_error"] > 0.5);
   CHECK_FALSE(shell.Has("out.onnx"));
+  shell.Check({
+      {"m.onnx --float16 --float16-io --verify", 3, {"output \"y\""}},
+      {"m.onnx out.onnx --float16 --keep-float32 MatMul --float16-io --verify"},
+      {"inspect out.onnx", 0, {"input x float16[64,1]", "output y float16[64,1]"}},
+      {"m.onnx --float16 --keep-float32 MatMul,Conv", 1, {"no op or node \"Conv\""}},
+      {"m.onnx --float16-io", 2, {"need --float16"}},
+  });
 }
 
 TEST_CASE("a wrong rule is caught by --verify, and bisect leaves a case that fails with it") {
