@@ -9,16 +9,23 @@
 namespace graphopt {
 
 bool AreFinite(const void* floats, int64_t count) {
-  // Only an exponent of all ones carries into the sign. Unlike a comparison of floats, this is vectorized.
+  // Only an exponent of all ones carries into the sign.
   constexpr uint32_t kExponent = 0x7f800000;
   constexpr uint32_t kExponentStep = 0x00800000;
-  uint32_t carries = 0;
-  for (int64_t i = 0; i < count; ++i) {
+  // The compiler vectorizes only a loop that leaves no rest.
+  constexpr int64_t kLanes = 16;
+  const auto carry = [&](int64_t index) {
     uint32_t bits = 0;
-    std::memcpy(&bits, static_cast<const char*>(floats) + i * sizeof(bits), sizeof(bits));
-    carries |= (bits & kExponent) + kExponentStep;
+    std::memcpy(&bits, static_cast<const char*>(floats) + index * sizeof(bits), sizeof(bits));
+    return (bits & kExponent) + kExponentStep;
+  };
+  uint32_t carries[kLanes] = {};
+  int64_t done = 0;
+  for (; done + kLanes <= count; done += kLanes) {
+    for (int64_t lane = 0; lane < kLanes; ++lane) carries[lane] |= carry(done + lane);
   }
-  return carries >> 31U == 0;
+  for (; done < count; ++done) carries[0] |= carry(done);
+  return std::ranges::max(carries) >> 31U == 0;
 }
 
 bool IsAllFinite(const Tensor& tensor) {

@@ -257,8 +257,6 @@ void CountAxesFromFront(VersionedNode& node) {
 absl::Status DowngradeIrregular(VersionedNode& node, int opset) {
   if (opset < 11) CountAxesFromFront(node);
   if (node.op == "Split") return DowngradeSplit(node, opset);
-  // Its trip count and its condition are listed even where they are absent.
-  if (node.op == "Loop" && node.operands.size() < 2) node.operands.resize(2);
   if (node.op == "Resize" && opset < 13) {
     node.operands.resize(std::max<size_t>(node.operands.size(), 3));
     for (const size_t i : {1, 2}) {
@@ -344,6 +342,8 @@ absl::Status Downgrade(VersionedNode& node, int opset) {
   }
   ABSL_RETURN_IF_ERROR(DowngradeIrregular(node, opset));
   while (!node.operands.empty() && !node.operands.back().is_present()) node.operands.pop_back();
+  // Its trip count and its condition are listed even where they are absent.
+  if (node.op == "Loop" && node.operands.size() < 2) node.operands.resize(2);
   return absl::OkStatus();
 }
 

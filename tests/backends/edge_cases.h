@@ -49,8 +49,8 @@ inline std::vector<std::string> NonFiniteConvolutions() {
 
 inline constexpr const char* kEdgesOfOps[] = {
     "g (float[1,3,4,9] x) => (float[] y) { y = MaxPool <kernel_shape = [5,3], strides = [2,2]> (x) }",
-    "g (float[1,3,4,9] x) => (float[] y) { y = AveragePool <kernel_shape = [7,3], strides = [7,2], count_include_pad = "
-    "1> (x) }",
+    R"(g (float[1,3,4,9] x) => (float[] y) {
+      y = AveragePool <kernel_shape = [7,3], strides = [7,2], count_include_pad = 1> (x) })",
     R"(<ir_version: 8, opset_import: ["": 17]> g (float[1,3,4,9] x) => (float[] y) {
       y = AveragePool <kernel_shape = [7,3], strides = [7,2], count_include_pad = 1> (x) })",
     R"(g (float[1,3,8] x) => (float[] y) { y = AveragePool <kernel_shape = [1], strides = [4], auto_pad = "SAME_UPPER"> (x) })",
@@ -58,6 +58,10 @@ inline constexpr const char* kEdgesOfOps[] = {
     R"(g (float[1,3,12] x, float[2,3,1] w) => (float[] y) { y = Conv <strides = [6], auto_pad = "SAME_UPPER"> (x, w) })",
     R"(<ir_version: 8, opset_import: ["": 7]> g (float[1,2,10,10] x) => (float[] y) {
       y = Upsample <scales = [1.0, 1.0, 1.3, 2.3]> (x) })",
+    R"(<ir_version: 10, opset_import: ["": 21, "graphopt": 1]> g (float[1,3,10] x, float[1,3,2] d) => (float[] y) {
+      y = graphopt.MaxPoolGrad <kernel_shape = [2], strides = [5], auto_pad = "SAME_UPPER"> (d, x) })",
+    R"(<ir_version: 10, opset_import: ["": 21, "graphopt": 1]> g (float[1,3,4] x, float[1,3,1] d) => (float[] y) {
+      y = graphopt.AveragePoolGrad <kernel_shape = [5], strides = [3]> (d, x) })",
     "g (float[2,37,3] x) => (float[] y) { r = Sqrt(x) y = GlobalMaxPool(r) }",
     "g (float[2,3,37] x) => (float[] y) { r = Sqrt(x) y = GlobalMaxPool(r) }",
     "g (float[70] x) => (float[] y) { y = Celu <alpha = 1e10> (x) }",
