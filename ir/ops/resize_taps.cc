@@ -98,9 +98,8 @@ void AppendFilter(const Resize& op, double coordinate, int64_t from, double sque
 ResizeTaps Identity(int64_t size) { return {1, AllAxes(size), std::vector<double>(size, 1), {}, true}; }
 
 // ONNX Runtime leaves an axis alone if its scale is 1 or if no axis changes its size, whatever else the node asks for.
-// With antialiasing, it is enough that this axis keeps its size.
 ResizeTaps TapsOfAxis(const Resize& op, int64_t from, const ResizedAxis& axis, const Region& region, bool keeps_sizes) {
-  if (axis.size == from && (keeps_sizes || axis.scale() == 1 || (op.antialias && op.mode != Resize::Mode::kNearest))) {
+  if (axis.size == from && (keeps_sizes || axis.scale() == 1)) {
     ResizeTaps taps = Identity(from);
     taps.is_disputed = axis.stretched != axis.original || region.start != 0 || region.end != 1 ||
                        op.coordinate_transformation_mode == Coordinates::kTfHalfPixelForNn;
@@ -132,7 +131,12 @@ ResizeTaps TapsOfAxis(const Resize& op, int64_t from, const ResizedAxis& axis, c
       AppendFilter(op, is_outside(rounded) ? 0 : exact, from, squeeze, taps);
     }
   }
-  return taps;
+  if (axis.size != from || !op.antialias || op.mode == Resize::Mode::kNearest) return taps;
+  // With antialiasing it filters no axis that keeps its size, but still extrapolates along it.
+  ResizeTaps unfiltered = Identity(from);
+  unfiltered.outside = std::move(taps.outside);
+  unfiltered.is_disputed = true;
+  return unfiltered;
 }
 
 }  // namespace

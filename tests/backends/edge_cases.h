@@ -67,8 +67,8 @@ inline constexpr const char* kEdgesOfOps[] = {
     "g (float[70] x) => (float[] y) { y = Celu <alpha = 1e10> (x) }",
     "g (float[2,77] x, float[77] s) => (float[] y) <float h = {1e30}> { z = Mul(x, h) y = LayerNormalization(z, s) }",
     "g (float[2,77] x, float[77] s) => (float[] y) <float h = {3e38}> { z = Add(x, h) y = LayerNormalization(z, s) }",
-    "g (float[1,2,77] x, float[2] s) => (float[] y) <float h = {1e30}> { z = Mul(x, h) y = InstanceNormalization(z, s, "
-    "s) }",
+    R"(g (float[1,2,77] x, float[2] s) => (float[] y) <float h = {1e30}> {
+      z = Mul(x, h) y = InstanceNormalization(z, s, s) })",
 };
 
 }  // namespace graphopt::testing
