@@ -59,7 +59,7 @@ absl::StatusOr<SharedBytes> ReadFile(const std::filesystem::path& path) try {
   const auto bytes = std::make_shared<const std::string>(file->Read(0, file->size()));
   return SharedBytes{*bytes, bytes};
 } catch (const LostFile& error) {
-  return absl::DataLossError(error.what());
+  return absl::UnavailableError(error.what());
 }
 
 // The likes of /dev/stdout are links to whatever the process has open.

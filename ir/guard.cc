@@ -22,7 +22,7 @@ absl::Status Caught(const char* task) try {
   } catch (const BrokenPrecondition& error) {
     return absl::InternalError(absl::StrCat("a bug made it fail to ", task, ": ", error.what()));
   } catch (const LostFile& error) {
-    return absl::DataLossError(error.what());
+    return absl::UnavailableError(error.what());
   } catch (const std::exception& error) {
     return absl::UnknownError(error.what());
   } catch (...) {

@@ -66,7 +66,7 @@ bool IsSameFile(const struct stat& a, const struct stat& b) { return a.st_dev ==
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const InputFile>> InputFile::Open(const std::filesystem::path& path) try {
-  const auto file = std::make_shared<InputFile>();
+  auto file = std::make_shared<InputFile>();
   file->path_ = path;
   file->descriptor_ = OpenWithoutWaiting(path);
   if (file->descriptor_ < 0 || fstat(file->descriptor_, &file->facts_) != 0) return SystemError("read", path);
@@ -83,11 +83,11 @@ absl::StatusOr<std::shared_ptr<const InputFile>> InputFile::Open(const std::file
   if (!error && !CanSpare(file->descriptor_)) close(std::exchange(file->descriptor_, -1));
   return file;
 } catch (const LostFile& error) {
-  return absl::DataLossError(error.what());
+  return absl::UnavailableError(error.what());
 }
 
 std::shared_ptr<const InputFile> InputFile::Holding(std::string bytes) {
-  const auto file = std::make_shared<InputFile>();
+  auto file = std::make_shared<InputFile>();
   file->is_held_ = true;
   file->held_ = std::move(bytes);
   return file;

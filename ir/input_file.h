@@ -14,7 +14,7 @@
 
 namespace graphopt {
 
-// The bytes that a file had can no longer be read. Guarded makes it a status of kDataLoss.
+// The bytes that a file had can no longer be read. Guarded makes it a status of kUnavailable.
 class LostFile : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -24,7 +24,7 @@ absl::Status Malformed(std::string_view syntax, std::string_view cause) {
 
 absl::Status ParseOnnxText(const std::string& text, onnx::ModelProto& proto) try {
   ABSL_RETURN_IF_ERROR(CheckBrackets(text));
-  const auto status = onnx::OnnxParser::Parse(proto, text.c_str());
+  const auto status = onnx::OnnxParser::Parse(proto, text);
   return status.IsOK() ? absl::OkStatus() : Invalid(status.ErrorMessage());
 } catch (const std::logic_error&) {
   return Invalid("a number in it is malformed or out of range");

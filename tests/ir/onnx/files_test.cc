@@ -118,6 +118,7 @@ TEST_CASE("a model whose file is written to fails, and names the file", "[onnx][
       if (change.ends_with("old time")) fs::last_write_time(folder / name, written);
       CheckFails(Interpret(*model.graph, {}).status(), name + "\" has changed");
       CheckFails(SaveModel(model, folder / "out.onnx"), name + "\" has changed");
+      CHECK(absl::IsUnavailable(ModelToBytes(model).status()));
       CHECK_FALSE(fs::exists(folder / "out.onnx"));
     }
   }

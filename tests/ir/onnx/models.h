@@ -19,7 +19,7 @@ inline onnx::ModelProto Proto(std::string_view graph, int opset = 21, int ir_ver
   const std::string text =
       absl::StrCat("<ir_version: ", ir_version, R"(, opset_import: ["": )", opset, R"(, "test": 1]> )", graph);
   onnx::ModelProto proto;
-  const auto status = onnx::OnnxParser::Parse(proto, text.c_str());
+  const auto status = onnx::OnnxParser::Parse(proto, text);
   INFO(status.ErrorMessage());
   REQUIRE(status.IsOK());
   return proto;

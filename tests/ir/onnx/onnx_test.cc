@@ -6,8 +6,6 @@
 namespace graphopt::testing {
 namespace {
 
-namespace fs = std::filesystem;
-
 TEST_CASE("nodes are sorted on import, by what their bodies read too", "[onnx]") {
   const Model model = Parse(R"(g (bool c, float[1] x) => (y) {
     y = If(c) <then_branch = t () => (p) { p = Abs(b) }, else_branch = e () => (q) { q = Neg(b) }>
