@@ -61,6 +61,7 @@ absl::StatusOr<Baseline> Baseline::Record(const Model& model, std::vector<Datum>
   baseline.inputs_ = std::move(inputs);
   baseline.forcing_ = std::move(forcing);
   baseline.coverage_ = std::move(run.coverage);
+  baseline.compared_ = std::move(run.compared);
   baseline.has_masked_row_ = run.has_masked_row;
   return baseline;
 }

@@ -28,6 +28,8 @@ class Baseline {
   const std::vector<Datum>& inputs() const { return inputs_; }
   const std::map<std::string, Datum>& outputs() const { return outputs_; }
   const Coverage& coverage() const { return coverage_; }
+  // As in Transcript::Run.
+  const std::map<int, size_t>& compared() const { return compared_; }
 
   // Inputs and outputs are matched by name. Fails if there is no telling, as when the two differ in an unknown op.
   absl::StatusOr<Finding> Check(const Model& model) const;
@@ -47,6 +49,7 @@ class Baseline {
   Forcing forcing_;
   Transcript transcript_;
   Coverage coverage_;
+  std::map<int, size_t> compared_;
   // With the description of each node.
   std::vector<std::pair<Operator, std::string>> unknown_ops_;
   bool has_masked_row_ = false;

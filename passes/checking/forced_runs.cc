@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/checking/steering.h"
+
 namespace graphopt {
 namespace {
 
@@ -83,15 +85,36 @@ class ForcedRuns {
     });
   }
 
-  // A fork that only one model has can be forced only there, so a mismatch is a fault only if some input leads that
-  // way and the other model does not choose by other means. A condition on sizes may have been decided by reasoning.
-  bool MayMislead(const Pair& pair) const {
+  // Whether the numbers that decide the If change with the elements of an input. Otherwise the other model may lack it
+  // because the condition follows from sizes and constants.
+  bool FollowsData(const Pair& pair, size_t source) {
+    constexpr size_t kMostSteers = 12;
+    Clues clues;
+    clues.Gather(*BodyOwners(*trials_->model(pair.side()).graph)[pair.fork().place]);
+    if (clues.steers.empty()) return false;
+    const auto compared = [&](const Trial& trial) -> std::optional<size_t> {
+      const absl::StatusOr<Baseline> run = trials_->RunGuess(pair.side(), trial);
+      if (!run.ok() || !run->compared().contains(pair.fork().place)) return std::nullopt;
+      return run->compared().at(pair.fork().place);
+    };
+    const std::optional<size_t> usual = compared(trials_->trial(source));
+    clues.steers.resize(std::min(clues.steers.size(), kMostSteers));
+    return usual && std::ranges::any_of(clues.steers, [&](const Steer& steer) {
+             Trial trial = trials_->trial(source);
+             return steer.ApplyTo(trials_->model(0), trial.inputs) && compared(trial).value_or(*usual) != *usual;
+           });
+  }
+
+  // A fork that only one model has can be forced only there, so a mismatch is a fault only if some input may lead that
+  // way and the other model does not choose by other means.
+  bool MayMislead(const Pair& pair, size_t source) {
     const int other = 1 - pair.side();
     const auto has_namesake = [&](const Pair& one) {
       return one.forks[other] && one.forks[other]->Resembles(pair.fork());
     };
-    return !pair.fork().is_if || !pair.fork().follows_data || std::ranges::any_of(pairs_, has_namesake) ||
-           CountSelections(trials_->model(other)) > CountSelections(trials_->model(pair.side()));
+    return !pair.fork().is_if || std::ranges::any_of(pairs_, has_namesake) ||
+           CountSelections(trials_->model(other)) > CountSelections(trials_->model(pair.side())) ||
+           !FollowsData(pair, source);
   }
 
   // Forks on one condition are forced together, since each may rely on what the other did.
@@ -114,7 +137,7 @@ class ForcedRuns {
       };
       if (!pairs_[i].forks[0] && std::ranges::any_of(trial.forcing.forced, is_twin)) trial.forcing.forced.insert(i);
     }
-    const Trials::Guess guess{trials_->records()[source].is_weak, !is_in_both && MayMislead(pair)};
+    const Trials::Guess guess{trials_->records()[source].is_weak, !is_in_both && MayMislead(pair, source)};
     // Where a mismatch would not count, neither may a match that comes from hiding it.
     if (guess.is_weak && guess.may_mislead) return false;
     return trials_->Explore(std::move(trial), guess);

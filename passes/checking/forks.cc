@@ -98,6 +98,20 @@ std::vector<const Value*> ConditionSources(const Node& node) {
   return sources;
 }
 
+std::vector<const Node*> ComparisonsBehind(const Node& node) {
+  const auto is_boolean = [](const Value* value) { return value && value->type().dtype == DType::kBool; };
+  std::vector<const Node*> comparisons;
+  HashSet<const Node*> seen = {nullptr};
+  for (Values pending = Conditions(node); !pending.empty();) {
+    const Node* producer = Outermost(pending.back())->producer();
+    pending.pop_back();
+    if (!seen.insert(producer).second || producer->num_bodies() > 0) continue;
+    if (std::ranges::none_of(producer->operands(), is_boolean)) comparisons.push_back(producer);
+    std::ranges::copy_if(producer->operands(), std::back_inserter(pending), is_boolean);
+  }
+  return comparisons;
+}
+
 bool Fork::Resembles(const Fork& other) const {
   return is_if == other.is_if && (HasSameName(*this, other) || SharesResult(*this, other));
 }
@@ -119,9 +133,6 @@ std::vector<Fork> ListForks(const Graph& graph) {
     fork.condition = condition->name();
     fork.place = place;
     fork.group = fork.is_if ? groups.try_emplace(condition, place).first->second : place;
-    fork.follows_data = std::ranges::any_of(ConditionSources(*node), [&](const Value* source) {
-      return !source->producer() && &source->graph() == &graph;
-    });
   }
   return forks;
 }

@@ -25,6 +25,9 @@ bool IsSettled(const Node& node);
 // matters.
 std::vector<const Value*> ConditionSources(const Node& node);
 
+// The nodes that turn numbers into the booleans that the condition is made of.
+std::vector<const Node*> ComparisonsBehind(const Node& node);
+
 // An If or a Loop that is not settled, by what may tell it in a rewritten model.
 struct Fork {
   bool is_if = true;
@@ -37,8 +40,6 @@ struct Fork {
   int place = 0;
   // The least place of a fork on the same condition.
   int group = 0;
-  // Whether the elements of an input, and not only sizes, bear on the condition.
-  bool follows_data = false;
 
   bool Resembles(const Fork& other) const;
 };

@@ -42,28 +42,30 @@ std::vector<double> Thresholds(const std::vector<const Value*>& sources) {
 
 }  // namespace
 
-Tensor Steer::ApplyTo(const Tensor& tensor) const {
-  std::vector<double> values = tensor.ToDoubles();
-  const bool stay_varied = IsFloat(tensor.dtype()) && values.size() > 1 && value != 0;
+const Tensor* Steer::ApplyTo(const Model& model, Inputs& inputs) const {
+  const auto* found = std::ranges::find(model.graph->inputs(), input, &Value::name);
+  Tensor* tensor = found == model.graph->inputs().end() ? nullptr : std::get_if<Tensor>(&inputs[(*found)->index()]);
+  if (!tensor || !IsNumeric(tensor->dtype())) return nullptr;
+  std::vector<double> values = tensor->ToDoubles();
+  const bool stay_varied = IsFloat(tensor->dtype()) && values.size() > 1 && value != 0;
   for (double& element : values) element = value + (stay_varied ? std::copysign(element, value) : 0);
-  return Tensor::FromDoubles(tensor.dtype(), tensor.sizes(), values);
+  *tensor = Tensor::FromDoubles(tensor->dtype(), tensor->sizes(), values);
+  return tensor;
 }
 
-void Clues::Gather(const Graph& graph) {
-  for (const Node* node : BodyOwners(graph)) {
-    if (!node->Is<ops::If, ops::Loop>() || IsSettled(*node)) continue;
-    const std::vector<const Value*> sources = ConditionSources(*node);
-    std::vector<double> numbers = Thresholds(sources);
-    for (const double number : numbers) {
-      if (number > 1 && number <= kLargestSize) AddOnce(sizes, static_cast<int64_t>(number));
-    }
-    for (const double number : {0, 1, 3, -1}) AddOnce(numbers, number);
-    for (const Value* source : sources) {
-      const DType dtype = source->type().dtype;
-      if (source->producer() || &source->graph() != &graph || !IsNumeric(dtype)) continue;
-      for (const double number : dtype == DType::kBool ? std::vector<double>{0, 1} : numbers) {
-        if (number >= 0 || !IsUnsigned(dtype)) AddOnce(steers, {source->name(), number});
-      }
+void Clues::Gather(const Node& node) {
+  if (!node.Is<ops::If, ops::Loop>() || IsSettled(node)) return;
+  const std::vector<const Value*> sources = ConditionSources(node);
+  std::vector<double> numbers = Thresholds(sources);
+  for (const double number : numbers) {
+    if (number > 1 && number <= kLargestSize) AddOnce(sizes, static_cast<int64_t>(number));
+  }
+  for (const double number : {0.0, 1.0, 3.0, -1.0}) AddOnce(numbers, number);
+  for (const Value* source : sources) {
+    const DType dtype = source->type().dtype;
+    if (source->producer() || source->graph().is_body() || !IsNumeric(dtype)) continue;
+    for (const double number : dtype == DType::kBool ? std::vector<double>{0, 1} : numbers) {
+      if (number >= 0 || !IsUnsigned(dtype)) AddOnce(steers, {source->name(), number});
     }
   }
 }

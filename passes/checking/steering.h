@@ -14,7 +14,8 @@ struct Steer {
   double value = 0;
 
   // Several floats stay varied, and move to `value` and beyond it, away from 0. Any other elements become `value`.
-  Tensor ApplyTo(const Tensor& tensor) const;
+  // Returns the tensor that it changed, or null if the model has no such input.
+  const Tensor* ApplyTo(const Model& model, Inputs& inputs) const;
   bool operator==(const Steer&) const = default;
 };
 
@@ -23,8 +24,8 @@ struct Clues {
   // Those that a dim may be compared with.
   Sizes sizes;
 
-  // From the conditions of each If and Loop in `graph`.
-  void Gather(const Graph& graph);
+  // From the condition of `node`, if it is an If or a Loop.
+  void Gather(const Node& node);
 };
 
 // With made-up floats between 0 and 1: all of them, as roots and logarithms need, or only those of the smallest inputs,

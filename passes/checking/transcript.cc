@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graphopt/ir/interpreter.h"
+#include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
 #include "ir/hash_map.h"
 #include "ir/stepwise.h"
@@ -62,7 +63,12 @@ std::vector<std::pair<std::optional<Operator>, Sizes>> Structure(const Graph& bo
 class Transcript::Runner : public Supervisor {
  public:
   Runner(const Graph& graph, double precision, Meter& meter) : graph_(&graph), precision_(precision), meter_(&meter) {
-    for (const Node* owner : BodyOwners(graph)) places_.emplace(owner, static_cast<int>(places_.size()));
+    for (const Node* owner : BodyOwners(graph)) {
+      const auto place = static_cast<int>(places_.size());
+      places_.emplace(owner, place);
+      if (!owner->Is<ops::If>()) continue;
+      for (const Node* comparison : ComparisonsBehind(*owner)) ifs_after_.emplace(comparison, place);
+    }
   }
 
   absl::StatusOr<Transcript::Run> Start(absl::Span<const Datum> inputs) {
@@ -75,6 +81,7 @@ class Transcript::Runner : public Supervisor {
   absl::StatusOr<std::vector<Datum>> Run(const Node& node, absl::Span<const Datum> operands) final {
     if (node.Is<ops::Constant>()) return Evaluate(node, operands);
     if (node.num_bodies() > 0) run_.coverage.emplace(places_.at(&node), kOwner);
+    NoteComparison(node, operands);
     std::vector<Datum> results;
     if (const bool is_unknown = !CanEvaluate(node); is_unknown || Draws(node, operands)) {
       ABSL_ASSIGN_OR_RETURN(results, is_unknown ? RunUnknown(node, operands) : RunRandom(node, operands));
@@ -129,6 +136,15 @@ class Transcript::Runner : public Supervisor {
   }
 
  private:
+  void NoteComparison(const Node& node, absl::Span<const Datum> operands) {
+    for (auto [entry, end] = ifs_after_.equal_range(&node); entry != end; ++entry) {
+      size_t& hash = run_.compared[entry->second];
+      for (const Datum& operand : operands) {
+        if (const auto* tensor = std::get_if<Tensor>(&operand)) hash = absl::HashOf(hash, tensor->Hash());
+      }
+    }
+  }
+
   absl::Status Spend(double elements) {
     meter_->spent += kStepCost + elements;
     return meter_->spent <= meter_->limit ? absl::OkStatus() : absl::ResourceExhaustedError("the run takes too long");
@@ -138,6 +154,7 @@ class Transcript::Runner : public Supervisor {
   double precision_;
   Meter* meter_;
   HashMap<const Node*, int> places_;
+  std::multimap<const Node*, int> ifs_after_;
   Transcript::Run run_;
 };
 

@@ -27,6 +27,8 @@ class Transcript {
   struct Run {
     std::vector<Datum> outputs;
     Coverage coverage;
+    // By the place of an If: a hash of the numbers that were compared for its condition.
+    std::map<int, size_t> compared;
     // How the operands of a random or unknown op differ from those recorded, which ends the run.
     std::string mismatch;
     // Whether a Softmax made NaN of a row that was masked altogether.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graphopt/ir/interpreter.h"
+#include "ir/data_set.h"
 #include "ir/work.h"
 
 namespace graphopt {
@@ -36,28 +37,39 @@ absl::Status Trials::Compare(Trial trial) {
   return Judge(baseline, std::move(trial), {}, meter.spent).status();
 }
 
-absl::StatusOr<bool> Trials::Explore(Trial trial, Guess guess) {
-  if (has_mismatch()) return false;
+absl::StatusOr<Baseline> Trials::RunGuess(int side, const Trial& trial) {
   // A branch that has not run yet may be the larger part of the model, weights and all.
   double weights = 0;
-  Walk(*model(0).graph, [&](const Node& node) {
+  Walk(*model(side).graph, [&](const Node& node) {
     const Tensor* constant = node.num_results() == 1 ? node.result()->constant() : nullptr;
     if (constant) weights += static_cast<double>(constant->num_elements());
   });
   Meter meter{5e7 + 8 * largest_cost_ + 64 * weights};
-  const absl::StatusOr<Baseline> baseline = [&] {
-    const WorkLimit limit(Work{.bytes = 4 * meter.limit, .steps = 100 * meter.limit});
-    return Baseline::Record(model(0), trial.inputs, trial.forcing, &meter);
-  }();
+  const WorkLimit limit(Work{.bytes = 4 * meter.limit, .steps = 100 * meter.limit});
+  std::map<std::string, Datum> given;
+  for (const Value* input : model(0).graph->inputs()) {
+    if (std::ranges::count(model(side).graph->inputs(), input->name(), &Value::name) == 0) continue;
+    given[input->name()] = trial.inputs[input->index()];
+  }
+  ABSL_ASSIGN_OR_RETURN(Inputs inputs, OrderInputs(model(side), given));
+  absl::StatusOr<Baseline> baseline = Baseline::Record(model(side), std::move(inputs), trial.forcing, &meter);
   spent_ += meter.spent;
+  return baseline;
+}
+
+absl::StatusOr<bool> Trials::Explore(Trial trial, Guess guess) {
+  if (has_mismatch()) return false;
+  const double start = spent_;
+  const absl::StatusOr<Baseline> baseline = RunGuess(0, trial);
   if (!baseline.ok()) return false;
   guess.is_weak |= HasEmptyInput(model(0), trial.inputs);
-  return Judge(*baseline, std::move(trial), guess, meter.spent);
+  return Judge(*baseline, std::move(trial), guess, spent_ - start);
 }
 
 absl::StatusOr<bool> Trials::Judge(const Baseline& baseline, Trial trial, Guess guess, double cost) {
-  ABSL_ASSIGN_OR_RETURN(Baseline::Finding finding, baseline.Check(model(1)));
-  if (guess.may_mislead && !finding.mismatch.empty()) return false;
+  absl::StatusOr<Baseline::Finding> checked = baseline.Check(model(1));
+  if (guess.may_mislead && !(checked.ok() && checked->mismatch.empty())) return false;
+  ABSL_ASSIGN_OR_RETURN(Baseline::Finding finding, std::move(checked));
   if (finding.outputs.size() != verification_.outputs.size()) verification_.outputs.clear();
   for (size_t i = 0; i < verification_.outputs.size(); ++i) {
     Verification::Output& output = verification_.outputs[i];

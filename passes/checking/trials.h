@@ -37,6 +37,9 @@ class Trials {
   // For inputs that the original is meant to take. kInvalidArgument says that it does not.
   absl::Status Compare(Trial trial);
 
+  // Runs one model alone, within the limits that a guess is held to.
+  absl::StatusOr<Baseline> RunGuess(int side, const Trial& trial);
+
   struct Guess {
     bool is_weak = false;
     // Whether a mismatch could come from the way that the run was set up.

@@ -37,8 +37,8 @@ using Route = std::vector<Steer>;
 class Search {
  public:
   Search(const Model& original, const Model& changed) : model_(&original), trials_(original, changed) {
-    clues_.Gather(*original.graph);
-    clues_.Gather(*changed.graph);
+    for (const Model* model : {&original, &changed})
+      Walk(*model->graph, [&](const Node& node) { clues_.Gather(node); });
     std::erase_if(clues_.steers, [&](const Steer& steer) { return !FindInput(steer.input); });
   }
 
@@ -91,9 +91,8 @@ class Search {
     std::string description = absl::StrCat(DescribeInputs(*model_, inputs), remark);
     bool is_weak = false;
     for (const Steer& steer : route) {
-      auto* tensor = std::get_if<Tensor>(&inputs[FindInput(steer.input)->index()]);
+      const Tensor* tensor = steer.ApplyTo(*model_, inputs);
       if (!tensor) return std::nullopt;
-      *tensor = steer.ApplyTo(*tensor);
       is_weak |= tensor->num_elements() > 1;
       absl::StrAppend(&description, ", ", Quoted(steer.input), tensor->num_elements() > 1 ? " near " : " = ",
                       steer.value);

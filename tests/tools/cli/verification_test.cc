@@ -98,14 +98,19 @@ TEST_CASE("what never ran is named", "[verification]") {
   shell.WriteModel("fixed.onnx",
                    "g (float[8] x) => (y) <bool c = {0}> {" + If("y", "c", "y_t = Tanh(x)", "y_e = Relu(x)") + "}");
   shell.WriteModel("folded.onnx", "g (float[8] x) => (y) <float a = {1}, float b = {2}> { c = Greater(a, b)" +
-                                      If("y", "c", "y_t = Tanh(x)", "y_e = Relu(x)") + "}");
+                                      If("y", "c", "y_t = test.Mystery(x)", "y_e = Relu(x)") + "}");
   shell.WriteModel("failing.onnx", absl::StrCat("g (float[n] x) => (y) <int64[2] s = {5, 7}> {", kRare,
                                                 If("y", "rare", "y_t = Reshape(x, s)", "y_e = Relu(x)"), "}"));
+  // The condition seems to depend on x, until the first If is gone.
+  shell.WriteModel("seeming.onnx",
+                   absl::StrCat("g (float[8] x) => (y) {", kRare, If("a", "rare", "a_t = Neg(one)", "a_e = Neg(one)"),
+                                "c = Greater(a, one)", If("y", "c", "y_t = Tanh(x)", "y_e = Relu(x)"), "}"));
   // Forced, it never ends.
   shell.WriteModel("endless.onnx", absl::StrCat("g (float[8] x) => (y) {", kRare, R"(y = Loop(, rare, x) <
       body = b (int64 i, bool c, float[8] v) => (bool d, float[] w) { d = Identity(c)  w = Sin(v) }> })"));
   shell.Check({
       {"fixed.onnx --verify", 0, {R"("then_branch" of If -> "y" never ran: no input can lead there)"}},
+      {"seeming.onnx --verify", 0, {"If 2 0", "never ran"}},
       {"folded.onnx --verify", 0, {"never ran"}},
       {"failing.onnx --verify", 0, {R"("then_branch" of If -> "y" never ran)"}},
       {"failing.onnx --verify --json", 0, {"not_compared", "never ran"}},
