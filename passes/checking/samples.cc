@@ -157,6 +157,7 @@ absl::Status TryUsualSamples(const Model& model, const SampleOptions& options, i
 std::vector<InputSizes> SizesWith(const Model& model, const Sample& sample, int64_t size) {
   const std::vector<Label> labels = IndependentLabels(model, sample);
   std::vector<InputSizes> all;
+  all.reserve(labels.size() + 1);
   for (const Label& label : labels) all.push_back(SizesOf(model, sample, {&label, 1}, size));
   if (labels.size() > 1) all.push_back(SizesOf(model, sample, labels, size));
   return all;
