@@ -5,4 +5,4 @@ dependencies:
   - clang 22.*  # For the built-in headers that clang-tidy reads.
   - ruff 0.16.*
   - mypy 2.3.*
-  - python >=3.11
+  - python 3.12.*  # As in the build's environment, whose packages mypy reads.

@@ -4,6 +4,8 @@ import json
 import os
 import shlex
 import subprocess
+import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +13,8 @@ from pathlib import Path
 from tools.dev.tidy_cache import TidyCache, Unit
 
 JOBS = 2
+# Precompiling takes as long as it saves on two files.
+MIN_SHARERS = 3
 # Warnings are the compiler's business, and Clang does not know all of GCC's.
 EXTRA_FLAGS = ("-Wno-error", "-Wno-unknown-warning-option")
 
@@ -57,11 +61,28 @@ def toolchain(root: Path) -> list[str]:
     return [line for line in version.splitlines() if "version" in line] + packages
 
 
+def precompile(units: Sequence[Unit], folder: Path) -> dict[tuple[str, ...], tuple[str, ...]]:
+    """For flags that several units share, ones that read the build's precompiled header in Clang's own form.
+
+    That halves the time of most files.
+    """
+    faster = {}
+    for flags, count in Counter(unit.flags for unit in units).items():
+        if count < MIN_SHARERS or "-include" not in flags or "-xc++-header" in flags:
+            continue
+        at = flags.index("-include")
+        rest, result = flags[:at] + flags[at + 2 :], folder / f"{len(faster)}.pch"
+        command = ["clang", "--driver-mode=g++", "--no-default-config", *rest, "-fpch-instantiate-templates", "-xc++-header"]
+        subprocess.run([*command, flags[at + 1], "-o", result], check=True)
+        faster[flags] = (*rest, "-include-pch", str(result))
+    return faster
+
+
 def check(root: Path, units: Sequence[Unit], cache: TidyCache) -> bool:
     """Prints the findings, and says whether there were none."""
 
     def lint(unit: Unit, key: str) -> bool:
-        command = ["clang-tidy", "--quiet", str(unit.path), "--", *unit.flags]
+        command = ["clang-tidy", "--quiet", str(unit.path), "--", *faster.get(unit.flags, unit.flags)]
         result = subprocess.run(command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         if result.returncode != 0:
             print(result.stdout.replace(f"{root}/", ""), flush=True)
@@ -71,6 +92,7 @@ def check(root: Path, units: Sequence[Unit], cache: TidyCache) -> bool:
 
     stale = {unit: key for unit in units if not cache.has_passed(key := cache.key(unit))}
     print(f"clang-tidy: {len(stale)} to check, {len(units) - len(stale)} cached", flush=True)
-    with ThreadPoolExecutor(JOBS) as pool:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(JOBS) as pool:
+        faster = precompile(list(stale), Path(folder))
         passed = list(pool.map(lint, stale, stale.values()))
     return all(passed)
