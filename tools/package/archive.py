@@ -62,8 +62,15 @@ def owner_of(library: Path, packages: list[Package]) -> Package:
     sys.exit(f"package: {library} is in no package of the environment, so its licence is unknown")
 
 
+def onnx_package(environment: Path) -> Package:
+    """It comes from PyPI, and its sources and codebooks are compiled into our libraries."""
+    (record,) = {path.resolve() for path in environment.glob("lib/python3*/site-packages/onnx-*.dist-info")}
+    notices = (*sorted(record.glob("licenses/*")), record.parent / "onnx/reference/ops/GGML_LICENSE")
+    return Package("onnx", record.stem.removeprefix("onnx-"), "Apache-2.0 AND MIT", frozenset(), notices)
+
+
 def write_notices(packages: set[Package], folder: Path) -> None:
-    lines = ["This archive holds code of these conda-forge packages. Each folder here has the notices of one.", ""]
+    lines = ["This archive holds code of these packages. Each folder here has the notices of one.", ""]
     for package in sorted(packages, key=lambda package: package.name):
         if not package.notices:
             sys.exit(f"package: conda's cache has lost the licence of {package.name}; delete build/env and run again")
@@ -96,7 +103,7 @@ def assemble(build: Path, prefix: Path) -> None:
         sys.exit(f"package: the program would still load {', '.join(strays)} from outside the archive")
 
     packages = read_packages(environment)
-    used = {owner_of(library, packages) for library in libraries.values()}
+    used = {owner_of(library, packages) for library in libraries.values()} | {onnx_package(environment)}
     write_notices(used | {package for package in packages if package.name in HEADER_ONLY}, prefix / "share/licenses")
 
 
