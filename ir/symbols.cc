@@ -71,6 +71,13 @@ Dim AsPositive(const Dim& symbol) {
   return DimAlgebra::FromAtom(std::move(atom));
 }
 
+Dim WithNothingLearnt(const Dim& symbol, int input, int axis) {
+  Atom atom = *DimAlgebra::AsAtom(symbol);
+  if (atom.kind == Kind::kSymbol && atom.owner != 0) return InputSymbol(atom.name, input, axis);
+  atom.is_positive = false;
+  return DimAlgebra::FromAtom(std::move(atom));
+}
+
 Dim Substitute(const Dim& dim, absl::FunctionRef<std::optional<Dim>(const Dim&)> replacement) {
   if (dim.is_static() || dim.is_unknown()) return dim;
   Dim sum = DimAlgebra::Constant(dim);

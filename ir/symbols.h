@@ -26,6 +26,9 @@ Dims SymbolsOf(const Dim& dim);
 // Another symbol, spelled like `symbol`, that is known to be at least 1.
 Dim AsPositive(const Dim& symbol);
 
+// The symbol on that axis of that input as it was before AsPositive, and before another input's took its place.
+Dim WithNothingLearnt(const Dim& symbol, int input, int axis);
+
 // `dim` with each symbol, quotient, minimum, maximum or broadcast for which `replacement` has an answer replaced.
 Dim Substitute(const Dim& dim, absl::FunctionRef<std::optional<Dim>(const Dim&)> replacement);
 

@@ -10,14 +10,15 @@
 #include "ir/onnx/identity.h"
 #include "passes/folding.h"
 #include "passes/savings.h"
+#include "ir/finite.h"
 
 namespace graphopt {
 namespace {
 
 bool Overflows(const Node& node, const std::vector<Tensor>& results) {
   if (node.op().Has(kReshapes | kMovesFirstOperand | kMovesAllOperands)) return false;
-  return !std::ranges::all_of(results, IsFinite) && std::ranges::all_of(node.operands(), [](const Value* value) {
-    return !value || IsFinite(*value->constant());
+  return !std::ranges::all_of(results, IsAllFinite) && std::ranges::all_of(node.operands(), [](const Value* value) {
+    return !value || IsAllFinite(*value->constant());
   });
 }
 

@@ -5,8 +5,8 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
-#include "ir/numeric.h"
 #include "ir/spill.h"
+#include "graphopt/ir/ops/cast.h"
 
 namespace graphopt {
 namespace {
@@ -18,6 +18,18 @@ bool HasManyCharacters(const Tensor& tensor) {
   size_t count = 0;
   for (const std::string& text : tensor.values<std::string>()) count += text.size();
   return count > kMostCharacters;
+}
+
+// ONNX leaves a float that the integers do not hold undefined, and ONNX Runtime rounds to types narrower than a byte.
+bool IsCastInDispute(const Node& node, const Datum& operand, const Tensor& result) {
+  if (!node.Is<ops::Cast, ops::CastLike>() || !IsInteger(result.dtype())) return false;
+  const auto& source = std::get<Tensor>(operand);
+  const int64_t count = IsFloat(source.dtype()) ? (source.is_splat() ? 1 : source.num_elements()) : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const double given = source.DoubleAt(i);
+    if (result.DoubleAt(i) != (BitWidth(result.dtype()) < 8 ? given : std::trunc(given))) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -76,6 +88,7 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Dat
   for (Datum& result : results) {
     auto* tensor = std::get_if<Tensor>(&result);
     if (!tensor) return Unsupported("a result is no tensor");
+    if (IsCastInDispute(node, operands[0], *tensor)) return absl::FailedPreconditionError("runtimes differ on this cast");
     const bool is_new = std::ranges::none_of(operands, [&](const Datum& operand) {
       return std::holds_alternative<Tensor>(operand) && std::get<Tensor>(operand).identity() == tensor->identity();
     });
@@ -86,20 +99,6 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Dat
     if (const auto* tensor = std::get_if<Tensor>(&operand)) ReleasePages(*tensor);
   }
   return tensors;
-}
-
-bool IsFinite(const Tensor& tensor) {
-  if (!IsFloat(tensor.dtype())) return true;
-  const int64_t size = ElementSize(tensor.dtype());
-  return tensor.ForEachChunk([&](std::string_view bytes) {
-    double block[1024];
-    for (int64_t count = 0; !bytes.empty(); bytes.remove_prefix(count * size)) {
-      count = std::min<int64_t>(std::ssize(block), std::ssize(bytes) / size);
-      LoadElements(tensor.dtype(), bytes.data(), 1, count, block);
-      if (!std::all_of(block, block + count, [](double value) { return std::isfinite(value); })) return false;
-    }
-    return true;
-  });
 }
 
 int64_t BytesOf(const Type& type) {

@@ -28,9 +28,6 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node);
 // The same on these operands.
 absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Datum>& operands);
 
-// Whether it holds no NaN and no infinity.
-bool IsFinite(const Tensor& tensor);
-
 // Of a static type. Small enough to be summed.
 int64_t BytesOf(const Type& type);
 

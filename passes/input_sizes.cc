@@ -104,20 +104,33 @@ bool MergeEqualSymbols(Graph& graph) {
   return merged;
 }
 
-absl::StatusOr<bool> LearnInputSizes(Graph& graph, PassManager& /*manager*/) {
+void Forget(Graph& graph) {
+  for (const Value* input : graph.inputs()) {
+    Type type = input->type();
+    for (int axis = 0; type.is_ranked() && axis < type.rank(); ++axis) {
+      if (IsSymbol(type.dim(axis))) (*type.shape)[axis] = WithNothingLearnt(type.dim(axis), input->index(), axis);
+    }
+    graph.SetInputType(input->index(), std::move(type));
+  }
+}
+
+absl::StatusOr<bool> LearnInputSizes(Graph& graph, PassManager& manager) {
   if (graph.is_body()) return false;
-  bool changed = false;
+  const auto has_changed = [&graph, before = TypesOf(graph.inputs())] {
+    return !std::ranges::equal(before, TypesOf(graph.inputs()), &Type::IsSpelledLike);
+  };
+  // A file must declare no type that rests on a node which is no longer in it.
+  if (manager.options().portable) Forget(graph);
   Dims symbols = InputSymbols(graph);
   symbols.resize(std::min(symbols.size(), kMostTrials));
   for (const Dim& symbol : symbols) {
-    if (symbol.AtLeast(1) == Answer::kYes || !FailsAtZero(graph, symbol)) continue;
-    ReplaceInInputs(graph, symbol, AsPositive(symbol));
-    changed = true;
+    if (symbol.AtLeast(1) != Answer::kYes && FailsAtZero(graph, symbol))
+      ReplaceInInputs(graph, symbol, AsPositive(symbol));
   }
-  for (bool stale = changed; stale || MergeEqualSymbols(graph); stale = false, changed = true) {
+  for (bool is_stale = has_changed(); is_stale || MergeEqualSymbols(graph); is_stale = false) {
     ABSL_RETURN_IF_ERROR(graph.ReinferAll().status());
   }
-  return changed;
+  return has_changed();
 }
 
 }  // namespace

@@ -17,7 +17,7 @@
 #include "ir/onnx/unknown_ops.h"
 #include "ir/onnx/value_notes.h"
 #include "ir/onnx/wire.h"
-#include "ir/symbols.h"
+#include "ir/onnx/distinct_names.h"
 
 namespace graphopt {
 namespace {
@@ -49,18 +49,6 @@ Dim DimToLeaveUnnamed(const Graph& graph) {
     if (sum.is_ranked() && sum.rank() == 3 && !sum.dim(1).is_static()) return sum.dim(1);
   }
   return Dim::Unknown();
-}
-
-// The labels that stand for more than one size. ONNX Runtime gives tensors whose dims have the same names one buffer.
-HashSet<std::string> AmbiguousLabels(const Graph& graph) {
-  HashMap<std::string, Dim> first;
-  HashSet<std::string> labels;
-  for (const Value* input : graph.inputs()) {
-    for (const Dim& dim : input->type().shape.value_or(Dims{})) {
-      if (first.try_emplace(dim.ToString(), dim).first->second != dim) labels.insert(dim.ToString());
-    }
-  }
-  return labels;
 }
 
 class Exporter {
@@ -304,20 +292,11 @@ class Exporter {
     return absl::OkStatus();
   }
 
-  // What a file can say about the type without claiming that two sizes are equal which may not be.
-  Type Declarable(Type type) const {
-    const auto is_ambiguous = [&](const Dim& symbol) { return ambiguous_.contains(symbol.ToString()); };
-    if (!type.shape) return type;
-    for (Dim& dim : *type.shape) {
-      if (std::ranges::any_of(SymbolsOf(dim), is_ambiguous)) dim = Dim::Unknown();
-    }
-    return type;
-  }
-
   void DeclareIntermediate(const Value* value, onnx::GraphProto& graph) {
     if (std::ranges::any_of(value->uses(), [](const Use& use) { return use.user().is_return(); })) return;
-    Type type = Declarable(value->type());
+    Type type = value->type();
     if (type.shape) std::ranges::replace(*type.shape, unnamed_, Dim::Unknown());
+    type = distinct_.Renamed(std::move(type));
     if (type.shape && !declares_sizes_) std::ranges::fill(*type.shape, Dim::Unknown());
     // For an op that nobody can infer, what the file said is all that the next tool has.
     const auto* opaque = value->ProducedBy<ops::Opaque>();
@@ -375,7 +354,7 @@ class Exporter {
 
   absl::Status ExportInterfaceAndNodes(const Graph& body, onnx::GraphProto& proto) {
     for (const Value* input : body.inputs()) {
-      if (!input->captured()) Declare(NameOf(input), Declarable(input->type()), *proto.add_input());
+      if (!input->captured()) Declare(NameOf(input), distinct_.Renamed(input->type()), *proto.add_input());
     }
     ABSL_RETURN_IF_ERROR(ExportNodes(body, proto));
     HashSet<const Value*> returned;
@@ -393,7 +372,7 @@ class Exporter {
         ABSL_RETURN_IF_ERROR(CheckIdentity(*output, source));
         AddIdentity(proto, source, name);
       }
-      Declare(name, Declarable(output->type()), *proto.add_output());
+      Declare(name, distinct_.Renamed(output->type()), *proto.add_output());
     }
     return absl::OkStatus();
   }
@@ -401,7 +380,7 @@ class Exporter {
   const Model* model_;
   Strictness strictness_;
   Dim unnamed_ = DimToLeaveUnnamed(*model_->graph);
-  HashSet<std::string> ambiguous_ = AmbiguousLabels(*model_->graph);
+  DistinctNames distinct_{*model_->graph};
   bool declares_sizes_ = true;
   ExportedModel exported_;
   NameTable value_names_;

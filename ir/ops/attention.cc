@@ -6,6 +6,10 @@
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
 #include "ir/ops/operand_checks.h"
+#include "graphopt/ir/ops/gather.h"
+#include "graphopt/ir/ops/shape.h"
+#include "graphopt/ir/ops/slicing.h"
+#include "ir/ops/expr.h"
 
 namespace graphopt::ops {
 namespace {
@@ -108,6 +112,37 @@ absl::Status RotaryEmbedding::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckDims(c, 2, "sines", c.dims(1)));
   ABSL_RETURN_IF_ERROR(CheckRank(c, 3, "positions", 2));
   return c.Yield(c.dtype(0), c.dims(0));
+}
+
+// ONNX's own definition reshapes in ways that fail on an empty tensor.
+absl::StatusOr<Values> RotaryEmbedding::Decompose(const Node& node, Builder& b) const {
+  if (!node.operand(0)->type().is_ranked()) return Unsupported("the rank of its input is unknown");
+  const Expr given(b, node.operand(0));
+  const bool is_flat = given.rank() == 3;
+  Expr x = given;
+  if (is_flat) {
+    const Expr count = x.Operand(Sizes{*num_heads});
+    x = x.Apply(Reshape{.allowzero = true}, Concatenate({x.Shape({0, 1}), count, x.Shape({2}) / count}));
+  }
+  const Expr size = x.Shape({3}), zero = x.Operand(Sizes{0}), one = x.Operand(Sizes{1});
+  const Expr rotated = rotary_embedding_dim == 0 ? size : x.Operand(Sizes{rotary_embedding_dim});
+  const Expr pairs = rotated / x.Operand(Sizes{2});
+  const auto cut = [](Expr data, Expr start, Expr end) { return data.Apply(Slice{}, start, end, Sizes{3}); };
+  const auto every_other = [&](Expr start) { return x.Apply(Slice{}, start, rotated, Sizes{3}, Sizes{2}); };
+  const auto table = [&](int operand) {
+    Expr angles(b, node.operand(operand));
+    if (node.operand(3)) angles = angles.Apply(Gather{}, Expr(b, node.operand(3)));
+    return cut(angles.Unsqueezed({is_flat ? 2 : 1}), zero, pairs);
+  };
+  const Expr cos = table(1), sin = table(2);
+  const Expr first = interleaved ? every_other(zero) : cut(x, zero, pairs);
+  const Expr second = interleaved ? every_other(one) : cut(x, pairs, rotated);
+  const Expr real = cos * first - sin * second, imaginary = sin * first + cos * second;
+  Expr y = interleaved ? Concatenate({real.Unsqueezed({4}), imaginary.Unsqueezed({4})}, 4)
+                             .Apply(Reshape{.allowzero = true}, Concatenate({x.Shape({0, 1, 2}), rotated}))
+                       : Concatenate({real, imaginary}, 3);
+  if (rotary_embedding_dim != 0) y = Concatenate({y, cut(x, rotated, size)}, 3);
+  return Values{(is_flat ? y.ReshapedLike(given) : y).value()};
 }
 
 void RegisterAttentionOps(OpRegistry& registry) { registry.Register<Attention, RotaryEmbedding>(); }

@@ -93,7 +93,9 @@ Tensor NormalizeChannels(const EvalContext& c, const std::vector<Moments>& momen
   return MapRuns(c, CountBetween(c.tensor(0).sizes(), 2), [&](int64_t index, Line& plane) {
     const int64_t channel = index % std::ssize(moments);
     const double factor = moments[channel].InverseDeviation(epsilon) * scale[channel];
-    for (double& value : plane) value = (value - moments[channel].mean) * factor + bias[channel];
+    // As in ONNX Runtime and the backends, so an infinite scale gives NaN where theirs does.
+    const double shift = bias[channel] - moments[channel].mean * factor;
+    for (double& value : plane) value = value * factor + shift;
   });
 }
 
@@ -116,7 +118,8 @@ absl::Status NormalizeGroups(EvalContext& c, int64_t channels_per_group, double 
 // An operand broadcast to the axes of operand 0 from `axis` on, and to as many before them as it has.
 Line BroadcastParameter(const EvalContext& c, int operand, int64_t axis) {
   const Sizes& sizes = c.tensor(0).sizes();
-  if (!c.has(operand)) return Line(CountBetween(sizes, axis));
+  // Adding -0 changes nothing, not even a -0.
+  if (!c.has(operand)) return Line(CountBetween(sizes, axis), -0.0);
   const Tensor& parameter = c.tensor(operand);
   const int64_t rank = std::max<int64_t>(parameter.rank(), std::ssize(sizes) - axis);
   return ReadWindow(parameter, {0, BroadcastStrides(parameter.sizes(), rank)}, {sizes.end() - rank, sizes.end()})

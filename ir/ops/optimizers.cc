@@ -68,7 +68,8 @@ class Spelling {
   Value* Times(double factor, Value* x) const { return b_->Add(Mul{}, x, Number(factor)); }
   // x + factor * y
   Value* Plus(Value* x, double factor, Value* y) const { return factor == 0 ? x : b_->Add(Add{}, x, Times(factor, y)); }
-  Value* Average(double beta, Value* average, Value* sample) const {
+  Value* Average(double beta, Value* average, Value* sample, bool interpolates = false) const {
+    if (interpolates) return Plus(average, 1 - beta, b_->Add(Sub{}, sample, average));
     return Plus(Times(beta, average), 1 - beta, sample);
   }
   // 1 - beta^t
@@ -115,8 +116,8 @@ Values SpellAdam(const Adam& adam, bool is_decoupled, const Node& node, Builder&
   return s.ForEach(Adam::kNumStates, [&](Parameter& p) {
     auto& [m, v] = p.states;
     Value* g = is_decoupled ? p.g : s.Plus(p.g, adam.weight_decay, p.w);
-    m = s.Average(adam.beta1, m, g);
-    v = s.Average(adam.beta2, v, b.Add(Mul{}, g, g));
+    m = s.Average(adam.beta1, m, g, adam.interpolates_mean);
+    v = s.Average(adam.beta2, v, b.Add(Mul{}, g, g), adam.interpolates_squares);
     Value* deviation = b.Add(Add{}, b.Add(Div{}, b.Add(Sqrt{}, v), root_of_correction), s.Number(adam.epsilon));
     p.w = s.Descend(is_decoupled ? b.Add(Mul{}, p.w, kept) : p.w, step_size, b.Add(Div{}, m, deviation));
   });

@@ -8,8 +8,8 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/shape.h"
-#include "passes/folding.h"
 #include "passes/rules/arithmetic.h"
+#include "ir/finite.h"
 
 namespace graphopt {
 namespace {
@@ -228,7 +228,7 @@ Pattern BatchNormalized(const Pattern& x) { return Op<ops::BatchNormalization>(x
 
 absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b) {
   const Type& type = x->type();
-  const auto is_finite = [&](const Value* operand) { return operand == x || IsFinite(*operand->constant()); };
+  const auto is_finite = [&](const Value* operand) { return operand == x || IsAllFinite(*operand->constant()); };
   if (!std::ranges::all_of(node.operands(), is_finite)) return Invalid("the constant is not finite");
   if (node.Is<ops::BatchNormalization>()) {
     if (type.rank() < 2 || !type.dim(1).is_static() || type.dim(1) == 0) return Invalid("its channels are unknown");

@@ -232,12 +232,12 @@ Rule RecognizeAttention(Rewrite (*build)(Parts, Builder&)) {
           }};
 }
 
-// An addend this low hides a key as minus infinity does, short of scores whose difference overflows.
-bool Hides(double addend) { return addend <= -3.4e38; }
+// The lowest finite float does not: that key wins where the scores of the others are minus infinity.
+bool Hides(double addend) { return addend == -HUGE_VAL; }
 
 Pattern MaskedScore() {
   return Uniform().Where([](const Value& value) { return Hides(value.constant()->DoubleAt(0)); },
-                         "be minus infinity or about the lowest float32");
+                         "be minus infinity");
 }
 
 // Whether query i sees the keys up to i and no others.

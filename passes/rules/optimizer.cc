@@ -31,6 +31,7 @@ struct Average {
   Value* state;
   Value* gradient;
   float beta;
+  bool interpolates = false;
 };
 
 // The two terms of a plain average are alike, so it takes `gradient` to tell which is the state.
@@ -48,7 +49,7 @@ std::optional<Average> AsAverage(const Value* value, bool is_of_squares, const V
     const double given = NumberOf(m[share]);
     const float kept = m[beta] ? NumberOf(m[beta]) : static_cast<float>(1 - given);
     // As much as rounding 0.999 to a float can move 0.001.
-    if ((!gradient || m[g] == gradient) && std::abs(1 - kept - given) <= 3e-5 * given) average = {m[state], m[g], kept};
+    if ((!gradient || m[g] == gradient) && std::abs(1 - kept - given) <= 3e-5 * given) average = {m[state], m[g], kept, !m[beta]};
     return average.has_value();
   });
   return average;
@@ -174,7 +175,7 @@ Rule RecognizeAdam() {
             rate.constant /= deviation->scale;
 
             ops::Adam adam{0, mean->beta, deviation->squares.beta,
-                           static_cast<float>(deviation->epsilon / deviation->scale)};
+                           static_cast<float>(deviation->epsilon / deviation->scale), mean->interpolates, deviation->squares.interpolates};
             const auto shrunk = inner_decay ? std::pair(w, *inner_decay) : AsShrunk(w);
             const std::optional<double> decoupled = shrunk ? shrunk->second.RatioTo(rate) : std::nullopt;
             if (inner_decay && !decoupled) return Refuse("the decay is no fixed multiple of the learning rate");
@@ -226,8 +227,9 @@ Rule RecognizeMomentum() {
 // The result of `update`, a node of one parameter, that equals `value`; null if there is none.
 Value* FindState(const Node& update, const Value* value) {
   constexpr UpdatePositions kAt{1};
-  const auto is_state = [&](const std::optional<Average>& average, int which, float beta, float decay) {
-    if (!average || average->state != update.operand(kAt.state(which, 0)) || average->beta != beta) return false;
+  const auto is_state = [&](const std::optional<Average>& average, int which, float beta, float decay, bool interpolates = false) {
+    if (!average || average->state != update.operand(kAt.state(which, 0))) return false;
+    if (average->beta != beta || average->interpolates != interpolates) return false;
     const std::pair own(update.operand(kAt.gradient(0)), decay);
     return own == std::pair(average->gradient, 0.0F) ||
            own == SplitDecay(average->gradient, update.operand(kAt.parameter(0)));
@@ -236,13 +238,13 @@ Value* FindState(const Node& update, const Value* value) {
     return is_state(AsVelocity(value), 0, momentum->momentum, momentum->weight_decay) ? update.result(1) : nullptr;
   const ops::Adam& adam = update.Is<ops::Adam>() ? *update.As<ops::Adam>() : update.As<ops::AdamW>()->adam;
   const float decay = update.Is<ops::Adam>() ? adam.weight_decay : 0;
-  if (is_state(AsAverage(value, true), 1, adam.beta2, decay)) return update.result(2);
+  if (is_state(AsAverage(value, true), 1, adam.beta2, decay, adam.interpolates_squares)) return update.result(2);
   // The sample is the gradient or, with a decay, a sum that reads it.
   Values samples = {update.operand(kAt.gradient(0))};
   for (const Use& use : samples.front()->uses()) {
     if (use.user().Is<Add>()) samples.push_back(use.user().result());
   }
-  const auto is_mean = [&](const Value* g) { return is_state(AsAverage(value, false, g), 0, adam.beta1, decay); };
+  const auto is_mean = [&](const Value* g) { return is_state(AsAverage(value, false, g), 0, adam.beta1, decay, adam.interpolates_mean); };
   return std::ranges::any_of(samples, is_mean) ? update.result(1) : nullptr;
 }
 

@@ -29,6 +29,15 @@ Rule FixReshapeTarget() {
           }};
 }
 
+bool HasElements(const Type& type) { return type.is_ranked() && Product(type.dims()).AtLeast(1) == Answer::kYes; }
+
+bool MayHoldZeroAndWildcard(const Type& target) {
+  const auto may_hold = [&](int64_t number) {
+    return std::ranges::any_of(*target.contents, [&](const Dim& entry) { return entry.Equals(number) != Answer::kNo; });
+  };
+  return !target.contents || (may_hold(0) && may_hold(-1));
+}
+
 // For the targets that stay symbolic. An entry of 0 is all that depends on the shape of the data.
 Rule MergeReshapes() {
   const Pattern x = Any(), inner = Op<Reshape, ops::Flatten, ops::Squeeze, ops::Unsqueeze>(x);
@@ -40,7 +49,11 @@ Rule MergeReshapes() {
               if (b.status().ok() && !Contradict(merged->type(), m.type(outer))) return merged;
               return Refuse("one of the two fails whenever it runs");
             };
-            if (m.attrs<Reshape>(outer).allowzero) return merge();
+            if (m.attrs<Reshape>(outer).allowzero) {
+              return MayHoldZeroAndWildcard(m.type(target)) && !HasElements(m.type(x))
+                         ? Refuse("beside a 0, a -1 depends on the other dims of the data")
+                         : merge();
+            }
             if (!m.type(target).contents) return Refuse("the target is not known");
             const Dims& entries = *m.type(target).contents;
             const auto dim_of = [&](const Pattern& data, int axis) {

@@ -7,9 +7,10 @@
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
-#include "passes/folding.h"
 #include "passes/rules/affine.h"
 #include "passes/rules/arithmetic.h"
+#include "passes/signs.h"
+#include "ir/finite.h"
 
 namespace graphopt {
 namespace {
@@ -26,9 +27,19 @@ using AffinePattern = Pattern (*)(const Pattern& x);
 
 Rewrite OrRefuse(const absl::StatusOr<Value*>& value) { return value.ok() ? *value : Refuse(value.status().message()); }
 
+bool HasZeroFactor(const Node& node) {
+  const auto has_zero = [](const Value* operand) {
+    return operand->constant() && std::ranges::count(operand->constant()->ToDoubles(), 0) > 0;
+  };
+  return node.Is<Mul>() && std::ranges::any_of(node.operands(), has_zero);
+}
+
 Rule FoldBackward(std::string name, std::string description, AffinePattern affine) {
   const Pattern x = Floats();
   return {std::move(name), std::move(description), affine(x), [=](const Match& m, Builder& b) -> Rewrite {
+            if (HasZeroFactor(m.root()) && MayShowSignOfZero(*m.root().result())) {
+              return Refuse("a factor of 0 keeps the sign, which may matter");
+            }
             const absl::StatusOr<Affine> map = ReadAffine(m.root(), m[x], b);
             return OrRefuse(map.ok() ? FoldIntoProducer(*map, b) : map.status());
           }};
@@ -112,7 +123,7 @@ Rule FoldForward(std::string name, std::string description, AffinePattern affine
             const absl::StatusOr<Affine> map = ReadAffine(m.node(input), m[x], b);
             if (!map.ok()) return Refuse(map.status().message());
             // (x + 1) * inf is a number where x * inf + inf is not.
-            if (map->shift && !IsFinite(m.constant(weights))) return Refuse("the weights are not finite");
+            if (map->shift && !IsAllFinite(m.constant(weights))) return Refuse("the weights are not finite");
             const Node& node = m.node(m[layer] ? layer : product);
             if (node.Is<ops::BatchNormalization>()) return OrRefuse(FoldIntoBatchNormInput(*map, node, b));
             if (node.Is<MatMul>()) return OrRefuse(FoldIntoMatMulInput(*map, node, m[bias], b));

@@ -77,6 +77,16 @@ TEST_CASE("the optimizers' kernel agrees with the interpreter, in place or not",
   }
 }
 
+TEST_CASE("an interpolated average of an infinite state is NaN", "[optimizers]") {
+  const auto scalar = [](double value) { return Datum(Tensor::Scalar(DType::kFloat32, value)); };
+  for (const bool of_mean : {false, true}) {
+    for (const double state : {0.5, HUGE_VAL}) {
+      CheckAgainstInterpreter(ops::Adam{.interpolates_mean = of_mean, .interpolates_squares = !of_mean},
+                              {scalar(1), scalar(1), scalar(3), scalar(2), scalar(state), scalar(state)}, 1e-5);
+    }
+  }
+}
+
 TEST_CASE("Adam without an epsilon still divides by the root of a denormal number", "[optimizers]") {
   const auto scalar = [](double value) { return Datum(Tensor::Scalar(DType::kFloat32, value)); };
   CheckAgainstInterpreter(ops::Adam{.beta1 = 0.5F, .beta2 = 0.5F, .epsilon = 0},

@@ -1,6 +1,7 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/surgery.h"
 #include "tests/testing/testing.h"
+#include "absl/strings/match.h"
 
 namespace graphopt::testing {
 namespace {
@@ -14,11 +15,9 @@ TEST_CASE("renaming a dim of one input leaves its namesakes", "[surgery]") {
 TEST_CASE("a file never says that two sizes of one name are equal", "[surgery]") {
   Model model =
       Parse("g (float[n] x, float[n] z) => (float[?] y) { a = Neg(x) b = Abs(z) y = Concat <axis = 0> (a, b) }");
-  const auto mentions = [&] { return std::ranges::count(ValueOf(ModelToBytes(model)), 'n'); };
-  const int64_t untrusted = mentions();
+  CHECK(absl::StrContains(ValueOf(ModelToBytes(model)), "n_1"));
   RequireOk(TrustDimNames(model));
-  // Those of a and b.
-  CHECK(mentions() == untrusted + 2);
+  CHECK_FALSE(absl::StrContains(ValueOf(ModelToBytes(model)), "n_1"));
 }
 
 TEST_CASE("a batch becomes dynamic only if its samples stay apart", "[surgery]") {

@@ -120,7 +120,7 @@ HWY_FLATTEN void NormalizeRowsHere(const Normalization& normalization, const flo
     const Vec factor = hn::Div(Splat(1), hn::Sqrt(Splat(squares * share + epsilon)));
     ForEachVector(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
       const Vec normal = hn::Mul(hn::Sub(element(at, lanes), mean), factor);
-      Store(hn::MulAdd(normal, Load(scale + at, lanes), bias ? Load(bias + at, lanes) : Splat(0)), y + at, lanes);
+      Store(hn::MulAdd(normal, Load(scale + at, lanes), bias ? Load(bias + at, lanes) : Splat(-0.0F)), y + at, lanes);
     });
   }
 }

@@ -26,8 +26,10 @@ kernel void update(global const float* rate, global const float* corrections, gl
   direction += beta1 * load_float(first + run.column, run.count);
   store_float(direction, next_first + run.column, run.count);
 #elif STATES == 2
-  const Floats m = beta1 * load_float(first + run.column, run.count) + (1 - beta1) * direction;
-  const Floats v = beta2 * load_float(second + run.column, run.count) + (1 - beta2) * direction * direction;
+  Floats m = load_float(first + run.column, run.count), v = load_float(second + run.column, run.count);
+  m = INTERPOLATES_MEAN ? m + (1 - beta1) * (direction - m) : beta1 * m + (1 - beta1) * direction;
+  v = INTERPOLATES_SQUARES ? v + (1 - beta2) * (direction * direction - v)
+                           : beta2 * v + (1 - beta2) * direction * direction;
   store_float(m, next_first + run.column, run.count);
   store_float(v, next_second + run.column, run.count);
   direction = corrections[0] * m / (sqrt(v * corrections[1]) + epsilon);

@@ -1,4 +1,4 @@
-// Reading and writing ONNX, in its binary and its text form.
+// Reading and writing ONNX, in its binary form and its text forms.
 #pragma once
 
 #include <filesystem>
@@ -11,7 +11,9 @@
 
 namespace graphopt {
 
-// Reads a binary model, or a text one if the name ends in ".onnxtxt". Weights stay in the file, mapped into memory.
+// The name decides the form, as for onnx.load: ONNX's text syntax for ".onnxtxt" and ".onnxtext", JSON for ".json",
+// Protobuf's text for ".textproto", and else binary. Weights are read when they are needed, which fails with
+// kUnavailable if the file has been written to since.
 absl::StatusOr<Model> LoadModel(const std::filesystem::path& path, const OpRegistry& ops = OpRegistry::Builtin(),
                                 const ModelLimits& limits = {});
 // These read a model that has no external data.
@@ -25,7 +27,7 @@ struct SaveOptions {
   bool external_data = false;
 };
 
-// Writes a binary model, or a text one if the name ends in ".onnxtxt". The file appears whole or not at all.
+// Writes the form that the name asks for. The file appears whole or not at all.
 absl::Status SaveModel(const Model& model, const std::filesystem::path& path, const SaveOptions& options = {});
 absl::StatusOr<std::string> ModelToBytes(const Model& model);
 // ONNX's text syntax, with every weight spelled out, and types and provenance in comments.

@@ -82,6 +82,7 @@ struct RotaryEmbedding {
     f("interleaved", interleaved), f("rotary_embedding_dim", rotary_embedding_dim), f("num_heads", num_heads);
   }
   absl::Status Infer(InferContext& c) const;
+  absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 
 }  // namespace graphopt::ops

@@ -60,9 +60,13 @@ struct Adam {
   float beta1 = 0.9F;
   float beta2 = 0.999F;
   float epsilon = 1e-8F;
+  // Whether m, or v, is computed as state + (sample - state) * (1 - beta), which makes NaN of an infinite state.
+  bool interpolates_mean = false;
+  bool interpolates_squares = false;
 
   void Fields(FieldVisitor& f) {
     f("weight_decay", weight_decay), f("beta1", beta1), f("beta2", beta2), f("epsilon", epsilon);
+    f("interpolates_mean", interpolates_mean), f("interpolates_squares", interpolates_squares);
   }
   absl::Status Infer(InferContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
