@@ -1,5 +1,7 @@
 #include "tests/backends/random_models.h"
 
+#include <iostream>
+
 #include "graphopt/ir/onnx.h"
 #include "graphopt/lowering/executable.h"
 #include "ir/onnx/weight_file.h"
@@ -11,23 +13,21 @@
 namespace graphopt::testing {
 namespace {
 
-// False if the model cannot take the inputs of this seed.
-bool CheckRun(const Model& model, const std::shared_ptr<const Backend>& backend, bool optimize, uint64_t seed) {
-  const std::vector<Datum> inputs = fuzz::RandomInputs(*model.graph, seed, seed % 4 == 0 ? 0 : 1);
+// What went wrong, with the plans. Nothing if the model cannot take the inputs of this seed.
+std::optional<std::string> FaultOf(const Model& model, const std::shared_ptr<const Backend>& backend, uint64_t seed) {
+  const std::vector<Datum> inputs = fuzz::VariedInputs(*model.graph, seed);
   const absl::StatusOr<std::vector<Datum>> expected = fuzz::InterpretCheckingTypes(*model.graph, inputs);
-  if (!expected.ok()) return false;
+  if (fuzz::IsRefusal(expected.status())) return std::nullopt;
+  if (!expected.ok()) return expected.status().ToString();
   std::string plans;
   const auto record = [&](const PlanSummary& plan) { plans += plan.ToString(); };
+  const bool optimize = seed % 5 != 0;
   const absl::StatusOr<Executable> executable =
-      Executable::Compile(model, backend, {.optimize = optimize, .on_plan = record, .warms_up = seed % 2 == 0});
+      Executable::Compile(model, backend, {.optimize = optimize, .on_plan = record, .warms_up = seed % 8 < 4});
   const absl::StatusOr<std::vector<Datum>> actual = executable.ok() ? executable->Run(inputs) : executable.status();
   const std::string fault =
       actual.ok() ? fuzz::Disagreement(*model.graph, inputs, *expected, *actual) : actual.status().ToString();
-  if (!fault.empty()) {
-    FAIL_CHECK("seed " << seed << " on " << backend->name() << (optimize ? ": " : " with -O0: ") << fault << "\n"
-                       << DumpText(model, nullptr).value_or("") << plans);
-  }
-  return true;
+  return fault.empty() ? "" : absl::StrCat(backend->name(), optimize ? ": " : " with -O0: ", fault, "\n", plans);
 }
 
 }  // namespace
@@ -38,7 +38,16 @@ void CheckRandomModels(uint64_t quick_count, absl::FunctionRef<std::shared_ptr<c
   for (uint64_t seed = first; seed < end; ++seed) {
     const Model made = fuzz::RandomModel(seed, {.any_dtype = seed % 3 == 0});
     const Model model = ValueOf(ModelFromBytes(ValueOf(ModelToBytes(made)), fuzz::OpsWithMystery()));
-    num_run += CheckRun(model, backend_for(seed), seed % 5 != 0, seed);
+    const std::shared_ptr<const Backend> backend = backend_for(seed);
+    const std::optional<std::string> fault = FaultOf(model, backend, seed);
+    num_run += fault.has_value();
+    if (fault.value_or("").empty()) continue;
+    const Model reduced = fuzz::FirstFailingPart(
+        model, [&](const Model& part) { return !FaultOf(part, backend, seed).value_or("").empty(); });
+    // Catch2 would wrap the lines.
+    std::cout << "seed " << seed << ": " << FaultOf(reduced, backend, seed).value_or("") << "\n"
+              << DumpText(reduced, nullptr).value_or("");
+    FAIL_CHECK("the model of seed " << seed << " is printed above");
   }
   CHECK(2 * num_run >= end - first);
 }

@@ -43,6 +43,15 @@ Value* Activation(Site& s, Value* x) {
                  x);
 }
 
+// Makes an infinity of a zero, and so shows its sign.
+Value* Inverted(Site& s, Value* x) {
+  if (!HoldsFloats(x)) return nullptr;
+  if (s.dice.Percent(50))
+    x = s.b.Add(s.dice.OneOf<Operator>({Add{}, Sub{}}), x, s.b.ScalarLike(x, s.dice.OneOf({0.0, -0.0})));
+  if (s.dice.Percent(25)) return s.b.Add(Mul{}, s.Weight(x, {}), s.b.Add(Pow{}, x, s.b.ScalarLike(x, -0.5)));
+  return s.dice.Percent(50) ? s.b.Add(Reciprocal{}, x) : s.b.Add(Div{}, s.Weight(x, {}), x);
+}
+
 Value* Gate(Site& s, Value* x) {
   Value* scaled = s.dice.Percent(30) ? s.b.Add(Mul{}, x, s.Weight(x, {})) : x;
   Value* gate = s.b.Add(s.dice.OneOf<Operator>({Sigmoid{}, HardSigmoid{1.0F / 6}, HardSigmoid{}, Softplus{}}), scaled);
@@ -65,7 +74,9 @@ Value* Partner(Site& s, Value* x) {
   const Type& own = x->type();
   Value* partner = s.Earlier([&](const Type& type) {
     for (int i = 1; i <= std::min(type.rank(), own.rank()); ++i) {
-      if (type.dim(-i) != own.dim(-i) && type.dim(-i) != 1 && own.dim(-i) != 1 && s.dice.Percent(90)) return false;
+      if (type.dim(-i).ToString() != own.dim(-i).ToString() && type.dim(-i) != 1 && own.dim(-i) != 1 &&
+          s.dice.Percent(90))
+        return false;
     }
     return type.dtype == own.dtype;
   });
@@ -251,7 +262,7 @@ Value* ChannelsLast(Site& s, Value* x) {
 std::vector<Motif> ArithmeticMotifs() {
   return {Activation,  Activation, Gate,        WithConstant, WithConstant, WithConstant, WithPartner,
           WithPartner, Bounded,    Selection,   Casts,        Reduced,      Normalized,   BatchNorm,
-          Linear,      Linear,     Convolution, Convolution,  Pooled,       ChannelsLast};
+          Linear,      Linear,     Convolution, Convolution,  Pooled,       ChannelsLast, Inverted};
 }
 
 }  // namespace graphopt::fuzz

@@ -1,8 +1,10 @@
 #include "tests/fuzz/generator.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graphopt/ir/onnx.h"
+#include "ir/symbols.h"
 #include "tests/fuzz/site.h"
 
 namespace graphopt::fuzz {
@@ -69,6 +71,11 @@ Value* Site::Weight(const Value* x, const Sizes& sizes) {
     const double value = dice.OneOf({0.0, 0.0, 1.0, 1.0, 2.0, 0.5, 3.0, IsUnsigned(dtype) ? 1.0 : -1.0});
     tensor = dice.Uniform(dtype, sizes, value, value);
   }
+  if (IsFloat(dtype) && tensor.num_elements() > 0 && dice.Percent(2)) {
+    std::vector<double> elements = tensor.ToDoubles();
+    elements[dice.Between(0, std::ssize(elements) - 1)] = dice.OneOf<double>({HUGE_VAL, -HUGE_VAL, -0.0, NAN});
+    tensor = Tensor::FromDoubles(dtype, sizes, elements);
+  }
   return weights.emplace_back(b.Constant(tensor));
 }
 
@@ -102,16 +109,13 @@ Sizes Site::Axes(int64_t rank) const {
 Model RandomModel(uint64_t seed, const GeneratorOptions& options) {
   Dice dice(seed);
   Model model;
-  model.opset = dice.OneOf({9, 10, 11, 12, 13, 13, 14, 17, 18, 18, 20, 21, 23, kLatestOpset});
+  model.opset = dice.OneOf({9, 10, 11, 12, 13, 13, 14, 17, 18, 18, 20, 21, 23, options.newest_opset});
   Graph& graph = *model.graph;
   Site site{dice, options, model.opset, 0, graph};
   for (int64_t i = dice.Between(1, 3); i > 0; --i) {
     const Type type = !site.values.empty() && dice.Percent(40) ? site.values[0]->type() : RandomType(dice, options);
     const std::string name = absl::StrCat("x", site.values.size());
-    Type declared = type;
-    // No file can say that two dims without a name are equal.
-    std::ranges::replace_if(*declared.shape, [](const Dim& dim) { return !dim.is_named(); }, Dim::Unknown());
-    site.values.push_back(graph.AddInput(name, declared));
+    site.values.push_back(graph.AddInput(name, WithOwnSymbols(type, static_cast<int>(site.values.size()))));
     if (type.is_static() && dice.Percent(10)) model.defaults[name] = dice.Uniform(type.dtype, type.sizes(), 1, 1);
   }
   Values outputs;
@@ -129,6 +133,22 @@ Model RandomModel(uint64_t seed, const GeneratorOptions& options) {
   for (size_t i = 0; i < outputs.size(); ++i) names[i] = absl::StrCat("y", i);
   graph.SetOutputs(std::move(outputs), std::move(names));
   return model;
+}
+
+Model FirstFailingPart(const Model& model, absl::FunctionRef<bool(const Model&)> fails) {
+  for (int64_t count = 1; count <= model.graph->num_nodes(); ++count) {
+    Model part = model.Clone();
+    Graph& graph = *part.graph;
+    const Node& last = *std::ranges::next(graph.nodes().begin(), count - 1);
+    if (last.num_operands() == 0 || !last.result()->type().is_ranked()) continue;
+    graph.SetOutputs({last.result()}, {"cut"});
+    for (Node* node = graph.last(); node;) {
+      Node& current = *std::exchange(node, node->previous());
+      if (!current.is_used()) graph.Erase(current);
+    }
+    if (fails(part)) return part;
+  }
+  return model.Clone();
 }
 
 }  // namespace graphopt::fuzz

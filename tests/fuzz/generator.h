@@ -16,6 +16,7 @@ struct GeneratorOptions {
   bool any_dtype = true;
   // Whether static dims may be 0.
   bool empty_dims = true;
+  int newest_opset = kLatestOpset;
 };
 
 // A model that can be exported. Its types are right, but at some sizes of its dynamic dims it may fail to run.
@@ -24,6 +25,9 @@ Model RandomModel(uint64_t seed, const GeneratorOptions& options = {});
 // `model` with a few random changes to its dims, element types, constants, attributes, operands and outputs. From a
 // model that a rule matches, this makes the near misses. Fails if the changes do not go together.
 absl::StatusOr<Model> Mutate(const Model& model, uint64_t seed);
+
+// `model` up to the first value at which it still `fails`, with all its inputs, so that they are drawn as before.
+Model FirstFailingPart(const Model& model, absl::FunctionRef<bool(const Model&)> fails);
 
 // A file that is read with these ops runs. Read with the built-in ones, it has opaque nodes.
 const OpRegistry& OpsWithMystery();

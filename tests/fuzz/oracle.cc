@@ -3,40 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <set>
 
-#include "graphopt/ir/interpreter.h"
-#include "graphopt/ir/ops/pooling.h"
-#include "graphopt/ir/ops/resize.h"
-#include "graphopt/ir/ops/shape.h"
-#include "graphopt/ir/ops/slicing.h"
-#include "ir/compare.h"
+#include "graphopt/ir/ops/cast.h"
+#include "graphopt/ir/ops/control_flow.h"
 #include "ir/dim_algebra.h"
 #include "tests/fuzz/dice.h"
+#include "tests/fuzz/stepping.h"
+#include "graphopt/ir/ops/shape.h"
+#include "ir/ops/axes.h"
 
 namespace graphopt::fuzz {
 namespace {
-
-// Sees each value as it is made, and may change it.
-using Hook = absl::FunctionRef<absl::Status(const Value*, Datum&)>;
-
-absl::StatusOr<std::vector<Datum>> InterpretWith(const Graph& graph, absl::Span<const Datum> inputs, Hook hook) {
-  std::map<const Value*, Datum> data = {{nullptr, {}}};
-  const auto data_of = [&](absl::Span<Value* const> values) {
-    std::vector<Datum> found;
-    for (const Value* value : values) found.push_back(data.at(value));
-    return found;
-  };
-  for (const Value* input : graph.inputs()) ABSL_RETURN_IF_ERROR(hook(input, data[input] = inputs[input->index()]));
-  for (const Node& node : graph.nodes()) {
-    if (!node.is_used()) continue;
-    ABSL_ASSIGN_OR_RETURN(std::vector<Datum> results, Evaluate(node, data_of(node.operands_and_captures())));
-    for (const Value* result : node.results()) {
-      ABSL_RETURN_IF_ERROR(hook(result, data[result] = std::move(results[result->index()])));
-    }
-  }
-  return data_of(graph.outputs());
-}
 
 // The sizes that symbols have turned out to have.
 class Bindings {
@@ -47,9 +24,10 @@ class Bindings {
     if (const std::optional<int64_t> value = ValueOf(dim)) return *value == size;
     const Atom* atom = DimAlgebra::AsAtom(dim);
     if (atom && atom->arguments.empty()) sizes_[KeyOf(*atom)] = size;
-    return true;
+    return dim.Equals(size) != Answer::kNo;
   }
 
+ private:
   std::optional<int64_t> ValueOf(const Dim& dim) const {
     int64_t sum = 0;
     for (const Term& term : DimAlgebra::Expand(dim)) {
@@ -63,7 +41,6 @@ class Bindings {
     return sum;
   }
 
- private:
   using Key = std::tuple<std::string, uint64_t, int>;
   static Key KeyOf(const Atom& atom) { return {atom.name, atom.owner, atom.axis}; }
 
@@ -98,123 +75,86 @@ bool HasType(const Tensor& tensor, const Type& type, Bindings& bindings) {
           (!type.contents || std::ranges::equal(*type.contents, tensor.ToInts(), agrees)));
 }
 
-bool HasComputedZero(const Tensor& tensor, const Type& type) {
-  const auto is_foreseen = [](const Dim& entry, int64_t size) { return size != 0 || entry == 0; };
-  return type.contents && !std::ranges::equal(*type.contents, tensor.ToInts(), is_foreseen);
+// The symbols in the body of a Loop stand for other sizes on each trip.
+bool IsInLoop(const Graph& graph) {
+  return graph.parent() && (!graph.parent()->Is<ops::If>() || IsInLoop(graph.parent()->graph()));
 }
 
-// ONNX does not say what the maximum of a window that holds only padding is.
-bool IsAllPadding(const Value* value, const Bindings& bindings) {
-  const Node* pad = value->ProducedBy<ops::MaxPool>() ? value->producer()->operand(0)->producer() : nullptr;
-  if (!pad || !pad->Is<ops::Pad>() || !pad->operand(0)->type().is_ranked()) return false;
-  return std::ranges::any_of(pad->operand(0)->type().dims(),
-                             [&](const Dim& dim) { return bindings.ValueOf(dim) == 0; });
+bool IsUndefinedCast(const Value* value, const Tensor& result, absl::Span<const Datum> operands) {
+  if (!value->producer() || !value->producer()->Is<ops::Cast, ops::CastLike>() || !IsInteger(result.dtype()))
+    return false;
+  const auto& source = std::get<Tensor>(operands[0]);
+  const auto is_kept = [](double before, double after) { return std::trunc(before) == after; };
+  return IsFloat(source.dtype()) && !std::ranges::equal(source.ToDoubles(), result.ToDoubles(), is_kept);
 }
 
-bool DecidesSizes(const Value* value) {
-  return std::ranges::any_of(
-      value->uses(), [&](const Use& use) { return use.user().Is<ops::Resize>() && use.user().operand(0) != value; });
-}
-
-// Where float16 overflows depends on where an engine rounds, and an infinity then turns into NaN or not.
-bool OverflowsFloat16(const Graph& graph, absl::Span<const Datum> inputs) {
-  const auto is_infinite = [](double element) { return std::isinf(element); };
-  bool overflows = false;
-  const auto look = [&](const Value* /*value*/, Datum& datum) {
-    const auto* tensor = std::get_if<Tensor>(&datum);
-    overflows |= tensor && tensor->dtype() == DType::kFloat16 && std::ranges::any_of(tensor->ToDoubles(), is_infinite);
-    return absl::OkStatus();
-  };
-  return InterpretWith(graph, inputs, look).ok() && overflows;
-}
-
-// `actual`, but with the `expected` element wherever that is not finite.
-Datum WhereFinite(const Datum& actual, const Datum& expected) {
-  const auto *given = std::get_if<Tensor>(&actual), *right = std::get_if<Tensor>(&expected);
-  if (!given || !right || !IsFloat(right->dtype()) || !given->type().IsSpelledLike(right->type())) return actual;
-  std::vector<double> elements = given->ToDoubles();
-  for (int64_t i = 0; i < std::ssize(elements); ++i) {
-    if (!std::isfinite(right->DoubleAt(i))) elements[i] = right->DoubleAt(i);
+Tensor Spiced(const Tensor& tensor, Spice spice, Dice& dice) {
+  if (!IsFloat(tensor.dtype()) || spice == Spice::kNone) return tensor;
+  const double huge = BitWidth(tensor.dtype()) == 16 ? 1e4 : 1e30;
+  const int percent = dice.OneOf({3, 10, 40});
+  std::vector<double> elements = tensor.ToDoubles();
+  for (double& element : elements) {
+    if (!dice.Percent(percent)) continue;
+    if (spice == Spice::kZeros) element = dice.OneOf({0.0, -0.0});
+    if (spice == Spice::kNonFinite) element = dice.OneOf<double>({NAN, HUGE_VAL, -HUGE_VAL, -0.0});
+    if (spice == Spice::kHuge) element *= huge;
   }
-  return Tensor::FromDoubles(right->dtype(), right->sizes(), elements);
-}
-
-// A few units in the last place.
-double RoundingOf(DType dtype) {
-  return BitWidth(dtype) <= 16 ? (dtype == DType::kFloat16 ? 0x1p-9 : 0x1p-6) : 0x1p-20;
+  return Tensor::FromDoubles(tensor.dtype(), tensor.sizes(), elements);
 }
 
 }  // namespace
 
-std::vector<Datum> RandomInputs(const Graph& graph, uint64_t seed, int64_t smallest_size) {
+std::vector<Datum> RandomInputs(const Graph& graph, uint64_t seed, int64_t smallest_size, Spice spice) {
   Dice dice(seed);
   // Dims without a name must often agree for the graph to run.
   const int64_t common = dice.Between(2, 4);
-  std::map<std::string, int64_t> symbols;
+  const bool names_lie = dice.Percent(35);
+  std::vector<std::pair<Dim, int64_t>> drawn;
   std::vector<Datum> inputs;
   for (const Value* input : graph.inputs()) {
     Sizes sizes;
     for (const Dim& dim : input->type().dims()) {
       int64_t size = std::max(smallest_size, dice.OneOf<int64_t>({0, 1, 1, 2, 3, 5, 6, common, common, common}));
-      if (dim.is_named()) size = symbols.try_emplace(dim.ToString(), size).first->second;
-      sizes.push_back(dim.is_static() ? dim.value() : size);
+      const bool follows_name = dim.is_named() && !(names_lie && dice.Percent(50));
+      const auto twin = std::ranges::find_if(drawn, [&](const auto& other) {
+        return other.first == dim || (follows_name && other.first.ToString() == dim.ToString());
+      });
+      if (twin != drawn.end()) size = twin->second;
+      sizes.push_back(drawn.emplace_back(dim, dim.is_static() ? dim.value() : size).second);
     }
     const DType dtype = input->type().dtype;
     const double reach = IsFloat(dtype) ? 2 : dice.OneOf({2, 5});
-    inputs.emplace_back(dice.Uniform(dtype, sizes, IsUnsigned(dtype) ? 0 : -reach, reach));
+    inputs.emplace_back(Spiced(dice.Uniform(dtype, sizes, IsUnsigned(dtype) ? 0 : -reach, reach), spice, dice));
   }
   return inputs;
 }
 
+std::vector<Datum> VariedInputs(const Graph& graph, uint64_t seed) {
+  return RandomInputs(graph, seed, Dice(~seed).Between(0, 1), static_cast<Spice>(seed % 4));
+}
+
 absl::StatusOr<std::vector<Datum>> InterpretCheckingTypes(const Graph& graph, absl::Span<const Datum> inputs) {
   Bindings bindings;
-  std::set<const Value*> with_computed_zero;
-  return InterpretWith(graph, inputs, [&](const Value* value, Datum& datum) {
+  return InterpretWith(graph, inputs, [&](const Value* value, Datum& datum, absl::Span<const Datum> operands) {
     const auto* tensor = std::get_if<Tensor>(&datum);
     const Type& type = value->type();
-    if (tensor && IsAllPadding(value, bindings)) return absl::FailedPreconditionError("it pools an empty image");
-    if (tensor && HasComputedZero(*tensor, type)) with_computed_zero.insert(value);
-    if (!tensor || HasType(*tensor, type, bindings)) return absl::OkStatus();
-    const auto* reshape = value->ProducedBy<ops::Reshape>();
-    if (reshape && !reshape->allowzero && with_computed_zero.contains(value->producer()->operand(1))) {
-      return absl::FailedPreconditionError("a Reshape read a computed size of 0 as a size to copy");
-    }
+    if (tensor && IsUndefinedCast(value, *tensor, operands)) return absl::OutOfRangeError("a cast is undefined");
+    if (!tensor || IsInLoop(value->graph()) || HasType(*tensor, type, bindings)) return absl::OkStatus();
     return absl::InternalError(absl::StrCat(
         Quoted(value->name()), " was inferred as ", type.ToString(), type.contents ? ToString(*type.contents) : "",
         " but is ", tensor->type().ToString(), type.contents ? ToString(tensor->ToInts()) : ""));
   });
 }
 
-std::string Disagreement(const Graph& graph, absl::Span<const Datum> inputs, absl::Span<const Datum> expected,
-                         absl::Span<const Datum> actual) {
-  constexpr int kTrials = 24;
-  constexpr double kMargin = 4;
-  if (actual.size() != expected.size()) return absl::StrCat("there are ", actual.size(), " outputs");
-  for (size_t i = 0; i < actual.size(); ++i) {
-    Comparison comparison = Compare(actual[i], expected[i], {1e-4, 1e-5});
-    if (!comparison.mismatch.empty() && OverflowsFloat16(graph, inputs)) {
-      comparison = Compare(WhereFinite(actual[i], expected[i]), expected[i], {1e-4, 1e-5});
-    }
-    if (comparison.mismatch.empty()) continue;
-    Dice dice(i);
-    const auto disturb = [&](const Value* value, Datum& datum) {
-      auto* tensor = std::get_if<Tensor>(&datum);
-      if (!tensor || !IsFloat(tensor->dtype()) || DecidesSizes(value)) return absl::OkStatus();
-      std::vector<double> elements = tensor->ToDoubles();
-      for (double& element : elements) element *= 1 + (RoundingOf(tensor->dtype()) * dice.Real(-1, 1));
-      *tensor = Tensor::FromDoubles(tensor->dtype(), tensor->sizes(), elements);
-      return absl::OkStatus();
-    };
-    bool is_noise = false;
-    for (int trial = 0; trial < kTrials && !is_noise; ++trial) {
-      const absl::StatusOr<std::vector<Datum>> disturbed = InterpretWith(graph, inputs, disturb);
-      // Noise may flip a branch, and so change a shape, but then it must be able to give the same one.
-      is_noise = disturbed.ok() && TypeOf((*disturbed)[i]).IsSpelledLike(TypeOf(actual[i])) &&
-                 comparison.largest_error <= kMargin * Compare((*disturbed)[i], expected[i]).largest_error;
-    }
-    if (!is_noise) return absl::StrCat("output ", i, ": ", comparison.mismatch);
-  }
-  return "";
+bool HasForbiddenTarget(const Graph& graph, absl::Span<const Datum> inputs) {
+  const auto look = [](const Value* value, Datum& /*datum*/, absl::Span<const Datum> operands) {
+    const auto* reshape = value->ProducedBy<ops::Reshape>();
+    const Sizes target = reshape && reshape->allowzero ? std::get<Tensor>(operands[1]).ToInts() : Sizes{};
+    return Contains(target, 0) && Contains(target, -1) ? absl::CancelledError() : absl::OkStatus();
+  };
+  return absl::IsCancelled(InterpretWith(graph, inputs, look).status());
 }
+
+bool IsRefusal(const absl::Status& status) { return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status); }
 
 }  // namespace graphopt::fuzz

@@ -41,6 +41,11 @@ Value* SizeExpression(Site& s, int depth = 2) {
     real = s.b.Add(Mul{}, real, s.b.ScalarLike(real, s.dice.OneOf({0.5, 1.0, 1.5})));
     return s.b.Add(Cast{DType::kInt64}, s.dice.Percent(50) ? s.b.Add(Ceil{}, real) : real);
   }
+  if (s.dice.Percent(8)) {
+    // A hash wraps around, and the remainder is small again.
+    Value* hash = s.b.Add(Mul{}, left, s.b.Ints({s.dice.OneOf<int64_t>({1, 1, 2654435761})}));
+    return s.b.Add(Mod{}, s.b.Add(Cast{DType::kInt64}, s.b.Add(Cast{DType::kInt32}, hash)), s.b.Ints({7}));
+  }
   Value* right = SizeExpression(s, depth - 1);
   if (s.dice.Percent(15)) {
     Value* condition = s.b.Add(s.dice.OneOf<Operator>({Less{}, Equal{}, Greater{}}), left, right);
@@ -56,8 +61,6 @@ Value* Transposed(Site& s, Value* x) {
 // Merges and splits axes, and spells the target with numbers, 0, -1 or sizes.
 Value* Reshaped(Site& s, Value* x) {
   const Dims& dims = x->type().dims();
-  // In a body, the oracle would not see that a size of 0 was read as "copy".
-  if (s.depth > 0 && !x->type().is_static()) return nullptr;
   Values entries;
   bool has_wildcard = false;
   const auto add = [&](const Dim& dim, Value* computed, bool may_copy) {
@@ -183,7 +186,7 @@ Value* Joined(Site& s, Value* x) {
   while (parts.size() < 3 && s.dice.Percent(70)) {
     Value* other = s.Earlier([&](const Type& type) {
       bool fits = type.dtype == own.dtype && type.rank() == own.rank();
-      for (int i = 0; fits && i < own.rank(); ++i) fits = i == axis || type.dim(i) == own.dim(i);
+      for (int i = 0; fits && i < own.rank(); ++i) fits = i == axis || type.dim(i).ToString() == own.dim(i).ToString();
       return fits;
     });
     parts.insert(parts.begin() + s.dice.Between(0, 1), other ? other : x);

@@ -1,5 +1,6 @@
 // The default pipeline on random models. tests/fuzz/README.md says how to run it for longer.
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <ranges>
 
@@ -26,6 +27,7 @@ class Campaign final : PassObserver {
  public:
   void Check(const Model& model, uint64_t seed) {
     ++num_models_;
+    trusts_names_ = seed % 3 == 0;
     const absl::StatusOr<bool> ran = Examine(model, seed);
     num_run_ += ran.value_or(true);
     if (ran.ok()) return;
@@ -58,8 +60,14 @@ class Campaign final : PassObserver {
     fired_now_.emplace(event.rule);
   }
 
+  absl::StatusOr<Model> Read(const std::string& bytes, const OpRegistry& ops) const {
+    ABSL_ASSIGN_OR_RETURN(Model model, ModelFromBytes(bytes, ops));
+    if (trusts_names_) ABSL_RETURN_IF_ERROR(TrustDimNames(model));
+    return model;
+  }
+
   absl::StatusOr<std::string> Optimized(const std::string& bytes) {
-    ABSL_ASSIGN_OR_RETURN(Model model, ModelFromBytes(bytes));
+    ABSL_ASSIGN_OR_RETURN(Model model, Read(bytes, OpRegistry::Builtin()));
     ABSL_RETURN_IF_ERROR(PassManager(model, {.observers = {this}}).Run(pipeline_));
     return ModelToBytes(model);
   }
@@ -74,8 +82,8 @@ class Campaign final : PassObserver {
       std::string sizes = "on";
       for (const Datum& input : run.inputs) absl::StrAppend(&sizes, " ", TypeOf(input).ToString());
       absl::StatusOr<std::vector<Datum>> actual = fuzz::InterpretCheckingTypes(*changed.graph, run.inputs);
-      // What the oracle does not vouch for may have been out of its sight, in a body. The results must still agree.
-      if (absl::IsFailedPrecondition(actual.status())) actual = Interpret(*changed.graph, run.inputs);
+      // Rounding may take a float out of the range of a cast. The results must still agree.
+      if (absl::IsOutOfRange(actual.status())) actual = Interpret(*changed.graph, run.inputs);
       ABSL_RETURN_IF_ERROR(WithContext(sizes, actual.status()));
       const std::string difference = fuzz::Disagreement(*original.graph, run.inputs, run.outputs, *actual);
       if (!difference.empty()) return Invalid(sizes, ": ", difference);
@@ -107,12 +115,12 @@ class Campaign final : PassObserver {
     fired_now_.clear();
     result_.reset();
     ABSL_ASSIGN_OR_RETURN(const std::string file, ModelToBytes(model));
-    ABSL_ASSIGN_OR_RETURN(const Model original, ModelFromBytes(file, fuzz::OpsWithMystery()));
+    ABSL_ASSIGN_OR_RETURN(const Model original, Read(file, fuzz::OpsWithMystery()));
     std::vector<Run> runs;
     for (uint64_t i = 0; i < kRunsPerModel; ++i) {
-      std::vector<Datum> inputs = fuzz::RandomInputs(*original.graph, (seed * kRunsPerModel) + i, i < 2 ? 1 : 0);
+      std::vector<Datum> inputs = fuzz::VariedInputs(*original.graph, (seed * kRunsPerModel) + i);
       absl::StatusOr<std::vector<Datum>> outputs = fuzz::InterpretCheckingTypes(*original.graph, inputs);
-      if (absl::IsInternal(outputs.status())) return outputs.status();
+      if (!outputs.ok() && !fuzz::IsRefusal(outputs.status())) return outputs.status();
       if (outputs.ok()) runs.push_back({std::move(inputs), *std::move(outputs)});
     }
     if (runs.empty()) return false;
@@ -137,7 +145,9 @@ class Campaign final : PassObserver {
     return WithContext("with any op", CheckResults(original, runs, *result_));
   }
 
-  absl::Status CheckInOpset(int opset, const Model& original, const std::vector<Run>& runs) {
+  absl::Status CheckInOpset(int opset, const Model& original, std::vector<Run> runs) {
+    // Before allowzero, there is no way to say what ONNX Runtime does with such a target.
+    std::erase_if(runs, [&](const Run& run) { return opset < 14 && fuzz::HasForbiddenTarget(*original.graph, run.inputs); });
     result_ = original.Clone();
     if (const absl::Status moved = SetOpset(*result_, opset); !moved.ok()) {
       return absl::IsUnimplemented(moved) && opset < original.opset ? absl::OkStatus() : moved;
@@ -151,6 +161,7 @@ class Campaign final : PassObserver {
   std::set<std::string> fired_;
   std::set<std::string> fired_now_;
   std::optional<Model> result_;
+  bool trusts_names_ = false;
   int64_t num_models_ = 0;
   int64_t num_run_ = 0;
 };
@@ -199,6 +210,17 @@ TEST_CASE("the oracle tells a wrong result from rounding", "[fuzz]") {
   const std::vector<Datum> expected = ValueOf(fuzz::InterpretCheckingTypes(*model.graph, inputs));
   CHECK(fuzz::Disagreement(*model.graph, inputs, expected, inputs).empty());
   CHECK_FALSE(fuzz::Disagreement(*model.graph, inputs, expected, fuzz::RandomInputs(*model.graph, 2)).empty());
+}
+
+TEST_CASE("the noise of one element does not excuse another", "[fuzz]") {
+  const Model model = Parse("g (float[2] x) => (y) <float[2] big = {1e6, 0}> { s = Add(x, big) y = Sub(s, big) }");
+  const std::vector<Datum> inputs = {Tensor::Of<float>({2}, {1, 1})};
+  const auto disagreement = [&](float first, float second) {
+    return fuzz::Disagreement(*model.graph, inputs, inputs, {Tensor::Of<float>({2}, {first, second})});
+  };
+  CHECK(disagreement(1.1F, 1).empty());
+  CHECK_FALSE(disagreement(1, 1.1F).empty());
+  CHECK_FALSE(disagreement(NAN, 1).empty());
 }
 
 TEST_CASE("the oracle notices a type that does not hold", "[fuzz]") {
