@@ -9,7 +9,6 @@
 #include "graphopt/ir/ops/sequence.h"
 #include "ir/disputes.h"
 #include "ir/guard.h"
-#include "ir/hash_map.h"
 #include "ir/inference.h"
 #include "ir/onnx/schema.h"
 #include "ir/stepwise.h"
@@ -130,40 +129,6 @@ absl::StatusOr<std::vector<Datum>> Interpret(const Graph& graph, absl::Span<cons
   return Guarded("run the graph", [&] {
     return InterpretStepwise(graph, inputs, [](const Node&, absl::Span<const Datum>, std::vector<Datum>&) {});
   });
-}
-
-absl::StatusOr<std::vector<Datum>> InterpretStepwise(const Graph& graph, absl::Span<const Datum> inputs,
-                                                     NodeVisitor visit) {
-  if (inputs.size() != graph.inputs().size()) {
-    return Invalid("the graph has ", graph.inputs().size(), " inputs, but was given ", inputs.size());
-  }
-  struct Live {
-    Datum datum;
-    int uses_left;
-  };
-  HashMap<const Value*, Live> live;
-  const auto define = [&](const Value* value, Datum datum) {
-    if (value->num_uses() > 0) live.emplace(value, Live{std::move(datum), value->num_uses()});
-  };
-  const auto consume = [&](absl::Span<Value* const> values) {
-    std::vector<Datum> data(values.size());
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (!values[i]) continue;
-      const auto found = live.find(values[i]);
-      data[i] = found->second.datum;
-      if (--found->second.uses_left == 0) live.erase(found);
-    }
-    return data;
-  };
-  for (const Value* input : graph.inputs()) define(input, inputs[input->index()]);
-  for (const Node& node : graph.nodes()) {
-    const std::vector<Datum> operands = consume(node.operands_and_captures());
-    if (!node.is_used()) continue;
-    ABSL_ASSIGN_OR_RETURN(std::vector<Datum> results, Evaluate(node, operands));
-    visit(node, operands, results);
-    for (int i = 0; i < node.num_results(); ++i) define(node.result(i), std::move(results[i]));
-  }
-  return consume(graph.outputs());
 }
 
 }  // namespace graphopt

@@ -47,7 +47,29 @@ class LiveValues {
   HashMap<const Value*, Live> live_;
 };
 
+class Visiting final : public Supervisor {
+ public:
+  explicit Visiting(NodeVisitor visit) : visit_(visit) {}
+
+  absl::StatusOr<std::vector<Datum>> Run(const Node& node, absl::Span<const Datum> operands) override {
+    // The visitor does not follow into bodies.
+    Innermost() = {};
+    ABSL_ASSIGN_OR_RETURN(std::vector<Datum> results, Evaluate(node, operands));
+    visit_(node, operands, results);
+    return results;
+  }
+
+ private:
+  NodeVisitor visit_;
+};
+
 }  // namespace
+
+absl::StatusOr<std::vector<Datum>> InterpretStepwise(const Graph& graph, absl::Span<const Datum> inputs,
+                                                     NodeVisitor visit) {
+  Visiting visiting(visit);
+  return InterpretUnder(visiting, graph, inputs);
+}
 
 absl::StatusOr<std::vector<Datum>> InterpretUnder(Supervisor& supervisor, const Graph& graph,
                                                   absl::Span<const Datum> inputs) {
