@@ -110,11 +110,12 @@ struct NonZero {
   absl::Status Infer(InferContext& c) const {
     ABSL_RETURN_IF_ERROR(CheckOrdered(c));
     // For a scalar the specification says no rows, and ONNX Runtime gives one.
-    return c.Yield(DType::kInt64, {c.rank(0) == 0 ? Dim::Unknown() : Dim(c.rank(0)), Dim::Unknown()});
+    if (c.rank(0) == 0) c.Dispute({0});
+    return c.Yield(DType::kInt64, {std::max(c.rank(0), 1), Dim::Unknown()});
   }
 
   absl::Status Evaluate(EvalContext& c) const {
-    const Tensor& data = c.tensor(0);
+    const Tensor data = c.tensor(0).rank() == 0 ? c.tensor(0).Reshaped({1}) : c.tensor(0);
     const Sizes positions = NonZeroPositions(data);
     const Sizes strides = RowMajorStrides(data.sizes());
     Sizes coordinates;

@@ -9,22 +9,20 @@
 #include "ir/guard.h"
 #include "ir/spill.h"
 #include "lowering/training/trainable_model.h"
+#include "ir/finite.h"
 
 namespace graphopt {
 namespace {
-
-bool IsFinite(const Tensor& tensor) {
-  const auto is_finite = [](auto value) { return std::isfinite(value); };
-  return tensor.dtype() == DType::kFloat32 ? std::ranges::all_of(tensor.values<float>(), is_finite)
-                                           : std::ranges::all_of(tensor.ToDoubles(), is_finite);
-}
 
 // Such as "Sgd(weight_decay=0.01)".
 std::string DescribeOptimizer(const Operator& optimizer) {
   const auto append = [](std::string* out, const Attribute& attribute) {
     absl::StrAppendFormat(out, "%s=%.7g", attribute.name, std::get<float>(attribute.value));
   };
-  return absl::StrCat(optimizer.name(), "(", absl::StrJoin(optimizer.attributes(), ", ", append), ")");
+  // The others only choose among spellings of the same arithmetic.
+  Attributes numbers = optimizer.attributes();
+  std::erase_if(numbers, [](const Attribute& attribute) { return !std::holds_alternative<float>(attribute.value); });
+  return absl::StrCat(optimizer.name(), "(", absl::StrJoin(numbers, ", ", append), ")");
 }
 
 // Tells apart models whose variables are alike.
@@ -46,7 +44,7 @@ struct Trainer::State {
     ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> values, variables.Read());
     for (size_t i = 0; i < values.size(); ++i) {
       // A mask may hold infinities on purpose.
-      if (IsFinite(values[i]) || !IsFinite(start.tensors[i].second)) continue;
+      if (IsAllFinite(values[i]) || !IsAllFinite(start.tensors[i].second)) continue;
       return absl::OutOfRangeError(
           absl::StrCat(Quoted(start.tensors[i].first), " is not finite after step ", num_steps));
     }

@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "absl/strings/str_join.h"
-#include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/surgery.h"
@@ -11,6 +10,9 @@
 #include "ir/onnx/conformance.h"
 #include "passes/surgery/older_forms.h"
 #include "passes/surgery/operation.h"
+#include "graphopt/ir/ops/pooling.h"
+#include "ir/inference.h"
+#include "passes/folding.h"
 
 namespace graphopt {
 namespace {
@@ -38,9 +40,8 @@ std::optional<Tensor> Compute(const Value* value, int& budget) {
     if (!operand) return std::nullopt;
     operands[i] = *std::move(operand);
   }
-  const absl::StatusOr<std::vector<Datum>> results = Evaluate(*node, operands);
-  const Tensor* tensor = results.ok() ? std::get_if<Tensor>(&(*results)[value->index()]) : nullptr;
-  return tensor ? std::optional(*tensor) : std::nullopt;
+  const absl::StatusOr<std::vector<Tensor>> results = Fold(*node, operands);
+  return results.ok() ? std::optional((*results)[value->index()]) : std::nullopt;
 }
 
 // Null unless the value is computed, but need not be.
@@ -48,6 +49,14 @@ Value* AsNewConstant(const Value* value, Builder& builder) {
   int budget = 4 * kMaxDepth;
   const std::optional<Tensor> tensor = value && !value->constant() ? Compute(value, budget) : std::nullopt;
   return tensor ? builder.Constant(*tensor) : nullptr;
+}
+
+// ONNX Runtime divides by the whole of such a window before opset 19, and by a part of it from there on.
+bool AveragesPastItsImage(const Node& node) {
+  const auto* pool = node.As<ops::AveragePool>();
+  if (!pool || !pool->count_include_pad || pool->ceil_mode) return false;
+  InferContext context = ContextOf(node);
+  return InferTypes(node.op(), context).ok() && !context.disputed_axes().value_or(Sizes{}).empty();
 }
 
 class Retargeter {
@@ -73,6 +82,9 @@ class Retargeter {
  private:
   absl::Status Check(const Node& node) const {
     if (from_ >= 18 && to_ < 18 && MaySplitUnevenly(node)) return Unsupported("its parts may be unequal");
+    if ((from_ < 19) != (to_ < 19) && AveragesPastItsImage(node)) {
+      return Unsupported("its window is larger than its image, and opset 19 changed what that gives");
+    }
     const std::string_view name = node.op().name();
     if (from_ >= 18 && to_ < 18 && (name == "OptionalGetElement" || name == "OptionalHasElement") && node.operand(0) &&
         node.operand(0)->type().container == Container::kSequence) {

@@ -137,7 +137,7 @@ class Plugins(Case):
         model = self.model("g (float[9] a, float[9] b, float[9] c) => (float[9] y) { p = Mul (a, b)  y = Add (c, p) }")
         tiny = ("--plugin", BACKEND, "--backend", "tiny", "--no-fallback")
         self.assertEqual(self.report("run", model, *tiny)["rules"], {"select-multiply-add": 1})
-        self.assertEqual(self.report("bisect", model, *tiny), {"found": False})
+        self.assertEqual(self.report("bisect", model, *tiny), {"found": False, "not_compared": []})
         self.assertIn("only multiplies and adds", self.failure("run", self.model(SCALED_RELU), *tiny))
         self.assertIn("tiny", [row["name"] for row in self.report("list", "backends", *tiny[:2])["backends"]])
 

@@ -22,6 +22,7 @@ TEST_CASE("a size in dispute is unknown until the dispute is settled", "[dispute
        "float[1,1,?]", "float[1,1,4]"},
       {"float[10,10] x", R"(s = Constant<value = float[2] {1.5,1.3}>()  y = Resize(x, "", s))", "float[15,?]",
        "float[15,13]"},
+      {"float x", "y = NonZero(x)", "int64[?,?]", "int64[1,?]"},
       {"float[2,4] x",
        "s = Constant<value_ints = [-1]>()  e = Constant<value_ints = [9223372036854775807]>()  "
        "y = Slice(x, s, e, s, s)",

@@ -71,6 +71,12 @@ TEST_CASE("sizes declared for an unknown op do not outlive the input's", "[surge
   CHECK(ValueOf(ModelToText(model)).find("[7]") == std::string::npos);
 }
 
+TEST_CASE("an average past its image does not cross opset 19", "[surgery]") {
+  Model model = Parse("g (float[1,1,4] x) => (y) { y = AveragePool <kernel_shape = [7], strides = [7], count_include_pad = 1> (x) }", 17);
+  CheckFails(SetOpset(model, 19), "window is larger than its image");
+  RequireOk(SetOpset(model, 18));
+}
+
 constexpr std::string_view kChain = R"(g (float[n,4] x, float[4] b, float[1] k) => (float[?,4] y, float[1] z)
   <float[4] b = {1, 2, 3, 4}, float[1] k = {5}> {
   twice = Concat <axis = 0> (x, x)

@@ -44,7 +44,7 @@ struct Flag {
 };
 
 inline Flag ModelFlag(std::string& path) {
-  return {"MODEL", &path, "", "An .onnx file, or .onnxtxt for ONNX's text syntax."};
+  return {"MODEL", &path, "", "An .onnx file, or one of its text forms, such as .onnxtxt or .json."};
 }
 
 struct FlagGroup {

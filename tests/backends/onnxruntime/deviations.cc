@@ -54,7 +54,7 @@ const std::vector<Deviation>& Deviations() {
       {"whether its maximum sees a NaN depends on where that lies", {"MaxPool", "ReduceMax", "ArgMax"}, IsNan},
       {"its MaxPool starts from the lowest finite float", {"MaxPool"}, IsMinusInfinity},
       {"its squares leave the range inside an op whose result is in range",
-       {"ReduceL2", "LayerNormalization", "RMSNormalization"},
+       {"ReduceL2"},
        HasNoSquare},
       {"its Resize multiplies a NaN or an infinity by a weight of 0", {"Resize", "Upsample"}, IsNonFinite},
       {"its Where turns -0 into 0", {"Where"}, IsMinusZero},

@@ -58,7 +58,7 @@ TEST_CASE("OpenCL resizes in every mode", "[opencl][resize]") {
   check(R"(mode="linear",coordinate_transformation_mode="align_corners")", "1,1.4,0.5,2");
   check(R"(mode="linear",antialias=1)", "1,1,0.4,1");
   check(R"(mode="cubic",exclude_outside=1)", "1.5,1,1,1.3");
-  check(R"(mode="linear",coordinate_transformation_mode="tf_crop_and_resize",extrapolation_value=9.0)", "1,1,1,1");
+  check(R"(mode="linear",coordinate_transformation_mode="tf_crop_and_resize",extrapolation_value=9.0)", "1,1,2,2");
 }
 
 TEST_CASE("OpenCL normalizes groups of channels", "[opencl][normalization]") {
