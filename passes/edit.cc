@@ -6,11 +6,11 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/optimizers.h"
+#include "ir/finite.h"
 #include "ir/hash_map.h"
 #include "ir/onnx/identity.h"
 #include "passes/folding.h"
 #include "passes/savings.h"
-#include "ir/finite.h"
 
 namespace graphopt {
 namespace {

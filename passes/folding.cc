@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "graphopt/ir/interpreter.h"
+#include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
 #include "ir/spill.h"
-#include "graphopt/ir/ops/cast.h"
 
 namespace graphopt {
 namespace {
@@ -88,7 +88,8 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Dat
   for (Datum& result : results) {
     auto* tensor = std::get_if<Tensor>(&result);
     if (!tensor) return Unsupported("a result is no tensor");
-    if (IsCastInDispute(node, operands[0], *tensor)) return absl::FailedPreconditionError("runtimes differ on this cast");
+    if (IsCastInDispute(node, operands[0], *tensor))
+      return absl::FailedPreconditionError("runtimes differ on this cast");
     const bool is_new = std::ranges::none_of(operands, [&](const Datum& operand) {
       return std::holds_alternative<Tensor>(operand) && std::get<Tensor>(operand).identity() == tensor->identity();
     });

@@ -63,8 +63,10 @@ Program UpdateProgram(const Operator& op) {
     const bool is_decoupled = op.Is<ops::AdamW>();
     const Term g = decayed_gradient(is_decoupled ? 0 : adam.weight_decay);
     const Term old_m = input(kFirstState), old_v = input(kFirstState + 1);
-    const Term m = adam.interpolates_mean ? MulAdd(g - old_m, 1 - adam.beta1, old_m) : MulAdd(old_m, adam.beta1, g * (1 - adam.beta1));
-    const Term v = adam.interpolates_squares ? MulAdd(g * g - old_v, 1 - adam.beta2, old_v) : MulAdd(old_v, adam.beta2, g * (1 - adam.beta2) * g);
+    const Term m = adam.interpolates_mean ? MulAdd(g - old_m, 1 - adam.beta1, old_m)
+                                          : MulAdd(old_m, adam.beta1, g * (1 - adam.beta1));
+    const Term v = adam.interpolates_squares ? MulAdd(g * g - old_v, 1 - adam.beta2, old_v)
+                                             : MulAdd(old_v, adam.beta2, g * (1 - adam.beta2) * g);
     const Term direction = m / MulAdd(Apply(Opcode::kSqrt, {v}), input(kRootScale), adam.epsilon);
     descend(is_decoupled ? input(kParameter) * input(kKept) : input(kParameter), direction, {m, v});
   }

@@ -25,7 +25,13 @@ Settings SettingsOf(const Node& node) {
   if (const auto* op = node.As<ops::Momentum>()) return {op->weight_decay, 0, op->momentum};
   const bool is_decoupled = node.Is<ops::AdamW>();
   const ops::Adam& adam = is_decoupled ? node.As<ops::AdamW>()->adam : *node.As<ops::Adam>();
-  return {is_decoupled ? 0 : adam.weight_decay, is_decoupled ? adam.weight_decay : 0, adam.beta1, adam.beta2, adam.epsilon, adam.interpolates_mean, adam.interpolates_squares};
+  return {is_decoupled ? 0 : adam.weight_decay,
+          is_decoupled ? adam.weight_decay : 0,
+          adam.beta1,
+          adam.beta2,
+          adam.epsilon,
+          adam.interpolates_mean,
+          adam.interpolates_squares};
 }
 
 absl::Status SupportsUpdate(const Node& node) {
@@ -38,7 +44,10 @@ void CompileUpdate(const Node& node, KernelBuilder& builder) {
   const int states = *ops::NumOptimizerStates(node.op());
   const auto at = ops::UpdatePositions::Of(node.num_operands(), states);
   const Settings settings = SettingsOf(node);
-  const Program program = LaneProgram("update.cl", builder.limits()).Define("STATES", states).Define("INTERPOLATES_MEAN", settings.interpolates_mean).Define("INTERPOLATES_SQUARES", settings.interpolates_squares);
+  const Program program = LaneProgram("update.cl", builder.limits())
+                              .Define("STATES", states)
+                              .Define("INTERPOLATES_MEAN", settings.interpolates_mean)
+                              .Define("INTERPOLATES_SQUARES", settings.interpolates_squares);
   const bool is_adam = states == ops::Adam::kNumStates;
   builder.Describe("update");
   if (is_adam) {

@@ -10,6 +10,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "ir/hash_map.h"
 #include "ir/onnx/conformance.h"
+#include "ir/onnx/distinct_names.h"
 #include "ir/onnx/envelope.h"
 #include "ir/onnx/export_names.h"
 #include "ir/onnx/identity.h"
@@ -17,7 +18,6 @@
 #include "ir/onnx/unknown_ops.h"
 #include "ir/onnx/value_notes.h"
 #include "ir/onnx/wire.h"
-#include "ir/onnx/distinct_names.h"
 
 namespace graphopt {
 namespace {

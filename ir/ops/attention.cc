@@ -5,11 +5,11 @@
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
-#include "ir/ops/operand_checks.h"
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/ops/expr.h"
+#include "ir/ops/operand_checks.h"
 
 namespace graphopt::ops {
 namespace {

@@ -6,10 +6,10 @@
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "ir/finite.h"
 #include "ir/guard.h"
 #include "ir/spill.h"
 #include "lowering/training/trainable_model.h"
-#include "ir/finite.h"
 
 namespace graphopt {
 namespace {

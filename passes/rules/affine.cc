@@ -8,8 +8,8 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/shape.h"
-#include "passes/rules/arithmetic.h"
 #include "ir/finite.h"
+#include "passes/rules/arithmetic.h"
 
 namespace graphopt {
 namespace {

@@ -236,8 +236,7 @@ Rule RecognizeAttention(Rewrite (*build)(Parts, Builder&)) {
 bool Hides(double addend) { return addend == -HUGE_VAL; }
 
 Pattern MaskedScore() {
-  return Uniform().Where([](const Value& value) { return Hides(value.constant()->DoubleAt(0)); },
-                         "be minus infinity");
+  return Uniform().Where([](const Value& value) { return Hides(value.constant()->DoubleAt(0)); }, "be minus infinity");
 }
 
 // Whether query i sees the keys up to i and no others.

@@ -49,7 +49,8 @@ std::optional<Average> AsAverage(const Value* value, bool is_of_squares, const V
     const double given = NumberOf(m[share]);
     const float kept = m[beta] ? NumberOf(m[beta]) : static_cast<float>(1 - given);
     // As much as rounding 0.999 to a float can move 0.001.
-    if ((!gradient || m[g] == gradient) && std::abs(1 - kept - given) <= 3e-5 * given) average = {m[state], m[g], kept, !m[beta]};
+    if ((!gradient || m[g] == gradient) && std::abs(1 - kept - given) <= 3e-5 * given)
+      average = {m[state], m[g], kept, !m[beta]};
     return average.has_value();
   });
   return average;
@@ -174,8 +175,12 @@ Rule RecognizeAdam() {
             if (deviation->step && !rate.Take(-1, corrects)) return Refuse("only one of the averages is corrected");
             rate.constant /= deviation->scale;
 
-            ops::Adam adam{0, mean->beta, deviation->squares.beta,
-                           static_cast<float>(deviation->epsilon / deviation->scale), mean->interpolates, deviation->squares.interpolates};
+            ops::Adam adam{0,
+                           mean->beta,
+                           deviation->squares.beta,
+                           static_cast<float>(deviation->epsilon / deviation->scale),
+                           mean->interpolates,
+                           deviation->squares.interpolates};
             const auto shrunk = inner_decay ? std::pair(w, *inner_decay) : AsShrunk(w);
             const std::optional<double> decoupled = shrunk ? shrunk->second.RatioTo(rate) : std::nullopt;
             if (inner_decay && !decoupled) return Refuse("the decay is no fixed multiple of the learning rate");
@@ -227,7 +232,8 @@ Rule RecognizeMomentum() {
 // The result of `update`, a node of one parameter, that equals `value`; null if there is none.
 Value* FindState(const Node& update, const Value* value) {
   constexpr UpdatePositions kAt{1};
-  const auto is_state = [&](const std::optional<Average>& average, int which, float beta, float decay, bool interpolates = false) {
+  const auto is_state = [&](const std::optional<Average>& average, int which, float beta, float decay,
+                            bool interpolates = false) {
     if (!average || average->state != update.operand(kAt.state(which, 0))) return false;
     if (average->beta != beta || average->interpolates != interpolates) return false;
     const std::pair own(update.operand(kAt.gradient(0)), decay);
@@ -244,7 +250,9 @@ Value* FindState(const Node& update, const Value* value) {
   for (const Use& use : samples.front()->uses()) {
     if (use.user().Is<Add>()) samples.push_back(use.user().result());
   }
-  const auto is_mean = [&](const Value* g) { return is_state(AsAverage(value, false, g), 0, adam.beta1, decay, adam.interpolates_mean); };
+  const auto is_mean = [&](const Value* g) {
+    return is_state(AsAverage(value, false, g), 0, adam.beta1, decay, adam.interpolates_mean);
+  };
   return std::ranges::any_of(samples, is_mean) ? update.result(1) : nullptr;
 }
 

@@ -7,10 +7,10 @@
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
+#include "ir/finite.h"
 #include "passes/rules/affine.h"
 #include "passes/rules/arithmetic.h"
 #include "passes/signs.h"
-#include "ir/finite.h"
 
 namespace graphopt {
 namespace {

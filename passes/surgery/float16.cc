@@ -8,10 +8,10 @@
 #include "graphopt/passes/surgery.h"
 #include "ir/hash_map.h"
 #include "ir/onnx/conformance.h"
+#include "ir/onnx/unknown_ops.h"
 #include "passes/folding.h"
 #include "passes/surgery/float32_nodes.h"
 #include "passes/surgery/operation.h"
-#include "ir/onnx/unknown_ops.h"
 
 namespace graphopt {
 namespace {
@@ -53,7 +53,8 @@ class Converter {
   // The inputs and outputs of a body stay float32.
   absl::Status Run(Graph& graph) {
     for (Node& node : graph.nodes()) {
-      for (int i = 0; i < node.num_bodies() && !IsUnknown(node.op()); ++i) ABSL_RETURN_IF_ERROR(Run(graph.mutable_body(node, i)));
+      for (int i = 0; i < node.num_bodies() && !IsUnknown(node.op()); ++i)
+        ABSL_RETURN_IF_ERROR(Run(graph.mutable_body(node, i)));
       if (!kept_.contains(&node) && IsCandidate(node)) ABSL_RETURN_IF_ERROR(Convert(graph, node));
     }
     return absl::OkStatus();

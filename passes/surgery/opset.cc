@@ -5,14 +5,14 @@
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/pooling.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/guard.h"
+#include "ir/inference.h"
 #include "ir/onnx/conformance.h"
+#include "passes/folding.h"
 #include "passes/surgery/older_forms.h"
 #include "passes/surgery/operation.h"
-#include "graphopt/ir/ops/pooling.h"
-#include "ir/inference.h"
-#include "passes/folding.h"
 
 namespace graphopt {
 namespace {

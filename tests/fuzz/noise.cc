@@ -48,7 +48,8 @@ double LargestOperand(const Value* value, absl::Span<const Datum> operands) {
   for (const Datum& operand : operands) {
     const auto* tensor = std::get_if<Tensor>(&operand);
     if (!tensor || !IsFloat(tensor->dtype())) continue;
-    for (const double element : tensor->ToDoubles()) largest = std::max(largest, std::isfinite(element) ? std::abs(element) : 0);
+    for (const double element : tensor->ToDoubles())
+      largest = std::max(largest, std::isfinite(element) ? std::abs(element) : 0);
   }
   return largest;
 }
@@ -109,7 +110,8 @@ std::string Disagreement(const Graph& graph, absl::Span<const Datum> inputs, abs
     // The noise is measured on the interpreter alone, whoever gave the expected results.
     const auto run = [&](Dice* dice, int percent) -> std::optional<Tensor> {
       const auto results = InterpretWith(graph, inputs, [&](const Value* value, Datum& datum, auto operands) {
-        if (auto* tensor = std::get_if<Tensor>(&datum); tensor && dice && dice->Percent(percent)) Disturb(value, *tensor, operands, *dice);
+        if (auto* tensor = std::get_if<Tensor>(&datum); tensor && dice && dice->Percent(percent))
+          Disturb(value, *tensor, operands, *dice);
         return absl::OkStatus();
       });
       return results.ok() ? std::optional(std::get<Tensor>((*results)[i])) : std::nullopt;

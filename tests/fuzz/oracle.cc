@@ -6,11 +6,11 @@
 
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/control_flow.h"
+#include "graphopt/ir/ops/shape.h"
 #include "ir/dim_algebra.h"
+#include "ir/ops/axes.h"
 #include "tests/fuzz/dice.h"
 #include "tests/fuzz/stepping.h"
-#include "graphopt/ir/ops/shape.h"
-#include "ir/ops/axes.h"
 
 namespace graphopt::fuzz {
 namespace {

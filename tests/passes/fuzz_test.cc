@@ -147,7 +147,8 @@ class Campaign final : PassObserver {
 
   absl::Status CheckInOpset(int opset, const Model& original, std::vector<Run> runs) {
     // Before allowzero, there is no way to say what ONNX Runtime does with such a target.
-    std::erase_if(runs, [&](const Run& run) { return opset < 14 && fuzz::HasForbiddenTarget(*original.graph, run.inputs); });
+    std::erase_if(runs,
+                  [&](const Run& run) { return opset < 14 && fuzz::HasForbiddenTarget(*original.graph, run.inputs); });
     result_ = original.Clone();
     if (const absl::Status moved = SetOpset(*result_, opset); !moved.ok()) {
       return absl::IsUnimplemented(moved) && opset < original.opset ? absl::OkStatus() : moved;

@@ -1,7 +1,7 @@
+#include "absl/strings/match.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/surgery.h"
 #include "tests/testing/testing.h"
-#include "absl/strings/match.h"
 
 namespace graphopt::testing {
 namespace {

@@ -72,7 +72,9 @@ TEST_CASE("sizes declared for an unknown op do not outlive the input's", "[surge
 }
 
 TEST_CASE("an average past its image does not cross opset 19", "[surgery]") {
-  Model model = Parse("g (float[1,1,4] x) => (y) { y = AveragePool <kernel_shape = [7], strides = [7], count_include_pad = 1> (x) }", 17);
+  Model model = Parse(
+      "g (float[1,1,4] x) => (y) { y = AveragePool <kernel_shape = [7], strides = [7], count_include_pad = 1> (x) }",
+      17);
   CheckFails(SetOpset(model, 19), "window is larger than its image");
   RequireOk(SetOpset(model, 18));
 }

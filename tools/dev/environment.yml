@@ -4,5 +4,7 @@ dependencies:
   - clang-tools 22.*
   - clang 22.*  # For the built-in headers that clang-tidy reads.
   - ruff 0.16.*
-  - mypy 2.3.*
   - python 3.12.*  # As in the build's environment, whose packages mypy reads.
+  - pip
+  - pip:
+      - mypy==2.3.*

@@ -72,7 +72,14 @@ def precompile(units: Sequence[Unit], folder: Path) -> dict[tuple[str, ...], tup
             continue
         at = flags.index("-include")
         rest, result = flags[:at] + flags[at + 2 :], folder / f"{len(faster)}.pch"
-        command = ["clang", "--driver-mode=g++", "--no-default-config", *rest, "-fpch-instantiate-templates", "-xc++-header"]
+        command = [
+            "clang",
+            "--driver-mode=g++",
+            "--no-default-config",
+            *rest,
+            "-fpch-instantiate-templates",
+            "-xc++-header",
+        ]
         subprocess.run([*command, flags[at + 1], "-o", result], check=True)
         faster[flags] = (*rest, "-include-pch", str(result))
     return faster

@@ -103,7 +103,8 @@ void RunStep(const Step& step, Source first, Source second, Source third, float*
     GRAPHOPT_STEP(kGeluTanh, GeluTanh(a));
     GRAPHOPT_STEP(kLog, Completed(hn::Log(Tag(), a), a, kLeast, kMost, ScalarLog));
     GRAPHOPT_STEP(kLog1p, Completed(hn::Log1p(Tag(), a), a, 0, kMost, ScalarLog1p));
-    GRAPHOPT_STEP(kSin, Completed(hn::IfThenElse(hn::Eq(a, hn::Zero(Tag())), a, hn::Sin(Tag(), a)), a, -kWidestAngle, kWidestAngle, ScalarSin));
+    GRAPHOPT_STEP(kSin, Completed(hn::IfThenElse(hn::Eq(a, hn::Zero(Tag())), a, hn::Sin(Tag(), a)), a, -kWidestAngle,
+                                  kWidestAngle, ScalarSin));
     GRAPHOPT_STEP(kCos, Completed(hn::Cos(Tag(), a), a, -kWidestAngle, kWidestAngle, ScalarCos));
     GRAPHOPT_STEP(kCall, CallForEach(step.function, a, b));
 #undef GRAPHOPT_STEP

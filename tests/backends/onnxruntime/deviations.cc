@@ -4,13 +4,13 @@
 #include <cmath>
 
 #include "absl/strings/match.h"
-#include "ir/float_limits.h"
-#include "tests/fuzz/stepping.h"
-#include "tests/fuzz/oracle.h"
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/float_limits.h"
 #include "ir/ops/along_axis.h"
+#include "tests/fuzz/oracle.h"
+#include "tests/fuzz/stepping.h"
 
 namespace graphopt::testing {
 namespace {
@@ -38,13 +38,15 @@ constexpr std::string_view kLooseConcat =
 bool IsLooseConcat(const Value* value, const Datum& result, absl::Span<const Datum> parts) {
   const auto* concat = value->ProducedBy<ops::Concat>();
   if (!concat || std::get<Tensor>(result).num_elements() > 0) return false;
-  return WithoutAxis(std::get<Tensor>(result).sizes(), concat->axis) != WithoutAxis(std::get<Tensor>(parts[0]).sizes(), concat->axis);
+  return WithoutAxis(std::get<Tensor>(result).sizes(), concat->axis) !=
+         WithoutAxis(std::get<Tensor>(parts[0]).sizes(), concat->axis);
 }
 
 bool HasCeilMode(const Graph& graph) {
   bool found = false;
   Walk(graph, [&](const Node& node) {
-    found |= (node.Is<ops::MaxPool>() && node.As<ops::MaxPool>()->ceil_mode) || (node.Is<ops::AveragePool>() && node.As<ops::AveragePool>()->ceil_mode);
+    found |= (node.Is<ops::MaxPool>() && node.As<ops::MaxPool>()->ceil_mode) ||
+             (node.Is<ops::AveragePool>() && node.As<ops::AveragePool>()->ceil_mode);
   });
   return found;
 }
@@ -53,9 +55,7 @@ const std::vector<Deviation>& Deviations() {
   static const std::vector<Deviation> kAll = {
       {"whether its maximum sees a NaN depends on where that lies", {"MaxPool", "ReduceMax", "ArgMax"}, IsNan},
       {"its MaxPool starts from the lowest finite float", {"MaxPool"}, IsMinusInfinity},
-      {"its squares leave the range inside an op whose result is in range",
-       {"ReduceL2"},
-       HasNoSquare},
+      {"its squares leave the range inside an op whose result is in range", {"ReduceL2"}, HasNoSquare},
       {"its Resize multiplies a NaN or an infinity by a weight of 0", {"Resize", "Upsample"}, IsNonFinite},
       {"its Where turns -0 into 0", {"Where"}, IsMinusZero},
   };
@@ -82,7 +82,8 @@ std::optional<std::string_view> FindDeviation(const Graph& graph, absl::Span<con
   return found;
 }
 
-std::optional<std::string_view> ExplainRefusal(const absl::Status& failure, const Graph& original, absl::Span<const Datum> inputs) {
+std::optional<std::string_view> ExplainRefusal(const absl::Status& failure, const Graph& original,
+                                               absl::Span<const Datum> inputs) {
   // It checks the sizes of all parts but empty ones.
   if (absl::StrContains(failure.message(), "cannot be joined") && !Interpret(original, inputs).ok()) {
     return kLooseConcat;

@@ -12,6 +12,7 @@ namespace graphopt::testing {
 std::optional<std::string_view> FindDeviation(const Graph& graph, absl::Span<const Datum> inputs);
 
 // The same for a run of `original` that it accepts, where we refuse it or it refuses our optimized file.
-std::optional<std::string_view> ExplainRefusal(const absl::Status& failure, const Graph& original, absl::Span<const Datum> inputs);
+std::optional<std::string_view> ExplainRefusal(const absl::Status& failure, const Graph& original,
+                                               absl::Span<const Datum> inputs);
 
 }  // namespace graphopt::testing
