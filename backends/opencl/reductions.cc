@@ -65,7 +65,7 @@ Program FoldProgram(std::string_view file, const Node& node) {
   }
   std::string_view prepare = node.Is<ops::ReduceL1>() ? "fabs(x)" : "x";
   if (node.Is<ops::ReduceL2, ops::ReduceSumSquare>()) prepare = "(x * x)";
-  std::string_view finish = node.Is<ops::ReduceMean, ops::GlobalAveragePool>() ? "(x / count)" : "x";
+  std::string_view finish = node.Is<ops::ReduceMean, ops::GlobalAveragePool>() ? "(x / max(count, 1))" : "x";
   if (node.Is<ops::ReduceL2, ops::ReduceLogSum>()) finish = node.Is<ops::ReduceL2>() ? "sqrt(x)" : "log(x)";
   return program.Define("PREPARE(x)", prepare).Define("FINISH(x, count)", finish);
 }

@@ -204,7 +204,7 @@ absl::Status GlobalAveragePool::Infer(InferContext& c) const { return InferGloba
 
 absl::Status GlobalAveragePool::Evaluate(EvalContext& c) const {
   return PoolGlobally(c, [](const std::vector<double>& channel) {
-    return std::accumulate(channel.begin(), channel.end(), 0.0) / static_cast<double>(channel.size());
+    return std::accumulate(channel.begin(), channel.end(), 0.0) / std::max(static_cast<double>(channel.size()), 1.0);
   });
 }
 

@@ -91,8 +91,10 @@ Rule MergeClips() {
             const Bounds first = BoundsOf(m.node(inner), m[x], b), second = BoundsOf(m.root(), m[inner], b);
             // The second function takes the ends of the first one's range to the ends of the whole range.
             const auto bound = [&](Value* end) { return b.Add(Clip{}, end, second.lower, second.upper); };
-            return b.Add(Clip{}, m[x], first.lower ? bound(first.lower) : second.lower,
-                         first.upper ? bound(first.upper) : second.upper);
+            Value* lower = first.lower ? bound(first.lower) : second.lower;
+            Value* upper = first.upper ? bound(first.upper) : second.upper;
+            // Bounds that cross give the upper one, but not in every runtime.
+            return b.Add(Clip{}, m[x], lower && upper ? b.Add(Clip{}, lower, lower, upper) : lower, upper);
           }};
 }
 

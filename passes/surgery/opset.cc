@@ -5,14 +5,13 @@
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
-#include "graphopt/ir/ops/pooling.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/guard.h"
-#include "ir/inference.h"
 #include "ir/onnx/conformance.h"
 #include "passes/folding.h"
 #include "passes/surgery/older_forms.h"
 #include "passes/surgery/operation.h"
+#include "passes/surgery/overhang.h"
 
 namespace graphopt {
 namespace {
@@ -51,14 +50,6 @@ Value* AsNewConstant(const Value* value, Builder& builder) {
   return tensor ? builder.Constant(*tensor) : nullptr;
 }
 
-// ONNX Runtime divides by the whole of such a window before opset 19, and by a part of it from there on.
-bool AveragesPastItsImage(const Node& node) {
-  const auto* pool = node.As<ops::AveragePool>();
-  if (!pool || !pool->count_include_pad || pool->ceil_mode) return false;
-  InferContext context = ContextOf(node);
-  return InferTypes(node.op(), context).ok() && !context.disputed_axes().value_or(Sizes{}).empty();
-}
-
 class Retargeter {
  public:
   Retargeter(int from, int to) : from_(from), to_(to) {}
@@ -82,9 +73,7 @@ class Retargeter {
  private:
   absl::Status Check(const Node& node) const {
     if (from_ >= 18 && to_ < 18 && MaySplitUnevenly(node)) return Unsupported("its parts may be unequal");
-    if ((from_ < 19) != (to_ < 19) && AveragesPastItsImage(node)) {
-      return Unsupported("its window is larger than its image, and opset 19 changed what that gives");
-    }
+    if (AveragesDifferently(node, to_)) return Unsupported("opset 19 changed the average of a window past the image");
     const std::string_view name = node.op().name();
     if (from_ >= 18 && to_ < 18 && (name == "OptionalGetElement" || name == "OptionalHasElement") && node.operand(0) &&
         node.operand(0)->type().container == Container::kSequence) {
@@ -151,6 +140,7 @@ class Retargeter {
         return CopyAs(*std::move(moved), node, builder);
       }
     }
+    if (AveragesDifferently(node, to_)) return Values{BuildSameAverage(node, builder)};
     if (Values results = BuildOlderForm(node, to_, builder); !results.empty()) {
       results.resize(node.num_results());
       return results;

@@ -107,6 +107,15 @@ std::string OnEveryPair(std::string_view type, std::string_view result, std::str
   return absl::Substitute("g ($0[37,1] x, $0[37] y) => ($1[?,?] z) { $2 }", type, result, call);
 }
 
+TEST_CASE("odd functions keep their digits near 0, and the sign of 0", "[elementwise]") {
+  for (const char* op : {"Erf", "Sin", "Tanh"}) {
+    Check(absl::Substitute("g (float[1003] x) => (float[1003] y) <float small = {1e-6}> {"
+                           "  t = Mul(x, small)  u = $0(t)  y = Reciprocal(u) }",
+                           op),
+          {Inputs::kSpecial});
+  }
+}
+
 TEST_CASE("unary ops on floats give the reference's results", "[elementwise]") {
   const auto check = [](const char* op) {
     return Check(absl::Substitute("g (float[1003] x) => (float[1003] y) { y = $0(x) }", op), {Inputs::kSpecial});

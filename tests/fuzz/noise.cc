@@ -60,7 +60,11 @@ void Disturb(const Value* value, Tensor& tensor, absl::Span<const Datum> operand
   const double largest = LargestFinite(dtype), near_overflow = largest / 16, operand = LargestOperand(value, operands);
   const bool may_overflow = operand > std::sqrt(largest) / 8;
   // A partial sum may overflow where the whole does not.
-  const bool may_overflow_inside = operand > near_overflow && IsSum(value);
+  // So may the squares of a normalization of float64, whose statistics ONNX defines in float32.
+  const bool may_overflow_inside =
+      (operand > near_overflow && IsSum(value)) || (may_overflow && IsMadeBy(value, {"ReduceL2"})) ||
+      (dtype == DType::kFloat64 && operand > std::sqrt(LargestFinite(DType::kFloat32)) / 8 &&
+       IsMadeBy(value, {"LayerNormalization", "RMSNormalization"}));
   // These may be computed as 1 plus a number near -1.
   const bool cancels = IsMadeBy(value, {"Gelu", "Sigmoid", "Softplus"});
   std::vector<double> elements = tensor.ToDoubles();
@@ -71,7 +75,8 @@ void Disturb(const Value* value, Tensor& tensor, absl::Span<const Datum> operand
       element = dice.OneOf({0.0, -0.0});
     } else if (std::abs(element) != largest) {
       element *= 1 + (RoundingOf(dtype) * dice.Real(-1, 1));
-      if (cancels) element += 0x1p-22 * dice.Real(-1, 1);
+      if (cancels)
+        element = std::abs(element) < 0x1p-22 && dice.Percent(25) ? 0 : element + (0x1p-22 * dice.Real(-1, 1));
     }
   }
   tensor = Tensor::FromDoubles(dtype, tensor.sizes(), elements);

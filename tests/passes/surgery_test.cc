@@ -71,12 +71,20 @@ TEST_CASE("sizes declared for an unknown op do not outlive the input's", "[surge
   CHECK(ValueOf(ModelToText(model)).find("[7]") == std::string::npos);
 }
 
-TEST_CASE("an average past its image does not cross opset 19", "[surgery]") {
-  Model model = Parse(
-      "g (float[1,1,4] x) => (y) { y = AveragePool <kernel_shape = [7], strides = [7], count_include_pad = 1> (x) }",
-      17);
-  CheckFails(SetOpset(model, 19), "window is larger than its image");
-  RequireOk(SetOpset(model, 18));
+TEST_CASE("an average past its image stays the same across opset 19", "[surgery]") {
+  // ONNX Runtime's results.
+  for (const auto& [from, to, expected] : {std::tuple(17, 19, 2.0F), std::tuple(19, 17, 3.0F)}) {
+    Model model = Parse(
+        "g (float[1,1,n] x) => (y) { y = AveragePool <kernel_shape = [3], strides = [2], count_include_pad = 1> (x) }",
+        from);
+    RequireOk(SetOpset(model, to));
+    const auto average = [&](const std::vector<float>& x) {
+      const Tensor image = Tensor::Of({1, 1, std::ssize(x)}, x);
+      return std::get<Tensor>(ValueOf(Interpret(*Reloaded(model).graph, {image}))[0]).DoubleAt(0);
+    };
+    CHECK(std::abs(average({2, 4}) - expected) < 1e-6);
+    CHECK(average({2, 4, 6}) == 4);
+  }
 }
 
 constexpr std::string_view kChain = R"(g (float[n,4] x, float[4] b, float[1] k) => (float[?,4] y, float[1] z)

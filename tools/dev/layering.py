@@ -10,6 +10,8 @@ LAYERS = ("ir", "passes", "lowering", "backends", "tools")
 
 # It names a library's containers for every layer.
 HASH_TABLES = "ir/hash_map.h"
+# No source includes it: the compiler reads it ahead of each.
+PRECOMPILED = "tools/dev/precompiled.h"
 
 # Each private library: its headers, and the folder or file that may include them.
 PRIVATE_LIBRARIES = {
@@ -91,6 +93,8 @@ def fault(root: Path, path: Path, include: Include) -> str | None:
         return "include a private header by its path from the root, and a public one as graphopt/<layer>/..."
     if is_public(name):
         return "include a public header as graphopt/<layer>/..."
+    if path == Path(PRECOMPILED):
+        return None
     if path.parts[0] not in LAYERS:  # Tests and examples may use every layer and library.
         return None
     if name.parts[0] in ("tests", "docs"):

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from tools.dev.tidy_cache import TidyCache, Unit
 
+Flags = tuple[str, ...]
+
 JOBS = 2
 # Precompiling takes as long as it saves on two files.
 MIN_SHARERS = 3
@@ -61,12 +63,12 @@ def toolchain(root: Path) -> list[str]:
     return [line for line in version.splitlines() if "version" in line] + packages
 
 
-def precompile(units: Sequence[Unit], folder: Path) -> dict[tuple[str, ...], tuple[str, ...]]:
+def precompile(units: Sequence[Unit], folder: Path) -> dict[Flags, Flags]:
     """For flags that several units share, ones that read the build's precompiled header in Clang's own form.
 
     That halves the time of most files.
     """
-    faster = {}
+    faster: dict[Flags, Flags] = {}
     for flags, count in Counter(unit.flags for unit in units).items():
         if count < MIN_SHARERS or "-include" not in flags or "-xc++-header" in flags:
             continue
@@ -77,6 +79,7 @@ def precompile(units: Sequence[Unit], folder: Path) -> dict[tuple[str, ...], tup
             "--driver-mode=g++",
             "--no-default-config",
             *rest,
+            "-w",
             "-fpch-instantiate-templates",
             "-xc++-header",
         ]

@@ -46,7 +46,10 @@ Term Erf(Term x) {
   const Term t = 1 / MulAdd(Abs(x), 0.3275911F, 1);
   const Term series = Polynomial(t, {0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F});
   const Term magnitude = Abs(1 - series * t * gaussian);
-  return magnitude | (x & -0.0F);
+  // Near 0 that difference cancels, so there it is Taylor's series.
+  const Term small = x * Polynomial(x * x, {1.12837917F, -0.376126389F, 0.112837917F, -0.0268661706F, 0.00522397763F,
+                                            -0.000854832702F});
+  return Select(Abs(x) < 0.5F, small, magnitude | (x & -0.0F));
 }
 
 // The tail of the normal distribution beyond |x| is 2 to the power of a polynomial, and under 1e-9 past 6.

@@ -97,7 +97,13 @@ HWY_INLINE Vec Erfc(Vec x) {
   return hn::Mul(hn::Mul(series, t), Exp(hn::Neg(hn::Mul(x, x))));
 }
 
-HWY_INLINE Vec Erf(Vec x) { return hn::CopySign(hn::Sub(Splat(1), Erfc(hn::Abs(x))), x); }
+// Near 0 that difference cancels, so there it is Taylor's series.
+HWY_INLINE Vec Erf(Vec x) {
+  const Vec small = hn::Mul(x, Polynomial(hn::Mul(x, x), 1.12837917F, -0.376126389F, 0.112837917F, -0.0268661706F,
+                                          0.00522397763F, -0.000854832702F));
+  const Vec large = hn::CopySign(hn::Sub(Splat(1), Erfc(hn::Abs(x))), x);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.5F)), small, large);
+}
 
 // The tail of the normal distribution beyond |x| is 2 to the power of a minimax polynomial, and under 1e-9 past 6.
 HWY_INLINE Vec GeluErf(Vec x) {

@@ -37,9 +37,9 @@ class Court {
   Verdict Judge(const Model& model, uint64_t seed) {
     const std::string file = ValueOf(ModelToBytes(model));
     const Model original = ValueOf(ModelFromBytes(file));
-    std::vector<Data> runs;
+    std::vector<Data> runs(kRunsPerModel);
     for (uint64_t i = 0; i < kRunsPerModel; ++i) {
-      runs.push_back(fuzz::VariedInputs(*original.graph, (seed * kRunsPerModel) + i));
+      runs[i] = fuzz::VariedInputs(*original.graph, (seed * kRunsPerModel) + i);
     }
     const auto expected = peer_.Run(file, runs);
     Verdict verdict;
@@ -60,7 +60,7 @@ class Court {
         if (difference.empty()) return true;
         std::optional<std::string_view> deviation;
         if (!actual.ok()) {
-          deviation = ExplainRefusal(actual.status(), *original.graph, runs[i]);
+          deviation = ExplainRefusal(actual.status(), original, runs[i]);
         } else {
           deviation = FindDeviation(*original.graph, runs[i]);
           if (!deviation && run_by_peer) deviation = FindDeviation(*run_by_peer->graph, runs[i]);

@@ -1,8 +1,8 @@
 """Runs models on ONNX Runtime, with its optimizer off, for the program at the other end of the standard input.
 
-Every number is an int64. A text is its length and its bytes. A list of tensors is their count, and for each its element
-type, its rank, its sizes and its elements as a text. A request is a model as a text, the number of runs, and for each run the
-inputs. The answer is, for each run, a text that says why it failed, or an empty one and the outputs.
+Every number is an int64. A text is its length and its bytes. A list of tensors is their count, and for each its
+element type, its rank, its sizes and its elements as a text. A request is a model as a text, the number of runs, and
+for each run the inputs. The answer is, for each run, a text that says why it failed, or an empty one and the outputs.
 """
 
 import socket
