@@ -59,14 +59,19 @@ struct Bounds {
 // Relu, Clip with constant bounds, and Max or Min with a number. The last two only for float32, the one type that
 // every runtime can clip in every opset.
 Pattern Bounded(const Pattern& x) {
-  const Pattern bound = Const().Where(
-      [](const Value& value) {
-        return value.type().rank() == 0 && value.type().dtype == DType::kFloat32 &&
-               !std::isnan(value.constant()->DoubleAt(0));
-      },
-      "be a float32 scalar that is a number");
+  // Clip ignores a bound that is NaN, and the others do not.
+  const auto number = [] {
+    return Const().Where(
+        [](const Value& value) {
+          return value.constant()->num_elements() == 1 && !std::isnan(value.constant()->DoubleAt(0));
+        },
+        "be a number");
+  };
+  const Pattern bound = number().Where(
+      [](const Value& value) { return value.type().rank() == 0 && value.type().dtype == DType::kFloat32; },
+      "be a float32 scalar");
   return OneOf(
-      {Op<ops::Relu>(x), Op<Clip>(x, Const().OrAbsent(), Const().OrAbsent()), Op<ops::Max, ops::Min>(x, bound)});
+      {Op<ops::Relu>(x), Op<Clip>(x, number().OrAbsent(), number().OrAbsent()), Op<ops::Max, ops::Min>(x, bound)});
 }
 
 // Where a Clip has no bound it still makes infinities finite, and the others do not.
@@ -91,10 +96,8 @@ Rule MergeClips() {
             const Bounds first = BoundsOf(m.node(inner), m[x], b), second = BoundsOf(m.root(), m[inner], b);
             // The second function takes the ends of the first one's range to the ends of the whole range.
             const auto bound = [&](Value* end) { return b.Add(Clip{}, end, second.lower, second.upper); };
-            Value* lower = first.lower ? bound(first.lower) : second.lower;
-            Value* upper = first.upper ? bound(first.upper) : second.upper;
-            // Bounds that cross give the upper one, but not in every runtime.
-            return b.Add(Clip{}, m[x], lower && upper ? b.Add(Clip{}, lower, lower, upper) : lower, upper);
+            return b.Add(Clip{}, m[x], first.lower ? bound(first.lower) : second.lower,
+                         first.upper ? bound(first.upper) : second.upper);
           }};
 }
 

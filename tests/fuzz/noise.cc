@@ -13,7 +13,7 @@
 namespace graphopt::fuzz {
 namespace {
 
-constexpr int kTrials = 64;
+constexpr int kTrials = 128;
 constexpr double kMargin = 4;
 constexpr Tolerance kTolerance{1e-4, 1e-5};
 
@@ -67,10 +67,16 @@ void Disturb(const Value* value, Tensor& tensor, absl::Span<const Datum> operand
        IsMadeBy(value, {"LayerNormalization", "RMSNormalization"}));
   // These may be computed as 1 plus a number near -1.
   const bool cancels = IsMadeBy(value, {"Gelu", "Sigmoid", "Softplus"});
+  // A sum keeps the infinity of the first term that overflows. A branch may hang on all elements sharing one fate.
+  const double first_to_overflow = dice.OneOf({-1.0, 1.0});
+  const bool is_alike = dice.Percent(50);
+  const int64_t common_fate = dice.Between(0, 3);
   std::vector<double> elements = tensor.ToDoubles();
   for (double& element : elements) {
     if (may_overflow_inside || (may_overflow && std::abs(element) > near_overflow)) {
-      element = dice.OneOf<double>({element, std::copysign(near_overflow, element), element * HUGE_VAL, NAN});
+      const double sign = IsSum(value) ? first_to_overflow : element;
+      const double fates[] = {element, std::copysign(near_overflow, element), sign * HUGE_VAL, NAN};
+      element = fates[is_alike ? common_fate : dice.Between(0, 3)];
     } else if (element == 0 && LeavesSignOfZeroOpen(value)) {
       element = dice.OneOf({0.0, -0.0});
     } else if (std::abs(element) != largest) {

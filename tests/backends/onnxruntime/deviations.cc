@@ -29,8 +29,8 @@ bool IsMinusInfinity(double element, DType /*dtype*/) { return element == -HUGE_
 bool IsNonFinite(double element, DType /*dtype*/) { return !std::isfinite(element); }
 bool IsMinusZero(double element, DType /*dtype*/) { return element == 0 && std::signbit(element); }
 bool HasNoSquare(double element, DType dtype) {
-  return element != 0 &&
-         std::abs(element) < 64 / std::sqrt(LargestFinite(dtype == DType::kFloat16 ? DType::kFloat32 : dtype));
+  const double limit = std::sqrt(LargestFinite(dtype == DType::kFloat16 ? DType::kFloat32 : dtype)) / 64;
+  return std::isnormal(element) && (std::abs(element) > limit || std::abs(element) < 1 / limit);
 }
 bool HasNoExponential(double element, DType dtype) { return dtype == DType::kFloat64 && element > 709; }
 
@@ -78,7 +78,7 @@ const std::vector<Deviation>& Deviations() {
   static const std::vector<Deviation> kAll = {
       {"whether its maximum sees a NaN depends on where that lies", {"MaxPool", "ReduceMax", "ArgMax"}, IsNan},
       {"its MaxPool starts from the lowest finite float", {"MaxPool"}, IsMinusInfinity},
-      {"its squares underflow inside an op whose result does not", {"ReduceL2"}, HasNoSquare},
+      {"its squares leave the range inside an op whose result is in range", {"ReduceL2"}, HasNoSquare},
       {"its Resize multiplies a NaN or an infinity by a weight of 0", {"Resize", "Upsample"}, IsNonFinite},
       {"its Where turns -0 into 0", {"Where"}, IsMinusZero},
       {"its Softplus of float64 overflows in the exponential", {"Softplus"}, HasNoExponential},
