@@ -64,7 +64,9 @@ Pipeline DefaultPipeline() {
       reshape,        recognize, fold_weights, FoldPartScalesPass(),
   };
   // These would change the forms that recognition looks for, so they wait until it has settled.
-  std::vector<Pass> all = {MoveTransposesPass(), FormSplitsPass(), MergeUpdatesPass(), LearnInputSizesPass()};
+  std::vector<Pass> all = {
+      RewritePass("reshape-computed", "Merges the reshapes whose targets stay computed.", ComputedReshapeRules()),
+      MoveTransposesPass(), FormSplitsPass(), MergeUpdatesPass(), LearnInputSizesPass()};
   all.insert(all.end(), local.begin(), local.end());
   // These look for what the file has, before a rewrite changes it.
   const Phase first = {

@@ -192,6 +192,8 @@ Rule ReshapeOnce() {
 
 }  // namespace
 
-Rules ReshapeRules() { return {FixReshapeTarget(), MergeReshapes(), ReshapeOnce()}; }
+Rules ReshapeRules() { return {FixReshapeTarget(), ReshapeOnce()}; }
+
+Rules ComputedReshapeRules() { return {MergeReshapes()}; }
 
 }  // namespace graphopt
