@@ -45,3 +45,7 @@ set_target_properties(graphopt_onnx PROPERTIES
   EXPORT_NAME onnx SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_precompile_headers(graphopt_onnx PRIVATE <onnx/defs/schema.h>)
 set_source_files_properties(${generated} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+if(GRAPHOPT_SANITIZER)
+  # Like the libraries that are installed ready built.
+  target_compile_options(graphopt_onnx PRIVATE -fno-sanitize=all)
+endif()
