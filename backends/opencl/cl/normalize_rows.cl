@@ -1,5 +1,5 @@
-// LayerNormalization, or without `centers` RMSNormalization. Each item rewrites only what it reads. `bias`, `means` and
-// `factors` may be null.
+// LayerNormalization, or without `centers` RMSNormalization. The result may overwrite the operand: but for the first
+// element, each item reads only what it rewrites. `bias`, `means` and `factors` may be null.
 #include "team.cl"
 
 kernel void normalize_rows(global const float* operand, global const float* scale, global const float* bias,
@@ -11,6 +11,9 @@ kernel void normalize_rows(global const float* operand, global const float* scal
   global float* y = result + own_line() * length;
   // The elements are summed as their distances from the first, so equal ones have an exact mean however large.
   const float origin = centers && length > 0 && isfinite(*x) ? *x : 0;
+#if TEAM > 1
+  barrier(CLK_GLOBAL_MEM_FENCE);
+#endif
   Floats sums = 0;
   FOR_EACH_RUN(i, count, centers ? length : 0) sums += first_lanes(load_float(x + i, count) - origin, count);
   const float mean = origin + TEAM_SUM(sum_of_lanes(sums), tree) / length;
