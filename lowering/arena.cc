@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "lowering/pages.h"
+#include "ir/support/pages.h"
 
 namespace graphopt {
 

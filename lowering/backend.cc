@@ -5,7 +5,7 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/op_context.h"
-#include "ir/spill.h"
+#include "ir/types/spill.h"
 #include "lowering/reordering.h"
 
 namespace graphopt {

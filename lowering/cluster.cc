@@ -6,7 +6,7 @@
 #include "graphopt/lowering/backend_passes.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/edit.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 
 namespace graphopt {
 namespace {

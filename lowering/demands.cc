@@ -5,7 +5,7 @@
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/sequence.h"
-#include "ir/inference.h"
+#include "ir/graph/inference.h"
 
 namespace graphopt {
 namespace {

@@ -1,7 +1,7 @@
 // Refuses, before any of it is done, work that is over a model's limits.
 #pragma once
 
-#include "ir/work.h"
+#include "ir/eval/work.h"
 
 namespace graphopt {
 

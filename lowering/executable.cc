@@ -7,9 +7,9 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/lowering/layouts.h"
-#include "ir/guard.h"
-#include "ir/symbols.h"
-#include "ir/work.h"
+#include "ir/eval/work.h"
+#include "ir/support/guard.h"
+#include "ir/types/symbols.h"
 #include "lowering/runtime.h"
 
 namespace graphopt {

@@ -11,7 +11,7 @@
 #include "graphopt/lowering/backend_passes.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "graphopt/lowering/layouts.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 
 namespace graphopt {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 #include "lowering/reordering.h"
 
 namespace graphopt {

@@ -7,7 +7,7 @@
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/shape.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 #include "lowering/reordering.h"
 
 namespace graphopt {

@@ -7,7 +7,7 @@
 #include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/edit.h"
 #include "graphopt/passes/pipelines.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 #include "lowering/reordering.h"
 
 namespace graphopt {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "graphopt/lowering/layouts.h"
-#include "lowering/pages.h"
+#include "ir/support/pages.h"
 
 namespace graphopt {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "graphopt/lowering/executable.h"
+#include "ir/support/pool.h"
 #include "lowering/arena.h"
-#include "lowering/pool.h"
 #include "lowering/variable_store.h"
 
 namespace graphopt {

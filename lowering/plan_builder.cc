@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "graphopt/ir/ops/core.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 #include "lowering/memory_plan.h"
 #include "lowering/plan.h"
 #include "lowering/reordering.h"

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 #include "absl/strings/strip.h"
-#include "ir/guard.h"
+#include "ir/support/guard.h"
 
 namespace graphopt {
 namespace {

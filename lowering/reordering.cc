@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ir/ops/axes.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/axes.h"
+#include "ir/ops/common/strided.h"
 
 namespace graphopt {
 namespace {

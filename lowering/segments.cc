@@ -4,7 +4,7 @@
 
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/core.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 #include "lowering/passes.h"
 
 namespace graphopt {

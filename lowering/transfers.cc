@@ -4,7 +4,7 @@
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/lowering/layouts.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 #include "lowering/min_cut.h"
 
 namespace graphopt {

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
+#include "ir/support/pages.h"
 #include "lowering/arena.h"
-#include "lowering/pages.h"
 
 namespace graphopt {
 namespace {

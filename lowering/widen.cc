@@ -10,9 +10,9 @@
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/lowering/backend_passes.h"
-#include "ir/float_limits.h"
-#include "ir/hash_map.h"
-#include "ir/numeric.h"
+#include "ir/support/hash_map.h"
+#include "ir/types/float_limits.h"
+#include "ir/types/numeric.h"
 
 namespace graphopt {
 namespace {

@@ -1,7 +1,7 @@
 #include "passes/axis_map.h"
 
 #include "graphopt/ir/ops/shape.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 
 namespace graphopt {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graphopt/ir/ops/shape.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 #include "passes/axis_map.h"
 #include "passes/reshaping.h"
 

@@ -5,7 +5,7 @@
 
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/interpreter.h"
-#include "ir/data_set.h"
+#include "ir/onnx/encoding/data_set.h"
 
 namespace graphopt {
 namespace {

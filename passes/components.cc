@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 
 namespace graphopt {
 

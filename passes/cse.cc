@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "graphopt/passes/edit.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 #include "passes/builtin.h"
 
 namespace graphopt {

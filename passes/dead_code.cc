@@ -1,4 +1,4 @@
-#include "ir/onnx/unknown_ops.h"
+#include "ir/onnx/opsets/unknown_ops.h"
 #include "passes/builtin.h"
 
 namespace graphopt {

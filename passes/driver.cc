@@ -6,8 +6,8 @@
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/edit.h"
-#include "ir/hash_map.h"
-#include "ir/inference.h"
+#include "ir/graph/inference.h"
+#include "ir/support/hash_map.h"
 #include "passes/matcher.h"
 
 namespace graphopt {

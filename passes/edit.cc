@@ -6,9 +6,9 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/optimizers.h"
-#include "ir/finite.h"
-#include "ir/hash_map.h"
-#include "ir/onnx/identity.h"
+#include "ir/onnx/export/identity.h"
+#include "ir/support/hash_map.h"
+#include "ir/types/finite.h"
 #include "passes/folding.h"
 #include "passes/savings.h"
 

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "graphopt/passes/edit.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 #include "passes/builtin.h"
 #include "passes/components.h"
 #include "passes/folding.h"

@@ -6,7 +6,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
-#include "ir/spill.h"
+#include "ir/types/spill.h"
 
 namespace graphopt {
 namespace {

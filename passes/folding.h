@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graphopt/ir/graph.h"
-#include "ir/work.h"
+#include "ir/eval/work.h"
 
 namespace graphopt {
 

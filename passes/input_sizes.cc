@@ -7,8 +7,8 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "ir/inference.h"
-#include "ir/symbols.h"
+#include "ir/graph/inference.h"
+#include "ir/types/symbols.h"
 #include "passes/builtin.h"
 
 namespace graphopt {

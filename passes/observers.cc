@@ -4,8 +4,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "ir/guard.h"
-#include "ir/onnx/weight_file.h"
+#include "ir/onnx/export/weight_file.h"
+#include "ir/support/guard.h"
 #include "passes/text_diff.h"
 
 namespace graphopt {

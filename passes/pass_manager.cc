@@ -1,7 +1,7 @@
 #include "graphopt/ir/verifier.h"
 #include "graphopt/passes/pass.h"
-#include "ir/guard.h"
-#include "ir/onnx/unknown_ops.h"
+#include "ir/onnx/opsets/unknown_ops.h"
+#include "ir/support/guard.h"
 #include "passes/folding.h"
 
 namespace graphopt {

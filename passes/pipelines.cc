@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/guard.h"
+#include "ir/support/guard.h"
 #include "passes/autodiff/passes.h"
 #include "passes/builtin.h"
 

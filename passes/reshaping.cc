@@ -4,7 +4,7 @@
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/shape.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 #include "passes/axis_map.h"
 
 namespace graphopt {

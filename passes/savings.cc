@@ -4,7 +4,7 @@
 
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/shape.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 
 namespace graphopt {
 namespace {

@@ -11,7 +11,7 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/reduction.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 
 namespace graphopt {
 namespace {

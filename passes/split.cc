@@ -3,9 +3,9 @@
 
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "ir/hash_map.h"
-#include "ir/only_user.h"
-#include "ir/ops/axes.h"
+#include "ir/graph/only_user.h"
+#include "ir/ops/common/axes.h"
+#include "ir/support/hash_map.h"
 #include "passes/builtin.h"
 #include "passes/pieces.h"
 #include "passes/reshaping.h"

@@ -5,7 +5,7 @@
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 #include "passes/builtin.h"
 #include "passes/savings.h"
 

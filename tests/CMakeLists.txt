@@ -18,7 +18,7 @@ file(GLOB testing_sources CONFIGURE_DEPENDS testing/*.cc)
 add_library(graphopt_testing STATIC ${testing_sources})
 graphopt_configure(graphopt_testing)
 graphopt_precompile(graphopt_testing)
-target_link_libraries(graphopt_testing PUBLIC GraphOpt::ir Catch2::Catch2WithMain)
+target_link_libraries(graphopt_testing PUBLIC GraphOpt::passes Catch2::Catch2WithMain)
 # Tests spend their time in the libraries, so optimizing them would only slow the build.
 target_compile_options(graphopt_testing PUBLIC -O0)
 # Paths come from a file, so that the same sources compile to the same objects in every checkout.
@@ -29,7 +29,7 @@ file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
 add_library(graphopt_fuzz STATIC ${fuzz_sources})
 graphopt_configure(graphopt_fuzz)
 graphopt_precompile(graphopt_fuzz)
-target_link_libraries(graphopt_fuzz PUBLIC GraphOpt::ir)
+target_link_libraries(graphopt_fuzz PUBLIC GraphOpt::passes)
 target_compile_options(graphopt_fuzz PRIVATE -O0)
 
 # One executable, <layer>_tests, from the folder of that name.

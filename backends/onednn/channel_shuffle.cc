@@ -8,7 +8,7 @@
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 
 namespace graphopt::onednn {
 namespace {

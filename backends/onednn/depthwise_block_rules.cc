@@ -9,7 +9,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/lowering/layouts.h"
-#include "ir/finite.h"
+#include "ir/types/finite.h"
 
 namespace graphopt::onednn {
 namespace {

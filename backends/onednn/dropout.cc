@@ -5,7 +5,7 @@
 
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/strided.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -8,9 +8,9 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/lowering/fused_ops.h"
-#include "ir/numeric.h"
-#include "ir/ops/adjoints.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/strided.h"
+#include "ir/ops/training/adjoints.h"
+#include "ir/types/numeric.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -8,7 +8,7 @@
 #include "backends/onednn/primitives.h"
 #include "backends/onednn/quantization.h"
 #include "graphopt/ir/ops/quantization.h"
-#include "lowering/pages.h"
+#include "ir/support/pages.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -7,8 +7,8 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/lowering/layouts.h"
-#include "ir/only_user.h"
-#include "ir/ops/strided.h"
+#include "ir/graph/only_user.h"
+#include "ir/ops/common/strided.h"
 #include "lowering/reordering.h"
 
 namespace graphopt::onednn {

@@ -3,7 +3,7 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/panel.h"
 #include "graphopt/lowering/fused_ops.h"
-#include "lowering/pages.h"
+#include "ir/support/pages.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -8,7 +8,7 @@
 #include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/lowering/layouts.h"
-#include "ir/only_user.h"
+#include "ir/graph/only_user.h"
 
 namespace graphopt::onednn {
 namespace {

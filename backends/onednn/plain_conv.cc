@@ -6,7 +6,7 @@
 #include "backends/onednn/placement.h"
 #include "backends/onednn/simd/activation.h"
 #include "backends/onednn/training_ops.h"
-#include "ir/finite.h"
+#include "ir/types/finite.h"
 
 namespace graphopt::onednn {
 namespace {

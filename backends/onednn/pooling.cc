@@ -6,8 +6,8 @@
 
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/primitives.h"
-#include "ir/ops/sliding_window.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/strided.h"
+#include "ir/ops/images/sliding_window.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -7,8 +7,8 @@
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/unpooling.h"
 #include "graphopt/ir/ops/training.h"
-#include "ir/ops/sliding_window.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/strided.h"
+#include "ir/ops/images/sliding_window.h"
 
 namespace graphopt::onednn {
 namespace {

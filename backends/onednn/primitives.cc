@@ -7,8 +7,8 @@
 #include "backends/onednn/simd/activation.h"
 #include "backends/rounding.h"
 #include "graphopt/lowering/fused_ops.h"
+#include "ir/support/pages.h"
 #include "lowering/memory_plan.h"
-#include "lowering/pages.h"
 #include "lowering/reordering.h"
 
 namespace graphopt::onednn {

@@ -10,7 +10,7 @@
 #include "backends/onednn/simd/cells.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/rows.h"
-#include "lowering/pages.h"
+#include "ir/support/pages.h"
 
 namespace graphopt::onednn {
 namespace {

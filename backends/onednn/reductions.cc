@@ -9,7 +9,7 @@
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/lowering/op_layouts.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 
 namespace graphopt::onednn {
 namespace {

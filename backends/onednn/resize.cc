@@ -6,8 +6,8 @@
 #include "backends/onednn/placement.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/lowering/layouts.h"
-#include "ir/only_user.h"
-#include "ir/ops/resize_taps.h"
+#include "ir/graph/only_user.h"
+#include "ir/ops/images/resize_taps.h"
 
 namespace graphopt::onednn {
 namespace {

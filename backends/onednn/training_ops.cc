@@ -8,7 +8,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/edit.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 
 namespace graphopt::onednn {
 namespace {

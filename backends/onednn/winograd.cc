@@ -11,8 +11,8 @@
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/transpose.h"
 #include "backends/onednn/tiling.h"
-#include "ir/finite.h"
-#include "lowering/pages.h"
+#include "ir/support/pages.h"
+#include "ir/types/finite.h"
 
 namespace graphopt::onednn {
 namespace {

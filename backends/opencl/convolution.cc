@@ -5,8 +5,8 @@
 #include "backends/opencl/product.h"
 #include "backends/rounding.h"
 #include "graphopt/ir/ops/training.h"
-#include "ir/ops/axes.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/axes.h"
+#include "ir/ops/common/strided.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -10,7 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "ir/guard.h"
+#include "ir/support/guard.h"
 
 namespace graphopt {
 namespace opencl {

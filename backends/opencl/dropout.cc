@@ -5,7 +5,7 @@
 #include "backends/opencl/lanes.h"
 #include "backends/opencl/loops.h"
 #include "graphopt/ir/ops/training.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/strided.h"
 
 namespace graphopt::opencl {
 namespace {

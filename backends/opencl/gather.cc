@@ -6,8 +6,8 @@
 #include "backends/opencl/kernels.h"
 #include "backends/opencl/lanes.h"
 #include "graphopt/lowering/fused_ops.h"
-#include "ir/ops/adjoints.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/strided.h"
+#include "ir/ops/training/adjoints.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -4,7 +4,7 @@
 #include "backends/opencl/kernels.h"
 #include "backends/opencl/product.h"
 #include "graphopt/ir/ops/linear.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/strided.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -4,7 +4,7 @@
 #include "backends/opencl/kernels.h"
 #include "backends/opencl/lanes.h"
 #include "graphopt/ir/ops/training.h"
-#include "ir/ops/sliding_window.h"
+#include "ir/ops/images/sliding_window.h"
 
 namespace graphopt::opencl {
 namespace {

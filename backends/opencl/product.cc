@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "backends/opencl/lanes.h"
 #include "backends/opencl/tiling.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/strided.h"
 
 namespace graphopt::opencl {
 namespace {

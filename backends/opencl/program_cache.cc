@@ -5,7 +5,7 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_format.h"
-#include "ir/files.h"
+#include "ir/support/files.h"
 
 namespace graphopt::opencl {
 namespace {

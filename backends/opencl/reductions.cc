@@ -8,8 +8,8 @@
 #include "backends/rounding.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/lowering/op_layouts.h"
-#include "ir/ops/axes.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/axes.h"
+#include "ir/ops/common/strided.h"
 
 namespace graphopt::opencl {
 namespace {

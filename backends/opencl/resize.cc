@@ -1,8 +1,8 @@
 // Resize of up to three axes, in every mode, from the same tables of taps as the reference.
 #include "backends/opencl/kernels.h"
 #include "backends/opencl/lanes.h"
-#include "ir/ops/axes.h"
-#include "ir/ops/resize_taps.h"
+#include "ir/ops/common/axes.h"
+#include "ir/ops/images/resize_taps.h"
 
 namespace graphopt::opencl {
 namespace {

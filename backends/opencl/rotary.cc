@@ -3,8 +3,8 @@
 #include "backends/opencl/lanes.h"
 #include "graphopt/ir/ops/attention.h"
 #include "graphopt/lowering/attention.h"
-#include "ir/ops/axes.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/axes.h"
+#include "ir/ops/common/strided.h"
 
 namespace graphopt::opencl {
 namespace {

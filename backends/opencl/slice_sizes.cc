@@ -6,7 +6,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/edit.h"
-#include "ir/inference.h"
+#include "ir/graph/inference.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/hash_map.h"
 #include "ir/onnx/notes.h"
+#include "ir/support/hash_map.h"
 #include "onnx/common/visitor.h"
 
 namespace graphopt {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "graphopt/ir/model.h"
-#include "ir/onnx/protos.h"
+#include "ir/onnx/encoding/protos.h"
 
 namespace graphopt {
 

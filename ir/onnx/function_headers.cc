@@ -4,8 +4,8 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "ir/onnx/conformance.h"
-#include "ir/onnx/protos.h"
+#include "ir/onnx/encoding/protos.h"
+#include "ir/onnx/opsets/conformance.h"
 #include "onnx/common/visitor.h"
 #include "onnx/defs/schema.h"
 

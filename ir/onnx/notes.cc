@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/onnx/sparse.h"
+#include "ir/onnx/encoding/sparse.h"
 #include "onnx/common/visitor.h"
 
 namespace graphopt {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "graphopt/ir/graph.h"
-#include "ir/hash_map.h"
-#include "ir/onnx/protos.h"
+#include "ir/onnx/encoding/protos.h"
+#include "ir/support/hash_map.h"
 
 namespace graphopt {
 

@@ -7,10 +7,10 @@
 #include "graphopt/ir/graph.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
-#include "ir/inference.h"
-#include "ir/ops/along_axis.h"
-#include "ir/ops/axes.h"
-#include "ir/ops/strided.h"
+#include "ir/graph/inference.h"
+#include "ir/ops/common/along_axis.h"
+#include "ir/ops/common/axes.h"
+#include "ir/ops/common/strided.h"
 
 namespace graphopt::ops {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
-#include "ir/inference.h"
+#include "ir/graph/inference.h"
 
 namespace graphopt::ops {
 

@@ -4,8 +4,8 @@
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
-#include "ir/ops/along_axis.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/along_axis.h"
+#include "ir/ops/common/axes.h"
 
 namespace graphopt::ops {
 namespace {

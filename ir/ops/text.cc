@@ -9,9 +9,9 @@
 #include "absl/strings/ascii.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
-#include "ir/ops/map.h"
+#include "ir/ops/common/strided.h"
+#include "ir/ops/elementwise/map.h"
 #include "ir/ops/regex.h"
-#include "ir/ops/strided.h"
 
 namespace graphopt::ops {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "absl/crc/crc32c.h"
 #include "graphopt/lowering/trainer.h"
-#include "ir/files.h"
-#include "ir/guard.h"
+#include "ir/support/files.h"
+#include "ir/support/guard.h"
 
 namespace graphopt {
 namespace {

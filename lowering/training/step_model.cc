@@ -9,7 +9,7 @@
 #include "graphopt/ir/ops/training.h"
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/pipelines.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 #include "lowering/training/trainable_model.h"
 #include "passes/builtin.h"
 #include "passes/surgery/operation.h"

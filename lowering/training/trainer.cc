@@ -6,9 +6,9 @@
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "ir/finite.h"
-#include "ir/guard.h"
-#include "ir/spill.h"
+#include "ir/support/guard.h"
+#include "ir/types/finite.h"
+#include "ir/types/spill.h"
 #include "lowering/training/trainable_model.h"
 
 namespace graphopt {

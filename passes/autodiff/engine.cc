@@ -4,9 +4,9 @@
 
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/autodiff.h"
-#include "ir/guard.h"
-#include "ir/hash_map.h"
-#include "ir/ops/adjoints.h"
+#include "ir/ops/training/adjoints.h"
+#include "ir/support/guard.h"
+#include "ir/support/hash_map.h"
 #include "passes/autodiff/gradient.h"
 
 namespace graphopt {

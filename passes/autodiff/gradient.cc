@@ -1,7 +1,7 @@
 #include "passes/autodiff/gradient.h"
 
 #include "graphopt/ir/op_registry.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 
 namespace graphopt::autodiff {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-#include "ir/ops/expr.h"
+#include "ir/ops/common/expr.h"
 
 namespace graphopt::autodiff {
 

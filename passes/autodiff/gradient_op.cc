@@ -4,7 +4,7 @@
 
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/pipelines.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 #include "passes/autodiff/passes.h"
 #include "passes/surgery/operation.h"
 

@@ -9,10 +9,10 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/ir/ops/training.h"
-#include "ir/ops/adjoints.h"
-#include "ir/ops/axes.h"
-#include "ir/ops/einsum_equation.h"
-#include "ir/ops/sliding_window.h"
+#include "ir/ops/common/axes.h"
+#include "ir/ops/images/sliding_window.h"
+#include "ir/ops/math/einsum_equation.h"
+#include "ir/ops/training/adjoints.h"
 #include "passes/autodiff/gradient.h"
 
 namespace graphopt::autodiff {

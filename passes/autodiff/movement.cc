@@ -7,8 +7,8 @@
 #include "graphopt/ir/ops/placement.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "ir/ops/adjoints.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
+#include "ir/ops/training/adjoints.h"
 #include "passes/autodiff/gradient.h"
 
 namespace graphopt::autodiff {

@@ -1,7 +1,5 @@
 // Finds the ops that spell-out-gradients wrote out. A pattern only guesses an op and its operands; the guess holds if
 // its decomposition is, node for node, what the graph has.
-#include "ir/onnx/recognition.h"
-
 #include <algorithm>
 
 #include "graphopt/ir/ops/gather.h"
@@ -10,9 +8,10 @@
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/ir/ops/training.h"
 #include "graphopt/passes/edit.h"
-#include "ir/hash_map.h"
-#include "ir/ops/adjoints.h"
-#include "ir/ops/sliding_window.h"
+#include "ir/onnx/opsets/op_spelling.h"
+#include "ir/ops/images/sliding_window.h"
+#include "ir/ops/training/adjoints.h"
+#include "ir/support/hash_map.h"
 #include "passes/autodiff/passes.h"
 #include "passes/matcher.h"
 #include "passes/rules/arithmetic.h"

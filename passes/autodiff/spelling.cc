@@ -5,7 +5,7 @@
 #include "graphopt/ir/ops/training.h"
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/edit.h"
-#include "ir/ops/adjoints.h"
+#include "ir/ops/training/adjoints.h"
 #include "passes/autodiff/passes.h"
 #include "passes/surgery/operation.h"
 

@@ -5,8 +5,8 @@
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/autodiff.h"
-#include "ir/guard.h"
-#include "ir/hash_map.h"
+#include "ir/support/guard.h"
+#include "ir/support/hash_map.h"
 #include "passes/autodiff/gradient.h"
 #include "passes/autodiff/passes.h"
 

@@ -5,7 +5,7 @@
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/elementwise.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 
 namespace graphopt {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "absl/strings/match.h"
-#include "ir/compare.h"
+#include "passes/checking/compare.h"
 
 namespace graphopt {
 namespace {

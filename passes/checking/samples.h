@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/sample_sizes.h"
+#include "passes/checking/inputs/sample_sizes.h"
 
 namespace graphopt {
 

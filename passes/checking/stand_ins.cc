@@ -6,7 +6,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/core.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/inputs/sample_inputs.h"
 
 namespace graphopt {
 namespace {

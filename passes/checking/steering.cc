@@ -5,7 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "graphopt/ir/ops/control_flow.h"
-#include "ir/numeric.h"
+#include "ir/types/numeric.h"
 #include "passes/checking/forks.h"
 
 namespace graphopt {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graphopt/ir/graph.h"
-#include "ir/compare.h"
+#include "passes/checking/compare.h"
 
 namespace graphopt {
 

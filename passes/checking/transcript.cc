@@ -5,8 +5,8 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
-#include "ir/hash_map.h"
-#include "ir/stepwise.h"
+#include "ir/eval/supervised_run.h"
+#include "ir/support/hash_map.h"
 #include "passes/checking/stand_ins.h"
 #include "passes/checking/tolerance.h"
 

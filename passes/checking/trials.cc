@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graphopt/ir/interpreter.h"
-#include "ir/data_set.h"
-#include "ir/work.h"
+#include "ir/eval/work.h"
+#include "ir/onnx/encoding/data_set.h"
 
 namespace graphopt {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/guard.h"
+#include "ir/support/guard.h"
 #include "passes/checking/forced_runs.h"
 #include "passes/checking/steering.h"
 #include "passes/checking/trials.h"

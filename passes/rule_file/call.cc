@@ -4,7 +4,7 @@
 
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
-#include "ir/onnx/recognition.h"
+#include "ir/onnx/opsets/op_spelling.h"
 
 namespace graphopt {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "graphopt/ir/op_registry.h"
 #include "graphopt/passes/rule.h"
-#include "ir/onnx/function_text.h"
-#include "ir/onnx/opset_history.h"
+#include "ir/onnx/import/function_text.h"
+#include "ir/onnx/opsets/opset_history.h"
 
 namespace graphopt {
 

@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "graphopt/passes/rule_file.h"
-#include "ir/files.h"
-#include "ir/guard.h"
+#include "ir/support/files.h"
+#include "ir/support/guard.h"
 #include "passes/rule_file/text_pattern.h"
 
 namespace graphopt {

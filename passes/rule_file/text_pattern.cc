@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/ops/core.h"
-#include "ir/inference.h"
-#include "ir/numeric.h"
-#include "ir/onnx/recognition.h"
+#include "ir/graph/inference.h"
+#include "ir/onnx/opsets/op_spelling.h"
+#include "ir/types/numeric.h"
 #include "passes/matcher.h"
 
 namespace graphopt {

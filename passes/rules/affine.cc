@@ -8,7 +8,7 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/shape.h"
-#include "ir/finite.h"
+#include "ir/types/finite.h"
 #include "passes/rules/arithmetic.h"
 
 namespace graphopt {

@@ -13,7 +13,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
-#include "ir/ops/expr.h"
+#include "ir/ops/common/expr.h"
 #include "passes/rules/arithmetic.h"
 #include "passes/rules/attention_masks.h"
 

@@ -3,7 +3,7 @@
 
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/rule.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 #include "passes/axis_view.h"
 #include "passes/reshaping.h"
 #include "passes/savings.h"

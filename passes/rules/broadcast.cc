@@ -6,7 +6,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
-#include "ir/ops/strided.h"
+#include "ir/ops/common/strided.h"
 
 namespace graphopt {
 namespace {

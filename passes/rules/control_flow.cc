@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "graphopt/passes/rule.h"
-#include "ir/hash_map.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
+#include "ir/support/hash_map.h"
 
 namespace graphopt {
 namespace {

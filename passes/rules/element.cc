@@ -5,7 +5,7 @@
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/passes/rule.h"
-#include "ir/float_limits.h"
+#include "ir/types/float_limits.h"
 
 namespace graphopt {
 namespace {

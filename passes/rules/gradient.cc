@@ -4,8 +4,8 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/rule.h"
-#include "ir/ops/adjoints.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
+#include "ir/ops/training/adjoints.h"
 #include "passes/reshaping.h"
 #include "passes/rules/arithmetic.h"
 

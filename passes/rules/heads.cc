@@ -7,7 +7,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 #include "passes/reshaping.h"
 
 namespace graphopt {

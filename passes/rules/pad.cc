@@ -2,7 +2,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 #include "passes/axis_map.h"
 
 namespace graphopt {

@@ -7,9 +7,9 @@
 
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/passes/rule.h"
-#include "ir/only_user.h"
-#include "ir/ops/along_axis.h"
-#include "ir/ops/axes.h"
+#include "ir/graph/only_user.h"
+#include "ir/ops/common/along_axis.h"
+#include "ir/ops/common/axes.h"
 #include "passes/pieces.h"
 #include "passes/savings.h"
 

@@ -7,7 +7,7 @@
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
-#include "ir/finite.h"
+#include "ir/types/finite.h"
 #include "passes/rules/affine.h"
 #include "passes/rules/arithmetic.h"
 #include "passes/signs.h"

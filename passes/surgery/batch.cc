@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graphopt/ir/ops/shape.h"
-#include "ir/hash_map.h"
-#include "ir/symbols.h"
+#include "ir/support/hash_map.h"
+#include "ir/types/symbols.h"
 #include "passes/reshaping.h"
 
 namespace graphopt {

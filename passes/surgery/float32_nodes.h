@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graphopt/ir/graph.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 
 namespace graphopt {
 

@@ -3,7 +3,7 @@
 
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/surgery.h"
-#include "ir/symbols.h"
+#include "ir/types/symbols.h"
 #include "passes/surgery/batch.h"
 #include "passes/surgery/operation.h"
 

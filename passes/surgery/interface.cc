@@ -3,9 +3,9 @@
 #include <set>
 
 #include "graphopt/passes/surgery.h"
-#include "ir/guard.h"
-#include "ir/hash_map.h"
-#include "ir/symbols.h"
+#include "ir/support/guard.h"
+#include "ir/support/hash_map.h"
+#include "ir/types/symbols.h"
 #include "passes/surgery/operation.h"
 
 namespace graphopt {

@@ -15,8 +15,8 @@
 #include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "ir/float_limits.h"
-#include "ir/ops/expr.h"
+#include "ir/ops/common/expr.h"
+#include "ir/types/float_limits.h"
 
 namespace graphopt {
 namespace {

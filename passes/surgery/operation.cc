@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "ir/guard.h"
+#include "ir/support/guard.h"
 #include "passes/builtin.h"
 
 namespace graphopt {

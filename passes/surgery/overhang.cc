@@ -1,7 +1,7 @@
 #include "passes/surgery/overhang.h"
 
 #include "graphopt/ir/ops/pooling.h"
-#include "ir/ops/expr.h"
+#include "ir/ops/common/expr.h"
 
 namespace graphopt {
 namespace {

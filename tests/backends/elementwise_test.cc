@@ -14,7 +14,7 @@
 #include "graphopt/lowering/executable.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "hwy/targets.h"
-#include "ir/compare.h"
+#include "passes/checking/compare.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/special_inputs.h"
 #include "tests/testing/testing.h"

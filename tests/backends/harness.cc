@@ -3,8 +3,8 @@
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
 #include "hwy/targets.h"
-#include "ir/compare.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/compare.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/special_inputs.h"
 

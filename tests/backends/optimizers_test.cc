@@ -7,7 +7,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/optimizers.h"
 #include "graphopt/lowering/layouts.h"
-#include "ir/compare.h"
+#include "passes/checking/compare.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::onednn {

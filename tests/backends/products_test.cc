@@ -2,8 +2,8 @@
 #include "absl/strings/substitute.h"
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
-#include "ir/compare.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/compare.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/backends/harness.h"
 #include "tests/testing/seeded_constants.h"
 

@@ -4,7 +4,7 @@
 
 #include "graphopt/ir/onnx.h"
 #include "graphopt/lowering/executable.h"
-#include "ir/onnx/weight_file.h"
+#include "ir/onnx/export/weight_file.h"
 #include "tests/fuzz/generator.h"
 #include "tests/fuzz/oracle.h"
 #include "tests/fuzz/seeds.h"

@@ -4,8 +4,8 @@
 
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
-#include "ir/compare.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/compare.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/backends/harness.h"
 #include "tests/testing/seeded_constants.h"
 

@@ -4,7 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "graphopt/backends/onednn.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/backends/harness.h"
 
 namespace graphopt::testing {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "graphopt/ir/onnx.h"
-#include "ir/symbols.h"
+#include "ir/types/symbols.h"
 #include "tests/fuzz/site.h"
 
 namespace graphopt::fuzz {

@@ -6,7 +6,7 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/elementwise.h"
-#include "ir/numeric.h"
+#include "ir/types/numeric.h"
 #include "tests/fuzz/dice.h"
 #include "tests/fuzz/generator.h"
 

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "graphopt/ir/ops/resize.h"
-#include "ir/compare.h"
-#include "ir/float_limits.h"
-#include "ir/numeric.h"
+#include "ir/types/float_limits.h"
+#include "ir/types/numeric.h"
+#include "passes/checking/compare.h"
 #include "tests/fuzz/dice.h"
 #include "tests/fuzz/oracle.h"
 #include "tests/fuzz/stepping.h"

@@ -7,8 +7,8 @@
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/shape.h"
-#include "ir/dim_algebra.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
+#include "ir/types/dim_algebra.h"
 #include "tests/fuzz/dice.h"
 #include "tests/fuzz/stepping.h"
 

@@ -4,7 +4,7 @@
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/lowering/trainer.h"
-#include "ir/files.h"
+#include "ir/support/files.h"
 #include "tests/libfuzzer/harness.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);  // NOLINT

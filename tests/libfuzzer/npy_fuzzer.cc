@@ -1,6 +1,6 @@
 // An array for `--input`.
 #include "absl/log/absl_check.h"
-#include "ir/numeric.h"
+#include "ir/types/numeric.h"
 #include "tests/libfuzzer/harness.h"
 #include "tools/cli/npy.h"
 

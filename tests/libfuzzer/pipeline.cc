@@ -9,7 +9,7 @@
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/pipelines.h"
 #include "graphopt/passes/surgery.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/libfuzzer/finding.h"
 
 namespace graphopt::fuzz {

@@ -1,7 +1,7 @@
 // Counts the allocations of a run.
 #include "graphopt/backends/onednn.h"
 #include "graphopt/lowering/executable.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/lowering/allocations.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"

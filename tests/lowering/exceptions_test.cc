@@ -14,7 +14,7 @@
 #include "graphopt/passes/observers.h"
 #include "graphopt/passes/pipelines.h"
 #include "graphopt/passes/surgery.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/lowering/allocations.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"

@@ -4,8 +4,8 @@
 #include "absl/strings/strip.h"
 #include "graphopt/backends/onednn.h"
 #include "graphopt/lowering/executable.h"
-#include "ir/files.h"
-#include "ir/sample_inputs.h"
+#include "ir/support/files.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/libfuzzer/pipeline.h"
 #include "tests/testing/testing.h"
 

@@ -5,8 +5,8 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/lowering/executable.h"
 #include "graphopt/passes/surgery.h"
-#include "ir/compare.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/compare.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
 

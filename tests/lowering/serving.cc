@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "graphopt/ir/onnx.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
 

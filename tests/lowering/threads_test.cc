@@ -4,7 +4,7 @@
 #include "graphopt/backends/reference.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/pipelines.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/lowering/serving.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"

@@ -8,8 +8,8 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/normalization.h"
-#include "ir/compare.h"
-#include "ir/files.h"
+#include "ir/support/files.h"
+#include "passes/checking/compare.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

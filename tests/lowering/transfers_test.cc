@@ -4,9 +4,9 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/lowering/executable.h"
-#include "ir/sample_inputs.h"
 #include "lowering/memory_plan.h"
 #include "lowering/min_cut.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/lowering/fake_device.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"

@@ -4,7 +4,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/pipelines.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/axes.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

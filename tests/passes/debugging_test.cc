@@ -4,9 +4,9 @@
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/passes/observers.h"
 #include "graphopt/passes/pipelines.h"
-#include "ir/sample_inputs.h"
-#include "ir/stepwise.h"
+#include "ir/eval/supervised_run.h"
 #include "passes/bisect.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "passes/text_diff.h"
 #include "tests/testing/testing.h"
 

@@ -2,7 +2,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/surgery.h"
-#include "ir/compare.h"
+#include "passes/checking/compare.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

@@ -11,7 +11,7 @@
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/passes/pipelines.h"
 #include "graphopt/passes/surgery.h"
-#include "ir/onnx/weight_file.h"
+#include "ir/onnx/export/weight_file.h"
 #include "tests/fuzz/generator.h"
 #include "tests/fuzz/oracle.h"
 #include "tests/fuzz/seeds.h"

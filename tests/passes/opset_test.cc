@@ -2,8 +2,8 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/surgery.h"
-#include "ir/compare.h"
-#include "ir/data_set.h"
+#include "ir/onnx/encoding/data_set.h"
+#include "passes/checking/compare.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

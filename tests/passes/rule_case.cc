@@ -9,9 +9,9 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/pipelines.h"
 #include "graphopt/passes/surgery.h"
-#include "ir/compare.h"
-#include "ir/onnx/weight_file.h"
-#include "ir/sample_inputs.h"
+#include "ir/onnx/export/weight_file.h"
+#include "passes/checking/compare.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
 

@@ -4,8 +4,8 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/observers.h"
 #include "graphopt/passes/surgery.h"
-#include "ir/sample_inputs.h"
 #include "passes/baseline.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
 

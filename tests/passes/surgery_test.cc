@@ -3,8 +3,8 @@
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/onnx.h"
-#include "ir/compare.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/compare.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_split.h"
 #include "graphopt/ir/onnx.h"
-#include "ir/compare.h"
-#include "ir/data_set.h"
+#include "ir/onnx/encoding/data_set.h"
+#include "passes/checking/compare.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

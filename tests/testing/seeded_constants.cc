@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "graphopt/ir/builder.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "absl/strings/str_replace.h"
-#include "ir/data_set.h"
+#include "ir/onnx/encoding/data_set.h"
 #include "tools/cli/npy.h"
 #include "tools/cli/terminal.h"
 

@@ -2,9 +2,9 @@
 #include "passes/bisect.h"
 
 #include "graphopt/ir/onnx.h"
-#include "ir/data_set.h"
-#include "ir/onnx/weight_file.h"
-#include "ir/work.h"
+#include "ir/eval/work.h"
+#include "ir/onnx/encoding/data_set.h"
+#include "ir/onnx/export/weight_file.h"
 #include "tools/cli/census.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/verification.h"

@@ -1,6 +1,6 @@
 #include "tools/cli/checkpoints.h"
 
-#include "ir/files.h"
+#include "ir/support/files.h"
 #include "tools/cli/terminal.h"
 
 namespace graphopt::cli {

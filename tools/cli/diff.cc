@@ -1,7 +1,7 @@
 // graph-opt diff: how two models differ, in structure and in outputs.
 #include <algorithm>
 
-#include "ir/onnx/weight_file.h"
+#include "ir/onnx/export/weight_file.h"
 #include "passes/text_diff.h"
 #include "tools/cli/census.h"
 #include "tools/cli/commands.h"

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "graphopt/ir/ops/core.h"
-#include "ir/work.h"
+#include "ir/eval/work.h"
 #include "tools/cli/census.h"
 #include "tools/cli/commands.h"
 

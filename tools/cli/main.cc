@@ -8,7 +8,7 @@
 #include <new>
 
 #include "absl/strings/str_format.h"
-#include "ir/guard.h"
+#include "ir/support/guard.h"
 #include "tools/cli/commands.h"
 
 namespace graphopt::cli {

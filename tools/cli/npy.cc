@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "ir/files.h"
+#include "ir/support/files.h"
 
 namespace graphopt::cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
-#include "ir/data_set.h"
-#include "ir/numeric.h"
+#include "ir/onnx/encoding/data_set.h"
+#include "ir/types/numeric.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/inputs.h"
 

@@ -1,7 +1,7 @@
 // graph-opt test: runs folders in the layout of ONNX's backend tests.
-#include "ir/compare.h"
-#include "ir/data_set.h"
-#include "ir/files.h"
+#include "ir/onnx/encoding/data_set.h"
+#include "ir/support/files.h"
+#include "passes/checking/compare.h"
 #include "tools/cli/commands.h"
 
 namespace graphopt::cli {

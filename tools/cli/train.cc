@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "graphopt/ir/onnx.h"
-#include "ir/files.h"
+#include "ir/support/files.h"
 #include "tools/cli/batches.h"
 #include "tools/cli/checkpoints.h"
 #include "tools/cli/commands.h"

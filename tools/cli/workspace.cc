@@ -10,7 +10,7 @@
 #include "graphopt/passes/pipelines.h"
 #include "graphopt/passes/rule_file.h"
 #include "graphopt/passes/surgery.h"
-#include "ir/files.h"
+#include "ir/support/files.h"
 #include "lowering/training/trainable_model.h"
 #include "tools/cli/dot.h"
 #include "tools/cli/exit_status.h"

@@ -9,7 +9,7 @@ from tools.dev.sources import Include, includes
 LAYERS = ("ir", "passes", "lowering", "backends", "tools")
 
 # It names a library's containers for every layer.
-HASH_TABLES = "ir/hash_map.h"
+HASH_TABLES = "ir/support/hash_map.h"
 # No source includes it: the compiler reads it ahead of each.
 PRECOMPILED = "tools/dev/precompiled.h"
 

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/ops/core.h"
-#include "ir/numeric.h"
-#include "ir/onnx/weight_file.h"
+#include "ir/onnx/export/weight_file.h"
+#include "ir/types/numeric.h"
 #include "passes/text_diff.h"
 #include "tools/cli/census.h"
 

@@ -7,8 +7,8 @@
 #include "backends/onednn/elementwise/sweep.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
-#include "ir/numeric.h"
-#include "ir/ops/wide.h"
+#include "ir/ops/common/wide.h"
+#include "ir/types/numeric.h"
 
 namespace graphopt::onednn {
 namespace {

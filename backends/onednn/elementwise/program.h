@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backends/onednn/elementwise/opcode.h"
-#include "ir/hash_map.h"
+#include "ir/support/hash_map.h"
 
 namespace graphopt::onednn {
 

@@ -8,9 +8,9 @@
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "ir/float_limits.h"
-#include "ir/ops/along_axis.h"
-#include "ir/ops/axes.h"
+#include "ir/ops/common/along_axis.h"
+#include "ir/ops/common/axes.h"
+#include "ir/types/float_limits.h"
 #include "tests/fuzz/oracle.h"
 #include "tests/fuzz/stepping.h"
 

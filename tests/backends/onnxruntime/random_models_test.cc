@@ -7,7 +7,7 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/lowering/executable.h"
 #include "graphopt/passes/pipelines.h"
-#include "ir/onnx/weight_file.h"
+#include "ir/onnx/export/weight_file.h"
 #include "tests/backends/onnxruntime/client.h"
 #include "tests/backends/onnxruntime/deviations.h"
 #include "tests/fuzz/generator.h"

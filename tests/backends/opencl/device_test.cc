@@ -4,8 +4,8 @@
 #include <dlfcn.h>
 
 #include "backends/opencl/backend.h"
-#include "ir/files.h"
-#include "ir/sample_inputs.h"
+#include "ir/support/files.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/backends/opencl/harness.h"
 #include "tests/testing/seeded_constants.h"
 

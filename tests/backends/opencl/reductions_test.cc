@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/backends/opencl/harness.h"
 
 namespace graphopt::testing {

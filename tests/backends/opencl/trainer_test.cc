@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "graphopt/backends/onednn.h"
-#include "ir/compare.h"
-#include "ir/sample_inputs.h"
+#include "passes/checking/compare.h"
+#include "passes/checking/inputs/sample_inputs.h"
 #include "tests/backends/opencl/harness.h"
 
 namespace graphopt::testing {

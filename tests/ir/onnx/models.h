@@ -8,7 +8,7 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/verifier.h"
-#include "ir/files.h"
+#include "ir/support/files.h"
 #include "onnx/checker.h"
 #include "onnx/defs/parser.h"
 #include "tests/testing/testing.h"

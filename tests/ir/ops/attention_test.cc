@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "graphopt/ir/interpreter.h"
-#include "ir/compare.h"
+#include "passes/checking/compare.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

@@ -1,7 +1,7 @@
 // What ONNX's backend tests cover thinly or not at all of the neural-network ops' results.
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/interpreter.h"
-#include "ir/compare.h"
+#include "passes/checking/compare.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

@@ -6,8 +6,8 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "ir/disputes.h"
-#include "tests/ir/dim_value.h"
+#include "ir/graph/disputes.h"
+#include "tests/ir/types/dim_value.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

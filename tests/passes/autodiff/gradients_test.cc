@@ -10,9 +10,9 @@
 #include "graphopt/ir/op_registry.h"
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/pipelines.h"
-#include "ir/compare.h"
 #include "passes/autodiff/gradient.h"
 #include "passes/autodiff/passes.h"
+#include "passes/checking/compare.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

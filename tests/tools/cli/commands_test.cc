@@ -3,7 +3,7 @@
 #include "absl/strings/match.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/pass.h"
-#include "ir/data_set.h"
+#include "ir/onnx/encoding/data_set.h"
 #include "tests/tools/cli/shell.h"
 #include "tools/cli/exit_status.h"
 

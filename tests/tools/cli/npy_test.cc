@@ -1,4 +1,4 @@
-#include "ir/onnx/datum_file.h"
+#include "ir/onnx/encoding/datum_file.h"
 #include "tests/tools/cli/shell.h"
 
 namespace graphopt::testing {

@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "graphopt/ir/onnx.h"
-#include "ir/files.h"
+#include "ir/support/files.h"
 
 namespace graphopt::testing {
 namespace {

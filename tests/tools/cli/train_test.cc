@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "graphopt/ir/onnx.h"
-#include "ir/data_set.h"
+#include "ir/onnx/encoding/data_set.h"
 #include "tests/tools/cli/shell.h"
 
 namespace graphopt::testing {

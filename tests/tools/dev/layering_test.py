@@ -4,46 +4,46 @@ from pathlib import Path
 from tests.tools.dev.checkout import make_checkout
 from tools.dev.layering import violations
 
-HEADERS = dict.fromkeys(["ir/ops/strided.h", "backends/onednn/conv.h", "backends/reference/step.h"], "")
+HEADERS = dict.fromkeys(["ir/ops/common/strided.h", "backends/onednn/conv.h", "backends/reference/step.h"], "")
 HEADERS["ir/onnx/opsets.h"] = '#include "onnx/onnx_pb.h"\n'
-HEADERS["ir/hash_map.h"] = "#include <boost/unordered/unordered_flat_map.hpp>\n"
+HEADERS["ir/support/hash_map.h"] = "#include <boost/unordered/unordered_flat_map.hpp>\n"
 
 ALLOWED = [
-    ("ir/ops/pad.cc", '"ir/ops/strided.h"'),
-    ("ir/ops/pad.cc", "<vector>"),
+    ("ir/ops/movement/pad.cc", '"ir/ops/common/strided.h"'),
+    ("ir/ops/movement/pad.cc", "<vector>"),
     ("ir/onnx/import.cc", '"onnx/checker.h"'),
     ("ir/onnx/import.cc", '"ir/onnx/opsets.h"'),
     ("passes/cse.cc", '"graphopt/ir/graph.h"'),
-    ("passes/cse.cc", '"ir/hash_map.h"'),
+    ("passes/cse.cc", '"ir/support/hash_map.h"'),
     ("passes/include/graphopt/passes/rule.h", '"absl/status/status.h"'),
     ("backends/onednn/pad.cc", "<oneapi/dnnl/dnnl.hpp>"),
     ("backends/onednn/pad.cc", '"graphopt/backends/onednn.h"'),
     ("backends/onednn/pad.cc", '"graphopt/backends/registry.h"'),
-    ("backends/onednn/pad.cc", '"lowering/pages.h"'),
+    ("backends/onednn/pad.cc", '"ir/support/pages.h"'),
     ("backends/registry.cc", '"backends/onednn/conv.h"'),
     ("tests/ir/onnx/import_test.cc", "<google/protobuf/message.h>"),
 ]
 
 FORBIDDEN = [
-    ("ir/graph.cc", '"graphopt/passes/rule.h"', "ir must not depend on passes"),
+    ("ir/graph/graph.cc", '"graphopt/passes/rule.h"', "ir must not depend on passes"),
     ("lowering/plan.cc", '"backends/onednn/conv.h"', "lowering must not depend on backends"),
     ("passes/cse.cc", '"tests/harness.h"', "must not depend on tests"),
     ("passes/cse.cc", '"graphopt/base/check.h"', "base is not a layer"),
-    ("ir/graph.cc", "<boost/optional.hpp>", "only ir/hash_map.h may use Boost"),
-    ("ir/graph.cc", '"onnx/onnx_pb.h"', "only ir/onnx may use ONNX"),
+    ("ir/graph/graph.cc", "<boost/optional.hpp>", "only ir/support/hash_map.h may use Boost"),
+    ("ir/graph/graph.cc", '"onnx/onnx_pb.h"', "only ir/onnx may use ONNX"),
     ("tools/main.cc", "<google/protobuf/message.h>", "only ir/onnx may use Protobuf"),
     ("tools/main.cc", '"ir/onnx/opsets.h"', "only ir/onnx may use ONNX"),
     ("backends/reference/step.cc", "<dnnl.hpp>", "only backends/onednn may use oneDNN"),
-    ("ir/ops/pad.cc", '"hwy/highway.h"', "only backends/onednn may use Highway"),
+    ("ir/ops/movement/pad.cc", '"hwy/highway.h"', "only backends/onednn may use Highway"),
     ("backends/onednn/pad.cc", "<CL/opencl.hpp>", "only backends/opencl may use OpenCL"),
     ("backends/onednn/pad.cc", '"backends/reference/step.h"', "must not depend on the reference backend"),
     ("backends/onednn/pad.cc", '"graphopt/backends/reference.h"', "must not depend on the reference backend"),
-    ("backends/opencl/pad.cc", '"lowering/pages.h"', "private header of lowering"),
-    ("ir/include/graphopt/ir/graph.h", '"ir/ops/strided.h"', "must not include a private one"),
+    ("backends/opencl/pad.cc", '"ir/support/pages.h"', "private header of lowering"),
+    ("ir/include/graphopt/ir/graph.h", '"ir/ops/common/strided.h"', "must not include a private one"),
     ("ir/include/graphopt/ir/onnx/import.h", '"onnx/onnx_pb.h"', "must not expose ONNX"),
     ("ir/include/graph.h", "<vector>", "belong in ir/include/graphopt/ir"),
-    ("ir/ops/pad.cc", '"strided.h"', "by its path from the root"),
-    ("ir/graph.cc", '"ir/../passes/driver.h"', "by its path from the root"),
+    ("ir/ops/movement/pad.cc", '"strided.h"', "by its path from the root"),
+    ("ir/graph/graph.cc", '"ir/../passes/driver.h"', "by its path from the root"),
     ("passes/cse.cc", '"ir/include/graphopt/ir/graph.h"', "as graphopt/<layer>"),
 ]
 

@@ -7,7 +7,7 @@ from tools.dev.tidy_cache import TidyCache, Unit
 
 FILES = {
     ".clang-tidy": "{Checks: '-*,modernize-use-nullptr', WarningsAsErrors: '*', HeaderFilterRegex: '.*'}\n",
-    "ir/graph.cc": '#include "ir/node.h"\n',
+    "ir/graph/graph.cc": '#include "ir/node.h"\n',
     "ir/node.h": '#pragma once\n#include "graphopt/ir/type.h"\n',
     "ir/include/graphopt/ir/type.h": '#pragma once\n#include "ir/node.h"\nint* pointer = nullptr;\n',
     "ir/unused.h": "",
@@ -15,7 +15,7 @@ FILES = {
 
 
 def unit_in(root: Path, *flags: str) -> Unit:
-    return Unit(root / "ir/graph.cc", (f"-I{root}", "-I", f"{root}/ir/include", *flags))
+    return Unit(root / "ir/graph/graph.cc", (f"-I{root}", "-I", f"{root}/ir/include", *flags))
 
 
 class TidyCacheTest(unittest.TestCase):
@@ -45,5 +45,5 @@ class TidyCacheTest(unittest.TestCase):
     def test_a_header_that_no_source_includes_is_linted_alone(self) -> None:
         root = make_checkout(self, FILES)
         source = unit_in(root)
-        units = tidy.plan([root / "ir/graph.cc", root / "ir/node.h", root / "ir/unused.h"], {source.path: source})
+        units = tidy.plan([root / "ir/graph/graph.cc", root / "ir/node.h", root / "ir/unused.h"], {source.path: source})
         self.assertEqual([unit.path.name for unit in units], ["graph.cc", "unused.h"])

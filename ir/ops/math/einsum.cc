@@ -1,0 +1,220 @@
+#include "graphopt/ir/ops/einsum.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "graphopt/ir/builder.h"
+#include "graphopt/ir/op_context.h"
+#include "graphopt/ir/op_registry.h"
+#include "graphopt/ir/ops/linear.h"
+#include "graphopt/ir/ops/reduction.h"
+#include "graphopt/ir/ops/shape.h"
+#include "ir/ops/common/axes.h"
+#include "ir/ops/common/reals.h"
+#include "ir/ops/common/strided.h"
+#include "ir/ops/common/wide.h"
+#include "ir/ops/math/einsum_equation.h"
+
+namespace graphopt::ops {
+namespace {
+
+constexpr std::string_view kEllipsis = "...";
+
+absl::StatusOr<Labels> ParseTerm(std::string_view term, int64_t ellipsis_rank) {
+  Labels labels;
+  for (size_t at = 0; at < term.size(); ++at) {
+    if (at == term.find(kEllipsis)) {
+      for (int64_t label = -ellipsis_rank; label < 0; ++label) labels.push_back(label);
+      at += kEllipsis.size() - 1;
+    } else if (absl::ascii_isalpha(term[at])) {
+      labels.push_back(term[at]);
+    } else {
+      return Invalid(Quoted(term), " is no list of labels");
+    }
+  }
+  return labels;
+}
+
+absl::Status AddOperand(Equation& equation, std::string_view term, const Dims& dims) {
+  ABSL_ASSIGN_OR_RETURN(const Labels letters, ParseTerm(term, 0));
+  ABSL_ASSIGN_OR_RETURN(Labels labels, ParseTerm(term, std::ssize(dims) - std::ssize(letters)));
+  if (labels.size() != dims.size()) return Invalid(Quoted(term), " does not label the axes of ", ToString(dims));
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    Dim& dim = equation.dims.try_emplace(labels[axis], 1).first->second;
+    ABSL_ASSIGN_OR_RETURN(const Dims both, BroadcastDims({dim}, {dims[axis]}));
+    dim = both[0];
+  }
+  equation.operands.push_back(std::move(labels));
+  return absl::OkStatus();
+}
+
+int64_t PositionOf(const Labels& labels, int64_t label) { return std::ranges::find(labels, label) - labels.begin(); }
+
+// How far a step of each of `space` moves in a tensor. A repeated label walks a diagonal.
+Sizes StridesIn(const Labels& space, const Labels& labels, const Sizes& sizes) {
+  const Sizes own = BroadcastStrides(sizes, std::ssize(sizes));
+  Sizes strides(space.size());
+  for (size_t axis = 0; axis < labels.size(); ++axis) strides[PositionOf(space, labels[axis])] += own[axis];
+  return strides;
+}
+
+template <typename Wide>
+Tensor SumProducts(const EvalContext& c, const Equation& equation) {
+  Labels space;
+  Sizes extents;
+  for (const auto& [label, dim] : equation.dims) space.push_back(label), extents.push_back(dim.value());
+  std::vector<std::vector<Wide>> factors;
+  std::vector<Sizes> strides;
+  for (int i = 0; i < c.num_operands(); ++i) {
+    factors.push_back(ToWide<Wide>(c.tensor(i)));
+    strides.push_back(StridesIn(space, equation.operands[i], c.tensor(i).sizes()));
+  }
+  const Sizes sizes = c.result_sizes();
+  strides.push_back(StridesIn(space, equation.result, sizes));
+  std::vector<Wide> sums(CountBetween(sizes, 0));
+  ForEachRow(extents, strides, [&](const Row& row) {
+    for (int64_t step = 0; step < row.length; ++step) {
+      Wide product = 1;
+      for (size_t i = 0; i < factors.size(); ++i) product *= factors[i][row.offsets[i] + step * row.strides[i]];
+      sums[row.offsets.back() + step * row.strides.back()] += product;
+    }
+  });
+  return FromWide(c.result_type().dtype, sizes, sums);
+}
+
+// A value of static shape, with distinct labels.
+struct Term {
+  Value* value;
+  Labels labels;
+  Sizes sizes;
+
+  Sizes AxesOf(const Labels& some) const {
+    Sizes axes;
+    for (const int64_t label : some) axes.push_back(PositionOf(labels, label));
+    return axes;
+  }
+  Sizes SizesOf(const Labels& some) const { return Permute(sizes, AxesOf(some)); }
+};
+
+Labels Within(Labels labels, const Labels& others) {
+  std::erase_if(labels, [&](int64_t label) { return !Contains(others, label); });
+  return labels;
+}
+
+Labels Without(Labels labels, const Labels& others) {
+  std::erase_if(labels, [&](int64_t label) { return Contains(others, label); });
+  return labels;
+}
+
+Sizes Joined(Sizes first, const Sizes& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+// Sums over the labels that `order` lacks, and puts the others in that order.
+Value* Arrange(Builder& b, const Term& term, const Labels& order) {
+  Value* value = term.value;
+  const Sizes summed = term.AxesOf(Without(term.labels, order));
+  if (!summed.empty()) value = b.Add(ReduceSum{.keepdims = false}, value, b.Ints(summed));
+  const Sizes permutation = Term{value, Within(term.labels, order)}.AxesOf(order);
+  return std::ranges::is_sorted(permutation) ? value : b.Add(Transpose{permutation}, value);
+}
+
+Value* ReshapeTo(Builder& b, Value* value, const Sizes& sizes) {
+  if (value->type().shape == ToDims(sizes)) return value;
+  return b.Add(Reshape{.allowzero = Contains(sizes, 0)}, value, b.Ints(sizes));
+}
+
+Value* AsMatrices(Builder& b, const Term& term, const Labels& batch, const Labels& rows, const Labels& columns) {
+  const Sizes matrix = {CountBetween(term.SizesOf(rows), 0), CountBetween(term.SizesOf(columns), 0)};
+  return ReshapeTo(b, Arrange(b, term, Joined(Joined(batch, rows), columns)), Joined(term.SizesOf(batch), matrix));
+}
+
+// The product of two terms, summed over the labels that are not `needed`.
+Term Contract(Builder& b, const Term& left, const Term& right, const Labels& needed) {
+  const Labels batch = Within(Within(left.labels, right.labels), needed);
+  const Labels rows = Within(Without(left.labels, right.labels), needed);
+  const Labels columns = Within(Without(right.labels, left.labels), needed);
+  Labels depth = Without(Within(left.labels, right.labels), needed);
+  // Along an axis that one side broadcasts, the other is summed alone.
+  std::erase_if(depth, [&](int64_t label) { return left.SizesOf({label}) != right.SizesOf({label}); });
+  Sizes sizes = left.SizesOf(batch);
+  std::ranges::transform(sizes, right.SizesOf(batch), sizes.begin(),
+                         [](int64_t x, int64_t y) { return x == 1 ? y : x; });
+  sizes = Joined(Joined(sizes, left.SizesOf(rows)), right.SizesOf(columns));
+  Value* matrices = AsMatrices(b, left, batch, rows, depth);
+  Value* product = b.Add(MatMul{}, matrices, AsMatrices(b, right, batch, depth, columns));
+  return {ReshapeTo(b, product, sizes), Joined(Joined(batch, rows), columns), sizes};
+}
+
+}  // namespace
+
+absl::StatusOr<Equation> ParseEquation(std::string text, const std::vector<Dims>& shapes) {
+  std::erase(text, ' ');
+  const std::vector<std::string_view> sides = absl::StrSplit(text, absl::MaxSplits("->", 1));
+  const std::vector<std::string_view> terms = absl::StrSplit(sides[0], ',');
+  if (terms.size() != shapes.size()) return Invalid(Quoted(text), " is not for ", shapes.size(), " operands");
+  Equation equation;
+  for (size_t i = 0; i < terms.size(); ++i) ABSL_RETURN_IF_ERROR(AddOperand(equation, terms[i], shapes[i]));
+  if (sides.size() == 1) {
+    for (const auto& [label, dim] : equation.dims) {
+      if (label < 0 || std::ranges::count(text, label) == 1) equation.result.push_back(label);
+    }
+    return equation;
+  }
+  const int64_t ellipsis_rank = equation.dims.empty() ? 0 : -equation.dims.begin()->first;
+  ABSL_ASSIGN_OR_RETURN(equation.result, ParseTerm(sides[1], ellipsis_rank));
+  for (const int64_t label : equation.result) {
+    if (!equation.dims.contains(label) || std::ranges::count(equation.result, label) > 1) {
+      return Invalid("the result of ", Quoted(text), " has a label twice, or one that no operand has");
+    }
+  }
+  return equation;
+}
+
+absl::Status Einsum::Infer(InferContext& c) const {
+  ABSL_RETURN_IF_ERROR(c.CheckSameDType(0, c.num_operands() - 1));
+  if (!IsNumeric(c.dtype(0))) return Invalid("it takes numbers, not ", Name(c.dtype(0)));
+  std::vector<Dims> shapes;
+  for (int i = 0; i < c.num_operands(); ++i) {
+    if (!c.has(i)) return Invalid("operand ", i, " is missing");
+    shapes.push_back(c.dims(i));
+  }
+  ABSL_ASSIGN_OR_RETURN(const Equation parsed, ParseEquation(equation, shapes));
+  Dims dims;
+  for (const int64_t label : parsed.result) dims.push_back(parsed.dims.at(label));
+  return c.Yield(c.dtype(0), std::move(dims));
+}
+
+absl::Status Einsum::Evaluate(EvalContext& c) const {
+  std::vector<Dims> shapes(c.num_operands());
+  for (int i = 0; i < c.num_operands(); ++i) shapes[i] = ToDims(c.tensor(i).sizes());
+  ABSL_ASSIGN_OR_RETURN(const Equation parsed, ParseEquation(equation, shapes));
+  return c.Yield(IsFloat(c.tensor(0).dtype()) ? SumProducts<double>(c, parsed) : SumProducts<uint64_t>(c, parsed));
+}
+
+absl::StatusOr<Values> Einsum::Decompose(const Node& node, Builder& b) const {
+  std::vector<Dims> shapes;
+  for (const Value* operand : node.operands()) {
+    if (!operand || !operand->type().is_static()) return Unsupported("the shape of an operand is not static");
+    shapes.push_back(operand->type().dims());
+  }
+  ABSL_ASSIGN_OR_RETURN(const Equation parsed, ParseEquation(equation, shapes));
+  for (Labels labels : parsed.operands) {
+    std::ranges::sort(labels);
+    if (std::ranges::adjacent_find(labels) != labels.end()) return Unsupported("it takes a diagonal");
+  }
+  const auto term = [&](int i) { return Term{node.operand(i), parsed.operands[i], node.operand(i)->type().sizes()}; };
+  Term product = term(0);
+  for (int i = 1; i < node.num_operands(); ++i) {
+    Labels needed = parsed.result;
+    for (int later = i + 1; later < node.num_operands(); ++later) needed = Joined(needed, parsed.operands[later]);
+    product = Contract(b, product, term(i), needed);
+  }
+  return Values{Arrange(b, product, parsed.result)};
+}
+
+void RegisterEinsumOps(OpRegistry& registry) { registry.Register<Einsum>(); }
+
+}  // namespace graphopt::ops
