@@ -1,6 +1,6 @@
 #include "graphopt/ir/ops/quantization.h"
 #include "graphopt/lowering/backend_passes.h"
-#include "passes/folding.h"
+#include "passes/rewrite/folding.h"
 
 namespace graphopt {
 

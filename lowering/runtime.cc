@@ -16,7 +16,7 @@
 #include "lowering/passes.h"
 #include "lowering/transfers.h"
 #include "passes/autodiff/passes.h"
-#include "passes/builtin.h"
+#include "passes/graph/builtin.h"
 
 namespace graphopt {
 namespace {

@@ -11,7 +11,7 @@
 #include "graphopt/passes/pipelines.h"
 #include "ir/support/hash_map.h"
 #include "lowering/training/trainable_model.h"
-#include "passes/builtin.h"
+#include "passes/graph/builtin.h"
 #include "passes/surgery/operation.h"
 
 namespace graphopt {

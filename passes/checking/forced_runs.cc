@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "passes/checking/steering.h"
+#include "passes/checking/inputs/steering.h"
 
 namespace graphopt {
 namespace {

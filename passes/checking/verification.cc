@@ -4,7 +4,7 @@
 
 #include "ir/support/guard.h"
 #include "passes/checking/forced_runs.h"
-#include "passes/checking/steering.h"
+#include "passes/checking/inputs/steering.h"
 #include "passes/checking/trials.h"
 
 namespace graphopt {

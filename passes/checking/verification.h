@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "passes/baseline.h"
-#include "passes/checking/samples.h"
+#include "passes/checking/baseline.h"
+#include "passes/checking/inputs/samples.h"
 
 namespace graphopt {
 

@@ -8,8 +8,8 @@
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/passes/rule.h"
-#include "passes/matcher.h"
-#include "passes/signs.h"
+#include "passes/algebra/signs.h"
+#include "passes/rewrite/matcher.h"
 
 namespace graphopt {
 namespace {

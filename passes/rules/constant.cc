@@ -2,7 +2,7 @@
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/rule.h"
-#include "passes/folding.h"
+#include "passes/rewrite/folding.h"
 
 namespace graphopt {
 namespace {

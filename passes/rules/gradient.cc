@@ -6,7 +6,7 @@
 #include "graphopt/passes/rule.h"
 #include "ir/ops/common/axes.h"
 #include "ir/ops/training/adjoints.h"
-#include "passes/reshaping.h"
+#include "passes/algebra/reshaping.h"
 #include "passes/rules/arithmetic.h"
 
 namespace graphopt {

@@ -7,8 +7,8 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
-#include "passes/pieces.h"
-#include "passes/reshaping.h"
+#include "passes/algebra/axis_slice.h"
+#include "passes/algebra/reshaping.h"
 
 namespace graphopt {
 namespace {

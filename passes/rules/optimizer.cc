@@ -8,8 +8,8 @@
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/optimizers.h"
 #include "graphopt/passes/rule.h"
-#include "passes/matcher.h"
-#include "passes/monomial.h"
+#include "passes/algebra/monomial.h"
+#include "passes/rewrite/matcher.h"
 #include "passes/rules/arithmetic.h"
 
 namespace graphopt {

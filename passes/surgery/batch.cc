@@ -5,7 +5,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "ir/support/hash_map.h"
 #include "ir/types/symbols.h"
-#include "passes/reshaping.h"
+#include "passes/algebra/reshaping.h"
 
 namespace graphopt {
 namespace {

@@ -9,7 +9,7 @@
 #include "ir/onnx/opsets/conformance.h"
 #include "ir/onnx/opsets/unknown_ops.h"
 #include "ir/support/hash_map.h"
-#include "passes/folding.h"
+#include "passes/rewrite/folding.h"
 #include "passes/surgery/float32_nodes.h"
 #include "passes/surgery/operation.h"
 

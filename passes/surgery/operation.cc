@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "ir/support/guard.h"
-#include "passes/builtin.h"
+#include "passes/graph/builtin.h"
 
 namespace graphopt {
 

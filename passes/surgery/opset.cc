@@ -8,7 +8,7 @@
 #include "graphopt/passes/surgery.h"
 #include "ir/onnx/opsets/conformance.h"
 #include "ir/support/guard.h"
-#include "passes/folding.h"
+#include "passes/rewrite/folding.h"
 #include "passes/surgery/older_forms.h"
 #include "passes/surgery/operation.h"
 #include "passes/surgery/overhang.h"

@@ -39,7 +39,7 @@ def import_seeds():
         yield from (
             with_constant_operands(case) for case in sorted(Path(folder).iterdir()) if "_expanded" not in case.name
         )
-    for path in sorted((ROOT / "tests/passes/rules").glob("*.txt")):
+    for path in sorted((ROOT / "tests/passes/rules").rglob("*.txt")):
         for index, case in enumerate(path.read_text().split("=== ")):
             if graph := re.search(r"^g ?\(.*?(?=^---|\Z)", case, re.MULTILINE | re.DOTALL):
                 opset = re.search(r"^opset: (\d+)", case, re.MULTILINE)
@@ -74,7 +74,7 @@ def npy_seeds():
 
 def rules_seeds():
     yield from (path.read_bytes() for path in sorted((ROOT / "docs/examples").glob("*.rules")))
-    tests = (ROOT / "tests/passes/rule_file_test.cc").read_text()
+    tests = (ROOT / "tests/passes/rewrite/rule_file_test.cc").read_text()
     yield from (text.encode() for text in re.findall(r'R"\((.*?)\)"', tests, re.DOTALL) if "replacement" in text)
 
 

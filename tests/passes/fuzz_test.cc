@@ -15,7 +15,7 @@
 #include "tests/fuzz/generator.h"
 #include "tests/fuzz/oracle.h"
 #include "tests/fuzz/seeds.h"
-#include "tests/passes/rule_case.h"
+#include "tests/passes/rules/rule_case.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

@@ -1,5 +1,5 @@
 // graph-opt bisect: names the rewrite that changes the outputs, or the node that a backend gets wrong.
-#include "passes/bisect.h"
+#include "passes/checking/bisect.h"
 
 #include "graphopt/ir/onnx.h"
 #include "ir/eval/work.h"

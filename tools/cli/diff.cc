@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ir/onnx/export/weight_file.h"
-#include "passes/text_diff.h"
+#include "passes/manager/text_diff.h"
 #include "tools/cli/census.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/verification.h"

@@ -2,7 +2,7 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/surgery.h"
-#include "passes/builtin.h"
+#include "passes/graph/builtin.h"
 #include "tools/cli/census.h"
 #include "tools/cli/commands.h"
 

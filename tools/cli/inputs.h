@@ -8,7 +8,7 @@
 
 #include "graphopt/ir/limits.h"
 #include "graphopt/ir/model.h"
-#include "passes/checking/samples.h"
+#include "passes/checking/inputs/samples.h"
 #include "tools/cli/arguments.h"
 
 namespace graphopt::cli {

@@ -9,7 +9,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "ir/onnx/export/weight_file.h"
 #include "ir/types/numeric.h"
-#include "passes/text_diff.h"
+#include "passes/manager/text_diff.h"
 #include "tools/cli/census.h"
 
 namespace graphopt::report {

@@ -13,8 +13,8 @@ ALLOWED = [
     ("ir/ops/movement/pad.cc", "<vector>"),
     ("ir/onnx/import.cc", '"onnx/checker.h"'),
     ("ir/onnx/import.cc", '"ir/onnx/opsets.h"'),
-    ("passes/cse.cc", '"graphopt/ir/graph.h"'),
-    ("passes/cse.cc", '"ir/support/hash_map.h"'),
+    ("passes/graph/cse.cc", '"graphopt/ir/graph.h"'),
+    ("passes/graph/cse.cc", '"ir/support/hash_map.h"'),
     ("passes/include/graphopt/passes/rule.h", '"absl/status/status.h"'),
     ("backends/onednn/pad.cc", "<oneapi/dnnl/dnnl.hpp>"),
     ("backends/onednn/pad.cc", '"graphopt/backends/onednn.h"'),
@@ -27,8 +27,8 @@ ALLOWED = [
 FORBIDDEN = [
     ("ir/graph/graph.cc", '"graphopt/passes/rule.h"', "ir must not depend on passes"),
     ("lowering/plan.cc", '"backends/onednn/conv.h"', "lowering must not depend on backends"),
-    ("passes/cse.cc", '"tests/harness.h"', "must not depend on tests"),
-    ("passes/cse.cc", '"graphopt/base/check.h"', "base is not a layer"),
+    ("passes/graph/cse.cc", '"tests/harness.h"', "must not depend on tests"),
+    ("passes/graph/cse.cc", '"graphopt/base/check.h"', "base is not a layer"),
     ("ir/graph/graph.cc", "<boost/optional.hpp>", "only ir/support/hash_map.h may use Boost"),
     ("ir/graph/graph.cc", '"onnx/onnx_pb.h"', "only ir/onnx may use ONNX"),
     ("tools/main.cc", "<google/protobuf/message.h>", "only ir/onnx may use Protobuf"),
@@ -44,7 +44,7 @@ FORBIDDEN = [
     ("ir/include/graph.h", "<vector>", "belong in ir/include/graphopt/ir"),
     ("ir/ops/movement/pad.cc", '"strided.h"', "by its path from the root"),
     ("ir/graph/graph.cc", '"ir/../passes/driver.h"', "by its path from the root"),
-    ("passes/cse.cc", '"ir/include/graphopt/ir/graph.h"', "as graphopt/<layer>"),
+    ("passes/graph/cse.cc", '"ir/include/graphopt/ir/graph.h"', "as graphopt/<layer>"),
 ]
 
 
