@@ -6,7 +6,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/op_context.h"
 #include "ir/types/spill.h"
-#include "lowering/reordering.h"
+#include "lowering/layout/reordering.h"
 
 namespace graphopt {
 

@@ -8,7 +8,7 @@
 #include "graphopt/passes/edit.h"
 #include "graphopt/passes/pipelines.h"
 #include "ir/support/hash_map.h"
-#include "lowering/reordering.h"
+#include "lowering/layout/reordering.h"
 
 namespace graphopt {
 namespace {

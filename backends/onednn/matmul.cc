@@ -9,7 +9,7 @@
 #include "graphopt/lowering/layouts.h"
 #include "ir/graph/only_user.h"
 #include "ir/ops/common/strided.h"
-#include "lowering/reordering.h"
+#include "lowering/layout/reordering.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -8,8 +8,8 @@
 #include "backends/rounding.h"
 #include "graphopt/lowering/fused_ops.h"
 #include "ir/support/pages.h"
-#include "lowering/memory_plan.h"
-#include "lowering/reordering.h"
+#include "lowering/layout/reordering.h"
+#include "lowering/runtime/memory_plan.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -7,7 +7,7 @@
 #include "backends/onednn/training_ops.h"
 #include "graphopt/ir/ops/convolution.h"
 #include "graphopt/lowering/layouts.h"
-#include "lowering/reordering.h"
+#include "lowering/layout/reordering.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <new>
 
-#include "lowering/memory_plan.h"
+#include "lowering/runtime/memory_plan.h"
 
 namespace graphopt {
 

@@ -15,7 +15,7 @@
 #include "graphopt/passes/pipelines.h"
 #include "graphopt/passes/surgery.h"
 #include "passes/checking/inputs/sample_inputs.h"
-#include "tests/lowering/allocations.h"
+#include "tests/lowering/runtime/allocations.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
 

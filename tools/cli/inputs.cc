@@ -7,7 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "ir/onnx/encoding/data_set.h"
 #include "ir/onnx/encoding/datum_file.h"
-#include "lowering/demands.h"
+#include "lowering/runtime/limit_checks.h"
 #include "tools/cli/exit_status.h"
 #include "tools/cli/npy.h"
 

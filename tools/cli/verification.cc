@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "lowering/demands.h"
+#include "lowering/runtime/limit_checks.h"
 #include "tools/cli/terminal.h"
 
 namespace graphopt::cli {

@@ -1,7 +1,7 @@
 # A program of its own, so that Oclgrind can run all of it.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(opencl_tests ${sources} ../harness.cc ../random_models.cc
-  ../../lowering/endurance.cc ../../lowering/serving.cc)
+  ../../lowering/runtime/endurance.cc ../../lowering/runtime/serving.cc)
 graphopt_configure(opencl_tests)
 graphopt_precompile(opencl_tests)
 find_package(OpenCL REQUIRED)

@@ -1,7 +1,7 @@
 // The device under the load of a server.
 #include "tests/backends/opencl/harness.h"
-#include "tests/lowering/endurance.h"
-#include "tests/lowering/serving.h"
+#include "tests/lowering/runtime/endurance.h"
+#include "tests/lowering/runtime/serving.h"
 
 namespace graphopt::testing {
 namespace {

@@ -26,7 +26,7 @@ ALLOWED = [
 
 FORBIDDEN = [
     ("ir/graph/graph.cc", '"graphopt/passes/rule.h"', "ir must not depend on passes"),
-    ("lowering/plan.cc", '"backends/onednn/conv.h"', "lowering must not depend on backends"),
+    ("lowering/runtime/plan.cc", '"backends/onednn/conv.h"', "lowering must not depend on backends"),
     ("passes/graph/cse.cc", '"tests/harness.h"', "must not depend on tests"),
     ("passes/graph/cse.cc", '"graphopt/base/check.h"', "base is not a layer"),
     ("ir/graph/graph.cc", "<boost/optional.hpp>", "only ir/support/hash_map.h may use Boost"),

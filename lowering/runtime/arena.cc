@@ -1,4 +1,4 @@
-#include "lowering/arena.h"
+#include "lowering/runtime/arena.h"
 
 #include <atomic>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "lowering/demands.h"
+#include "lowering/runtime/limit_checks.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // A maximum flow from left to right. Each group is an edge of capacity 1, into and out of which its members have edges
 // without limit.
-#include "lowering/min_cut.h"
+#include "lowering/placement/min_cut.h"
 
 #include <limits>
 

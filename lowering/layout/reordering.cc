@@ -1,4 +1,4 @@
-#include "lowering/reordering.h"
+#include "lowering/layout/reordering.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "lowering/memory_plan.h"
+#include "lowering/runtime/memory_plan.h"
 
 #include <algorithm>
 #include <map>

@@ -4,8 +4,8 @@
 #include <random>
 
 #include "graphopt/lowering/layouts.h"
-#include "lowering/memory_plan.h"
-#include "lowering/reordering.h"
+#include "lowering/layout/reordering.h"
+#include "lowering/runtime/memory_plan.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {

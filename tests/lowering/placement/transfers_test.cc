@@ -4,8 +4,8 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/lowering/executable.h"
-#include "lowering/memory_plan.h"
-#include "lowering/min_cut.h"
+#include "lowering/placement/min_cut.h"
+#include "lowering/runtime/memory_plan.h"
 #include "passes/checking/inputs/sample_inputs.h"
 #include "tests/lowering/fake_device.h"
 #include "tests/testing/seeded_constants.h"

@@ -6,8 +6,8 @@
 
 #include "graphopt/lowering/executable.h"
 #include "ir/support/pool.h"
-#include "lowering/arena.h"
-#include "lowering/variable_store.h"
+#include "lowering/runtime/arena.h"
+#include "lowering/runtime/variable_store.h"
 
 namespace graphopt {
 

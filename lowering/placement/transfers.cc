@@ -1,11 +1,11 @@
-#include "lowering/transfers.h"
+#include "lowering/placement/transfers.h"
 
 #include <algorithm>
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/lowering/layouts.h"
 #include "ir/support/hash_map.h"
-#include "lowering/min_cut.h"
+#include "lowering/placement/min_cut.h"
 
 namespace graphopt {
 namespace {

@@ -1,5 +1,5 @@
 // Memory stays flat, however long an executable is used.
-#include "tests/lowering/endurance.h"
+#include "tests/lowering/runtime/endurance.h"
 
 #include "graphopt/backends/onednn.h"
 #include "graphopt/backends/reference.h"

@@ -7,8 +7,8 @@
 #include <mutex>
 
 #include "graphopt/lowering/executable.h"
-#include "lowering/plan.h"
-#include "lowering/segments.h"
+#include "lowering/placement/segments.h"
+#include "lowering/runtime/plan.h"
 
 namespace graphopt {
 

@@ -3,10 +3,10 @@
 
 #include "graphopt/ir/ops/core.h"
 #include "ir/support/hash_map.h"
-#include "lowering/memory_plan.h"
-#include "lowering/plan.h"
-#include "lowering/reordering.h"
-#include "lowering/transfers.h"
+#include "lowering/layout/reordering.h"
+#include "lowering/placement/transfers.h"
+#include "lowering/runtime/memory_plan.h"
+#include "lowering/runtime/plan.h"
 
 namespace graphopt {
 namespace {

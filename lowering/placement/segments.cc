@@ -1,4 +1,4 @@
-#include "lowering/segments.h"
+#include "lowering/placement/segments.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 #include "graphopt/backends/onednn.h"
 #include "graphopt/lowering/executable.h"
 #include "passes/checking/inputs/sample_inputs.h"
-#include "tests/lowering/allocations.h"
+#include "tests/lowering/runtime/allocations.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
 

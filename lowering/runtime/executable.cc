@@ -10,7 +10,7 @@
 #include "ir/eval/work.h"
 #include "ir/support/guard.h"
 #include "ir/types/symbols.h"
-#include "lowering/runtime.h"
+#include "lowering/runtime/runtime.h"
 
 namespace graphopt {
 namespace {

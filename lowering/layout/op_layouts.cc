@@ -8,7 +8,7 @@
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/shape.h"
 #include "ir/ops/common/axes.h"
-#include "lowering/reordering.h"
+#include "lowering/layout/reordering.h"
 
 namespace graphopt {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/lowering/serving.h"
+#include "tests/lowering/runtime/serving.h"
 
 #include <algorithm>
 #include <latch>

@@ -1,9 +1,9 @@
-#include "lowering/variable_store.h"
+#include "lowering/runtime/variable_store.h"
 
 #include <cstring>
 
 #include "ir/support/pages.h"
-#include "lowering/arena.h"
+#include "lowering/runtime/arena.h"
 
 namespace graphopt {
 namespace {

@@ -1,4 +1,4 @@
-#include "lowering/runtime.h"
+#include "lowering/runtime/runtime.h"
 
 #include <algorithm>
 #include <cstring>
@@ -12,9 +12,9 @@
 #include "ir/graph/inference.h"
 #include "ir/ops/common/strided.h"
 #include "ir/types/spill.h"
-#include "lowering/demands.h"
 #include "lowering/passes.h"
-#include "lowering/transfers.h"
+#include "lowering/placement/transfers.h"
+#include "lowering/runtime/limit_checks.h"
 #include "passes/autodiff/passes.h"
 #include "passes/graph/builtin.h"
 

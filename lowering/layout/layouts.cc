@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/ops/common/axes.h"
-#include "lowering/reordering.h"
+#include "lowering/layout/reordering.h"
 
 namespace graphopt {
 

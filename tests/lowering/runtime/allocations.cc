@@ -1,4 +1,4 @@
-#include "tests/lowering/allocations.h"
+#include "tests/lowering/runtime/allocations.h"
 
 #include <algorithm>
 #include <atomic>

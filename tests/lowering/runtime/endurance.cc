@@ -1,4 +1,4 @@
-#include "tests/lowering/endurance.h"
+#include "tests/lowering/runtime/endurance.h"
 
 #include <malloc.h>
 #include <unistd.h>

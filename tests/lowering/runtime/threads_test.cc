@@ -5,7 +5,7 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/pipelines.h"
 #include "passes/checking/inputs/sample_inputs.h"
-#include "tests/lowering/serving.h"
+#include "tests/lowering/runtime/serving.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
 

@@ -1,5 +1,5 @@
 // Running a plan.
-#include "lowering/plan.h"
+#include "lowering/runtime/plan.h"
 
 #include <algorithm>
 #include <cstring>
