@@ -7,7 +7,7 @@ target_link_libraries(graphopt_backends PUBLIC GraphOpt::lowering PRIVATE DNNL::
 
 # Highway compiles the files in onednn/simd once for each instruction set, and picks one at run time. Beside the
 # compiler's baseline that is AVX2 and AVX-512; every other would add to the build more than to the speed.
-file(GLOB simd_sources CONFIGURE_DEPENDS onednn/simd/*.cc)
+file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS onednn/simd/*.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
   "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_AVX3|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
 

@@ -55,7 +55,7 @@ add_test(NAME "backends: integer products without VNNI" COMMAND backends_tests [
 set_tests_properties("backends: integer products without VNNI" PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 target_link_libraries(backends_tests PRIVATE ${OpenMP_CXX_LIBRARIES})
-set_source_files_properties(backends/team_test.cc PROPERTIES COMPILE_FLAGS ${OpenMP_CXX_FLAGS} SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(backends/onednn/team_test.cc PROPERTIES COMPILE_FLAGS ${OpenMP_CXX_FLAGS} SKIP_PRECOMPILE_HEADERS ON)
 foreach(limit OMP_THREAD_LIMIT=1 OMP_THREAD_LIMIT=2 OMP_DYNAMIC=true OMP_MAX_ACTIVE_LEVELS=0)
   add_test(NAME "backends: with ${limit}" COMMAND backends_tests [team])
   set_tests_properties("backends: with ${limit}" PROPERTIES ENVIRONMENT ${limit} TIMEOUT 120)

@@ -4,7 +4,7 @@
 #include "backends/onednn/elementwise/instruction_set.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/passes.h"
-#include "backends/onednn/team.h"
+#include "backends/onednn/primitives/team.h"
 #include "graphopt/backends/onednn.h"
 #include "hwy/targets.h"
 

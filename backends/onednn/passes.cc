@@ -1,12 +1,12 @@
 #include "backends/onednn/passes.h"
 
-#include "backends/onednn/attention.h"
-#include "backends/onednn/channel_shuffle.h"
-#include "backends/onednn/convolution.h"
-#include "backends/onednn/depthwise_block.h"
+#include "backends/onednn/attention/attention.h"
+#include "backends/onednn/conv/convolution.h"
+#include "backends/onednn/conv/depthwise_block.h"
+#include "backends/onednn/conv/scaled_conv.h"
 #include "backends/onednn/elementwise/elementwise.h"
-#include "backends/onednn/scaled_conv.h"
-#include "backends/onednn/training_ops.h"
+#include "backends/onednn/movement/channel_shuffle.h"
+#include "backends/onednn/training/training_ops.h"
 #include "graphopt/lowering/backend_passes.h"
 
 namespace graphopt::onednn {

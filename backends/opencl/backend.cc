@@ -2,10 +2,10 @@
 
 #include <limits>
 
-#include "backends/opencl/device.h"
-#include "backends/opencl/formulas.h"
-#include "backends/opencl/kernels.h"
-#include "backends/opencl/slice_sizes.h"
+#include "backends/opencl/codegen/formulas.h"
+#include "backends/opencl/codegen/slice_sizes.h"
+#include "backends/opencl/device/device.h"
+#include "backends/opencl/kernels/kernels.h"
 #include "graphopt/lowering/backend_passes.h"
 
 namespace graphopt {

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "backends/opencl/limits.h"
+#include "backends/opencl/device/limits.h"
 #include "graphopt/backends/opencl.h"
 
 namespace graphopt::opencl {

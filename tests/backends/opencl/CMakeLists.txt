@@ -1,5 +1,5 @@
 # A program of its own, so that Oclgrind can run all of it.
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(opencl_tests ${sources} ../harness.cc ../random_models.cc
   ../../lowering/runtime/endurance.cc ../../lowering/runtime/serving.cc)
 graphopt_configure(opencl_tests)

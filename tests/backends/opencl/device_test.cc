@@ -1,5 +1,5 @@
 // What the backend asks of the driver. This program defines the driver's entry points itself, to count the calls.
-#include "backends/opencl/device.h"
+#include "backends/opencl/device/device.h"
 
 #include <dlfcn.h>
 

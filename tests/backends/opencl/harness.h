@@ -1,7 +1,7 @@
 // Holds the OpenCL backend against the reference interpreter.
 #pragma once
 
-#include "backends/opencl/limits.h"
+#include "backends/opencl/device/limits.h"
 #include "tests/backends/harness.h"
 
 namespace graphopt::testing {

@@ -1,5 +1,5 @@
 // The backend's last pass, and the nodes that it makes.
-#include "backends/opencl/slice_sizes.h"
+#include "backends/opencl/codegen/slice_sizes.h"
 
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/verifier.h"

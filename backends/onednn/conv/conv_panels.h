@@ -1,0 +1,42 @@
+// The constant weights of a convolution as panels of result channels, for kernels that go through those themselves.
+#pragma once
+
+#include "backends/onednn/matmul/matrix_product.h"
+#include "backends/onednn/parallel.h"
+#include "backends/onednn/simd/panel.h"
+
+namespace graphopt::onednn {
+
+class ConvPanels {
+ public:
+  // Empty for null weights.
+  ConvPanels(const Value* weights, const Target& target) {
+    if (!weights) return;
+    channels_ = SizesOf(weights)[0];
+    depth_ = CountOf(weights) / channels_;
+    count_ = CeilDiv(channels_, width_);
+    packed_ = PackMatrix(*weights->constant(), 1, depth_, depth_, channels_, target);
+    data_ = packed_.values<float>().data();
+  }
+
+  explicit operator bool() const { return count_ > 0; }
+  int64_t count() const { return count_; }
+  int64_t channels() const { return channels_; }
+  int64_t depth() const { return depth_; }
+  int64_t First(int64_t panel) const { return panel * width_; }
+  int64_t Columns(int64_t panel) const { return std::min(width_, channels_ - First(panel)); }
+  int64_t PaddedColumns(int64_t panel) const { return (Columns(panel) + lanes_ - 1) & -lanes_; }
+  // Null past the last.
+  const float* Data(int64_t panel) const { return panel < count_ ? data_ + First(panel) * depth_ : nullptr; }
+
+ private:
+  int64_t lanes_ = VectorLanes();
+  int64_t width_ = PanelColumns();
+  int64_t channels_ = 0;
+  int64_t depth_ = 0;
+  int64_t count_ = 0;
+  Tensor packed_;
+  const float* data_ = nullptr;
+};
+
+}  // namespace graphopt::onednn

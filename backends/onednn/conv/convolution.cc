@@ -1,0 +1,83 @@
+// Convolutions, with channels last.
+#include "backends/onednn/conv/convolution.h"
+
+#include <algorithm>
+
+#include "backends/onednn/conv/plain_conv.h"
+#include "backends/onednn/matmul/matrix_product.h"
+#include "backends/onednn/movement/into_concat.h"
+#include "backends/onednn/primitives/primitives.h"
+
+namespace graphopt::onednn {
+namespace {
+
+NodeLayouts ConvLayouts(const Node& node) {
+  NodeLayouts layouts = ChannelsLastLayouts(node);
+  layouts.operands.resize(kResidual);
+  layouts.operands.push_back(layouts.results[0]);
+  if (node.As<FusedConv>()->algorithm == kNarrow) layouts.operands[kWeights] = layouts.results[0];
+  return layouts;
+}
+
+Kernel CompilePrimitive(const Node& node, const Target& target) {
+  PrimitiveKernel kernel(node, target);
+  const FusedConv& op = *node.As<FusedConv>();
+  const auto [strides, gaps, before, after] = DescribeWindow(op.conv.window, op.conv.window.pads);
+  const dnnl::memory::desc weights = DescribeConvWeights(SizesOf(node.operand(kWeights)), op.conv.group);
+  const dnnl::memory::desc image = Describe(node.operand(kInput));
+  const dnnl::memory::desc result = Describe(node.result());
+  const dnnl::memory::desc bias = node.operand(kBias) ? Describe(node.operand(kBias)) : dnnl::memory::desc();
+  const bool has_residual = node.operand(kResidual) != nullptr;
+  const dnnl::convolution_forward::primitive_desc descriptor(
+      Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, image, AnyLayout(weights),
+      bias, result, strides, gaps, before, after, PrimitiveAttributes(has_residual));
+  return std::move(kernel).FinishAsProduct(descriptor, weights, op.activation);
+}
+
+absl::StatusOr<Kernel> CompileConv(const Node& node, const Target& target) {
+  const std::string& algorithm = node.As<FusedConv>()->algorithm;
+  if (algorithm == kWinograd) return CompileWinograd(node, target);
+  if (algorithm == kPanels) return CompilePanelConv(node, target);
+  if (algorithm == kNarrow) return GuardingWeights(CompileNarrowConv(node, target), node, target);
+  if (algorithm == kPatches) return CompilePatchConv(node, target);
+  return GuardingWeights(CompilePrimitive(node, target), node, target);
+}
+
+}  // namespace
+
+absl::Status SupportsConv(const Node& node) {
+  if (node.result()->type().rank() > 5) return Unsupported("it has more than three spatial axes");
+  return NeedsFloat(node);
+}
+
+absl::Status SuitsPanels(const Node& node) {
+  const ops::Conv& conv = node.As<FusedConv>()->conv;
+  const auto all_are = [](const Sizes& values, int64_t value) {
+    return std::ranges::count(values, value) == std::ssize(values);
+  };
+  if (conv.group != 1) return Unsupported("it has groups");
+  if (!all_are(conv.window.kernel_shape, 1) || !all_are(conv.window.strides, 1) || !all_are(conv.window.pads, 0)) {
+    return Unsupported("it is no plain 1x1 convolution");
+  }
+  return absl::OkStatus();
+}
+
+Kernel CompilePanelConv(const Node& node, const Target& target) {
+  const Sizes weights = SizesOf(node.operand(kWeights));
+  return CompileMatrixProduct(node,
+                              {.rows = CountOf(node.result()) / weights[0],
+                               .columns = weights[0],
+                               .depth = weights[1],
+                               .left_stride = weights[1],
+                               .right_row_stride = 1,
+                               .right_column_stride = weights[1],
+                               .result_stride = PixelStride(node.result()),
+                               .activation = node.As<FusedConv>()->activation},
+                              target);
+}
+
+Lowerings ConvolutionLowerings() {
+  return {{Ops<ops::Conv>(), SupportsConv}, {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompileConv}};
+}
+
+}  // namespace graphopt::onednn

@@ -1,0 +1,164 @@
+// The DepthwiseBlock op, and the rules that grow one around a depthwise convolution.
+#include <algorithm>
+
+#include "backends/onednn/algorithms.h"
+#include "backends/onednn/conv/depthwise_block.h"
+#include "backends/onednn/simd/conv/depthwise.h"
+#include "graphopt/ir/op_context.h"
+#include "graphopt/ir/ops/pooling.h"
+#include "graphopt/ir/ops/reduction.h"
+#include "graphopt/ir/ops/shape.h"
+#include "graphopt/lowering/layouts.h"
+#include "ir/types/finite.h"
+
+namespace graphopt::onednn {
+namespace {
+
+using enum DepthwiseBlock::Operand;
+
+Values OperandsOf(const Node& node) {
+  Values operands(node.operands().begin(), node.operands().end());
+  operands.resize(kProjectionBias + 1);
+  return operands;
+}
+
+Pattern Pointwise(const Pattern& image) {
+  return Op<FusedConv>(image, Const())
+      .Where([](const Value& value) { return value.ProducedBy<FusedConv>()->algorithm == kPanels; },
+             "run on the panel kernel");
+}
+
+// A block that ends with its depthwise convolution, and has no means yet.
+Pattern Open(const Pattern& block) {
+  return block.Where(
+      [](const Value& value) {
+        return !value.producer()->operand(kProjectionWeights) && value.producer()->num_results() == 1;
+      },
+      "have no projection and no means yet");
+}
+
+bool AveragesPixels(const Node& node) {
+  if (!node.Is<ops::ReduceMean>()) return node.Is<ops::GlobalAveragePool>();
+  const std::optional<ops::Reduction> reduction = ops::ResolveReduction(node);
+  return reduction && reduction->axes == Sizes{2, 3};
+}
+
+Rule SelectDepthwise() {
+  const Pattern image = Any(), weights = Const(), conv = Op<FusedConv>(image, weights);
+  return {"depthwise-conv", "A depthwise convolution runs on a kernel that can take in its neighbours.", conv,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            const FusedConv& op = m.attrs<FusedConv>(conv);
+            const ops::Windowing& window = op.conv.window;
+            if (window.rank() != 2 || m.type(image).dim(1) != op.conv.group || m.type(conv).dim(1) != op.conv.group ||
+                op.conv.group == 1) {
+              return Refuse("it is no depthwise convolution of an image");
+            }
+            if (m.root().operand(kResidual)) return Refuse("it has a residual");
+            const int64_t taps = window.kernel_shape[1];
+            if (taps == 1 || taps % 2 == 0 || std::ranges::max(window.kernel_shape) > kMaxTaps)
+              return Refuse("its window is not 3, 5 or 7 wide and at most 7 high");
+            if (window.strides[1] > (window.dilations[1] == 1 ? 2 : 1)) return Refuse("its stride is too long");
+            if (std::max(window.pads[1], window.pads[3]) > window.extent(1) / 2)
+              return Refuse("it pads by more than half a window");
+            if (!IsAllFinite(m.constant(weights))) return Refuse("its padding must meet weights that are not finite");
+            return b.Add(DepthwiseBlock{op}, OperandsOf(m.root()));
+          }};
+}
+
+Rule FuseExpansion() {
+  const Pattern image = Any(), expansion = Pointwise(image).UsedOnce(), block = Open(Op<DepthwiseBlock>(expansion));
+  return {"fuse-expansion", "The 1x1 convolution before a depthwise one makes a few rows at a time for it.", block,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            Values operands = OperandsOf(m.root());
+            if (operands[kExpansionWeights]) return Refuse("it has an expansion");
+            if (m.node(expansion).operand(kResidual)) return Refuse("the expansion has a residual");
+            operands[kInput] = m[image];
+            operands[kExpansionWeights] = m.node(expansion).operand(kWeights);
+            operands[kExpansionBias] = m.node(expansion).operand(kBias);
+            DepthwiseBlock op = m.attrs<DepthwiseBlock>(block);
+            op.expansion = m.attrs<FusedConv>(expansion).activation;
+            return b.Add(op, std::move(operands));
+          }};
+}
+
+Rule FuseProjection(int threads) {
+  const Pattern block = Open(Op<DepthwiseBlock>()).UsedOnce(), projection = Pointwise(block);
+  return {"fuse-projection", "The 1x1 convolution after a depthwise one takes a few rows at a time from it.",
+          projection, [=](const Match& m, Builder& b) -> Rewrite {
+            if (!HasRowsForEach(m.node(block), threads)) return Refuse("it has too few rows for the threads");
+            Values operands = OperandsOf(m.node(block));
+            operands[kProjectionWeights] = m.root().operand(kWeights);
+            operands[kProjectionBias] = m.root().operand(kBias);
+            operands[kResidual] = m.root().operand(kResidual);
+            DepthwiseBlock op = m.attrs<DepthwiseBlock>(block);
+            op.projection = m.attrs<FusedConv>(projection).activation;
+            return b.Add(op, std::move(operands));
+          }};
+}
+
+// A rule replaces one node, so the block first gains its second result, and then the pooling gives way to that.
+Rules FuseMeans() {
+  const std::string name = "fuse-channel-means";
+  const std::string description = "A depthwise convolution sums its channels for the global pooling after it.";
+  const Pattern block = Op<DepthwiseBlock>();
+  const auto add_means = [](const Match& m, Builder& b) -> Rewrite {
+    const auto averages = [](const Use& use) { return AveragesPixels(use.user()); };
+    if (std::ranges::none_of(m.root().result()->uses(), averages)) return Refuse("nothing averages its pixels");
+    return b.AddNode({m.root().op(), OperandsOf(m.root()), 2}).front();
+  };
+  const auto read_means = [=](const Match& m, Builder& b) -> Rewrite {
+    if (m.node(block).num_results() == 1 || !AveragesPixels(m.root())) return Refuse("the block lacks these means");
+    Value* means = m.node(block).result(1);
+    const Sizes sizes = SizesOf(m.root().result());
+    return sizes == SizesOf(means) ? means : b.Add(ops::Reshape{}, means, b.Ints(sizes));
+  };
+  return {{name, description, Open(block), add_means},
+          {name, description, Op<ops::GlobalAveragePool, ops::ReduceMean>(block), read_means}};
+}
+
+void VisitActivation(FieldVisitor& f, std::string_view name, Activation& activation) {
+  std::vector<float> numbers = {static_cast<float>(activation.kind), activation.alpha, activation.beta};
+  f(name, numbers);
+  numbers.resize(3);
+  activation = {static_cast<Activation::Kind>(numbers[0]), numbers[1], numbers[2]};
+}
+
+}  // namespace
+
+void DepthwiseBlock::Fields(FieldVisitor& f) {
+  depthwise.Fields(f);
+  VisitActivation(f, "expansion", expansion);
+  VisitActivation(f, "projection", projection);
+}
+
+absl::Status DepthwiseBlock::Infer(InferContext& c) const {
+  Dims dims = c.dims(kInput);
+  if (c.has(kExpansionWeights)) dims[1] = c.dims(kExpansionWeights)[0];
+  const Type expanded{c.dtype(kInput), dims};
+  InferContext middle({{&expanded}, {&c.type(kWeights)}}, 1);
+  ABSL_RETURN_IF_ERROR(depthwise.Infer(middle));
+  dims = middle.results()[0].dims();
+  if (c.has(kProjectionWeights)) dims[1] = c.dims(kProjectionWeights)[0];
+  return c.YieldAll({Type{expanded.dtype, dims}, Type{expanded.dtype, Dims{dims[0], dims[1], 1, 1}}});
+}
+
+absl::StatusOr<Values> DepthwiseBlock::Decompose(const Node& node, Builder& b) const {
+  ops::Conv pointwise{{.kernel_shape = {1, 1}}};
+  pointwise.window.FillDefaults(2);
+  Value* image = node.operand(kInput);
+  if (Value* weights = node.operand(kExpansionWeights))
+    image = b.Add(FusedConv{pointwise, expansion}, image, weights, node.operand(kExpansionBias));
+  image = b.Add(depthwise, image, node.operand(kWeights), node.operand(kBias));
+  if (Value* weights = node.operand(kProjectionWeights))
+    image =
+        b.Add(FusedConv{pointwise, projection}, image, weights, node.operand(kProjectionBias), node.operand(kResidual));
+  return node.num_results() == 1 ? Values{image} : Values{image, b.Add(ops::GlobalAveragePool{}, image)};
+}
+
+Rules DepthwiseBlockRules(int threads) {
+  Rules rules = {SelectDepthwise(), FuseExpansion(), FuseProjection(threads)};
+  std::ranges::move(FuseMeans(), std::back_inserter(rules));
+  return rules;
+}
+
+}  // namespace graphopt::onednn

@@ -1,0 +1,91 @@
+// Convolutions with so few result channels that a vector of them would be mostly empty, such as the last of a network
+// that gives an image.
+#include "backends/onednn/conv/convolution.h"
+#include "backends/onednn/matmul/matrix_product.h"
+#include "backends/onednn/parallel.h"
+#include "backends/onednn/simd/conv/window_sums.h"
+#include "backends/onednn/simd/panel.h"
+
+namespace graphopt::onednn {
+namespace {
+
+class NarrowConv {
+ public:
+  NarrowConv(const Node& node, const Target& target)
+      : op_(*node.As<FusedConv>()),
+        image_(SizesOf(node.operand(kInput))),
+        result_(SizesOf(node.result())),
+        has_bias_(node.operand(kBias) != nullptr),
+        has_residual_(node.operand(kResidual) != nullptr),
+        threads_(ThreadsForProduct(CountOf(node.result()) / result_[1] * CountOf(node.operand(kWeights)), 0,
+                                   target.threads)) {}
+
+  absl::Status operator()(const Buffers& buffers) const {
+    const ops::Windowing& window = op_.conv.window;
+    // The windows from `first` to `end` have all their columns within the image.
+    const int64_t first = std::min(CeilDiv(window.pads[1], window.strides[1]), result_[3]);
+    const int64_t room = image_[3] + window.pads[1] - window.kernel_shape[1];
+    const int64_t end = std::clamp(room < 0 ? 0 : room / window.strides[1] + 1, first, result_[3]);
+    ParallelFor(threads_, result_[0] * result_[2], [&](int64_t begin_row, int64_t end_row, int) {
+      for (int64_t row = begin_row; row < end_row; ++row) {
+        for (int64_t x = 0; x < first; ++x) Sum(buffers, row, x, 1);
+        if (end > first) Sum(buffers, row, first, end - first);
+        for (int64_t x = end; x < result_[3]; ++x) Sum(buffers, row, x, 1);
+      }
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  void Sum(const Buffers& buffers, int64_t row, int64_t x, int64_t windows) const {
+    const ops::Windowing& window = op_.conv.window;
+    const int64_t channels = image_[1], height = image_[2], width = image_[3];
+    const int64_t top = row % result_[2] * window.strides[0] - window.pads[0];
+    const int64_t left = x * window.strides[1] - window.pads[1];
+    const int64_t first_row = std::max<int64_t>(top, 0), first_column = std::max<int64_t>(left, 0);
+    const int64_t weight_row = window.kernel_shape[1] * channels;
+    const int64_t place = (row * result_[3] + x) * result_[1];
+    SumWindows(
+        {.windows = windows,
+         .channels = result_[1],
+         .rows = std::min(top + window.kernel_shape[0], height) - first_row,
+         .run = std::max<int64_t>(std::min(left + window.kernel_shape[1], width) - first_column, 0) * channels,
+         .image = buffers.operand(kInput) + ((row / result_[2] * height + first_row) * width + first_column) * channels,
+         .window_stride = window.strides[1] * channels,
+         .image_row_stride = width * channels,
+         .weights = buffers.operand(kWeights) + (first_row - top) * weight_row + (first_column - left) * channels,
+         .weight_channel_stride = window.kernel_shape[0] * weight_row,
+         .weight_row_stride = weight_row,
+         .bias = has_bias_ ? buffers.operand(kBias) : nullptr,
+         .addend = has_residual_ ? buffers.operand(kResidual) + place : nullptr,
+         .activation = op_.activation,
+         .result = buffers.result() + place});
+  }
+
+  FusedConv op_;
+  Sizes image_;
+  Sizes result_;
+  bool has_bias_;
+  bool has_residual_;
+  int threads_;
+};
+
+}  // namespace
+
+absl::Status SuitsNarrowConv(const Node& node) {
+  const ops::Conv& conv = node.As<FusedConv>()->conv;
+  if (conv.group != 1 || conv.window.dilations != Sizes{1, 1})
+    return Unsupported("it is no dense convolution of an image");
+  const Sizes weights = SizesOf(node.operand(kWeights));
+  if (4 * weights[0] > VectorLanes()) return Unsupported("its results fill over a quarter of a vector");
+  if (weights[1] * weights[3] < VectorLanes()) return Unsupported("a row of its window does not fill a vector");
+  return absl::OkStatus();
+}
+
+Kernel CompileNarrowConv(const Node& node, const Target& target) {
+  Kernel kernel{"narrow-conv", NarrowConv(node, target)};
+  if (node.operand(kResidual)) kernel.may_overwrite = {kResidual};
+  return kernel;
+}
+
+}  // namespace graphopt::onednn

@@ -1,0 +1,79 @@
+// ConvTranspose, with channels last.
+#include <algorithm>
+
+#include "backends/onednn/conv/convolution.h"
+#include "backends/onednn/conv/plain_conv.h"
+#include "backends/onednn/primitives/primitives.h"
+#include "backends/onednn/training/training_ops.h"
+#include "graphopt/ir/ops/convolution.h"
+#include "graphopt/lowering/layouts.h"
+#include "lowering/layout/reordering.h"
+
+namespace graphopt::onednn {
+namespace {
+
+// oneDNN has the result's channels before the image's, and ONNX after them.
+dnnl::memory::desc DescribeWeights(const Node& node) {
+  const int64_t group = node.As<ops::ConvTranspose>()->group;
+  const dnnl::memory::desc plain = DescribeConvWeights(SizesOf(node.operand(1)), group);
+  Sizes sizes = plain.get_dims(), strides = plain.get_strides();
+  const size_t channels = group > 1 ? 1 : 0;
+  std::swap(sizes[channels], sizes[channels + 1]);
+  std::swap(strides[channels], strides[channels + 1]);
+  return Describe(DType::kFloat32, sizes, strides);
+}
+
+dnnl::memory::desc DescribeImage(const Value* image) {
+  return Describe(DType::kFloat32, SizesOf(image), StridesOf(SizesOf(image), ChannelsLast(image->type().rank())));
+}
+
+// Empty if oneDNN refuses the geometry.
+dnnl::deconvolution_forward::primitive_desc DescribePrimitive(const Node& node) {
+  const ops::ConvTranspose& op = *node.As<ops::ConvTranspose>();
+  const Sizes image = SizesOf(node.operand(0));
+  const auto [strides, gaps, before, after] =
+      DescribeWindow(op.window, op.ResolvePads({image.begin() + 2, image.end()}));
+  return {Engine(),
+          dnnl::prop_kind::forward_inference,
+          dnnl::algorithm::deconvolution_direct,
+          DescribeImage(node.operand(0)),
+          AnyLayout(DescribeWeights(node)),
+          node.operand(2) ? Describe(node.operand(2)) : dnnl::memory::desc(),
+          DescribeImage(node.result()),
+          strides,
+          gaps,
+          before,
+          after,
+          PrimitiveAttributes(),
+          /*allow_empty=*/true};
+}
+
+absl::Status SupportsTransposed(const Node& node) {
+  ABSL_RETURN_IF_ERROR(SupportsConv(node));
+  return DescribePrimitive(node) ? absl::OkStatus() : Unsupported("oneDNN has no kernel for its geometry");
+}
+
+absl::StatusOr<Kernel> CompileTransposed(const Node& node, const Target& target) {
+  PrimitiveKernel kernel(node, target);
+  const dnnl::deconvolution_forward::primitive_desc descriptor = DescribePrimitive(node);
+  std::map<int, Argument> arguments = {
+      {DNNL_ARG_SRC, PrimitiveKernel::Operand(0, descriptor.src_desc())},
+      {DNNL_ARG_WEIGHTS, kernel.Packed(1, DescribeWeights(node), descriptor.weights_desc())},
+      {DNNL_ARG_DST, PrimitiveKernel::Result(0, descriptor.dst_desc())}};
+  if (node.operand(2)) arguments.emplace(DNNL_ARG_BIAS, PrimitiveKernel::Operand(2, Describe(node.operand(2))));
+  kernel.Add(descriptor, std::move(arguments));
+  return GuardingWeights(std::move(kernel).Finish(), node, target);
+}
+
+absl::StatusOr<Kernel> CompileByWinograd(const Node& node, const Target& target) {
+  return CompileWinograd(node, target);
+}
+
+}  // namespace
+
+Lowerings TransposedConvolutionLowerings() {
+  return {{Ops<ops::ConvTranspose>(), SupportsTransposed, ChannelsLastLayouts, CompileTransposed},
+          {Ops<ByWinograd<ops::ConvTranspose>>(), Always, ChannelsLastLayouts, CompileByWinograd}};
+}
+
+}  // namespace graphopt::onednn

@@ -1,0 +1,126 @@
+// Matrix products.
+#include <algorithm>
+
+#include "backends/onednn/algorithms.h"
+#include "backends/onednn/matmul/matrix_product.h"
+#include "backends/onednn/primitives/primitives.h"
+#include "graphopt/ir/ops/linear.h"
+#include "graphopt/ir/ops/shape.h"
+#include "graphopt/lowering/layouts.h"
+#include "ir/graph/only_user.h"
+#include "ir/ops/common/strided.h"
+#include "lowering/layout/reordering.h"
+
+namespace graphopt::onednn {
+namespace {
+
+// A factor with as many axes as the result, and as the product reads it.
+struct Factor {
+  Sizes sizes;
+  Sizes strides;
+};
+
+Factor FactorOf(const Node& node, int operand) {
+  Factor factor{SizesOf(node.operand(operand)), Strides(*node.operand(operand))};
+  if (operand == kWeights && node.As<FusedMatMul>()->transposes_weights) {
+    std::ranges::reverse(factor.sizes);
+    std::ranges::reverse(factor.strides);
+  }
+  const size_t missing = node.result()->type().rank() - factor.sizes.size();
+  factor.sizes.insert(factor.sizes.begin(), missing, 1);
+  factor.strides.insert(factor.strides.begin(), missing, CountOf(node.operand(operand)));
+  return factor;
+}
+
+bool HasOneWeightMatrix(const Node& node) {
+  const Sizes sizes = SizesOf(node.operand(kWeights));
+  return CountOf(node.operand(kWeights)) == sizes.end()[-1] * sizes.end()[-2];
+}
+
+absl::Status SupportsMatMul(const Node& node) {
+  if (node.result()->type().rank() > DNNL_MAX_NDIMS) return Unsupported("it has too many axes");
+  return NeedsFloat(node);
+}
+
+// Whether a product in this order of axes would be reordered for a Reshape, and is larger than its left factor.
+bool IsBetterReorderedFirst(const Node& node, const Sizes& order) {
+  const Value* result = node.result();
+  const Node* user = OnlyUser(result);
+  if (!user || !user->Is<ops::Reshape>() || CountOf(result) <= CountOf(node.operand(kInput))) return false;
+  return !SameMemory(SizesOf(result), order, LayoutsOfReshape(SizesOf(result), order, SizesOf(user->result())).operand);
+}
+
+// The panel kernel packs its right factor anyway, and needs only the rows of its left one to be contiguous. With one
+// matrix of weights, the rows may even come in any order, which the result then has too.
+NodeLayouts MatMulLayouts(const Node& node) {
+  if (node.As<FusedMatMul>()->algorithm.empty()) return {};
+  const Value* left = node.operand(kInput);
+  const Sizes order = WithLastAxisInnermost(left);
+  const Layout right = node.operand(kWeights)->layout();
+  if (!HasOneWeightMatrix(node)) return {{order, right}};
+  if (left->type().rank() != node.result()->type().rank() || IsBetterReorderedFirst(node, order)) return {{{}, right}};
+  return {{order, right, {}, order}, {order}};
+}
+
+Kernel CompilePanels(const Node& node, const Target& target) {
+  const Factor left = FactorOf(node, kInput);
+  const Factor right = FactorOf(node, kWeights);
+  MatrixProduct product{.rows = left.sizes.end()[-2],
+                        .columns = right.sizes.back(),
+                        .depth = left.sizes.back(),
+                        .left_stride = left.strides.end()[-2],
+                        .right_row_stride = right.strides.end()[-2],
+                        .right_column_stride = right.strides.back(),
+                        .activation = node.As<FusedMatMul>()->activation};
+  if (HasOneWeightMatrix(node)) {
+    product.rows = CountOf(node.operand(kInput)) / product.depth;
+    product.left_stride = product.depth;
+    return CompileMatrixProduct(node, std::move(product), target);
+  }
+  product.batches.clear();
+  const Sizes sizes = SizesOf(node.result());
+  Sizes index(sizes.size() - 2);
+  do {
+    MatrixProduct::Batch& batch = product.batches.emplace_back();
+    for (size_t axis = 0; axis < index.size(); ++axis) {
+      batch.left += index[axis] % left.sizes[axis] * left.strides[axis];
+      batch.right += index[axis] % right.sizes[axis] * right.strides[axis];
+    }
+  } while (Advance(index, sizes));
+  return CompileMatrixProduct(node, std::move(product), target);
+}
+
+Kernel CompilePrimitive(const Node& node, const Target& target) {
+  PrimitiveKernel kernel(node, target);
+  const auto describe = [&](int operand) {
+    const Factor factor = FactorOf(node, operand);
+    return Describe(DType::kFloat32, factor.sizes, factor.strides);
+  };
+  const dnnl::memory::desc weights = describe(kWeights);
+  const dnnl::memory::desc result = Describe(node.result());
+  dnnl::memory::desc bias;
+  if (node.operand(kBias)) {
+    Sizes sizes(result.get_ndims(), 1);
+    sizes.back() = CountOf(node.operand(kBias));
+    bias = Describe(DType::kFloat32, sizes, RowMajorStrides(sizes));
+  }
+  const bool has_residual = node.operand(kResidual) != nullptr;
+  const dnnl::matmul::primitive_desc descriptor(Engine(), describe(kInput),
+                                                node.operand(kWeights)->constant() ? AnyLayout(weights) : weights, bias,
+                                                result, PrimitiveAttributes(has_residual));
+  return std::move(kernel).FinishAsProduct(descriptor, weights, node.As<FusedMatMul>()->activation);
+}
+
+absl::StatusOr<Kernel> CompileMatMul(const Node& node, const Target& target) {
+  const bool on_panels = node.As<FusedMatMul>()->algorithm == kPanels;
+  return on_panels ? CompilePanels(node, target) : CompilePrimitive(node, target);
+}
+
+}  // namespace
+
+Lowerings MatMulLowerings() {
+  return {{Ops<ops::MatMul, ops::Gemm>(), SupportsMatMul},
+          {Ops<FusedMatMul>(), SupportsMatMul, MatMulLayouts, CompileMatMul}};
+}
+
+}  // namespace graphopt::onednn

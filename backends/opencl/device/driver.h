@@ -1,0 +1,52 @@
+// OpenCL's C interface, with owners for its handles and a Status for its error codes.
+#pragma once
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/opencl/device/limits.h"
+#include "graphopt/backends/opencl.h"
+
+namespace graphopt::opencl {
+
+template <typename Handle>
+using Shared = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+// A driver is loaded later than a static backend is made, and so shuts down before that is destroyed. Call this after
+// the driver may have loaded more of itself: IsExiting then holds from before any of that shuts down.
+void WatchForExit();
+bool IsExiting();
+// Keeps it within reach, so that a leak checker reports only what was lost.
+void Abandon(const void* handle);
+
+// At the process's exit, `release` is left out.
+template <typename Handle, typename Release>
+Shared<Handle> Own(Handle handle, const Release& release) {
+  return {handle, [release = std::decay_t<Release>(release)](Handle done) {
+            IsExiting() ? Abandon(done) : void(release(done));
+          }};
+}
+
+// `action` completes "the OpenCL driver failed to".
+absl::Status Check(cl_int code, std::string_view action);
+
+struct FoundDevice {
+  cl_device_id id;
+  OpenClDevice description;
+  // Tells apart the devices and drivers that may build a program differently.
+  std::string identity;
+  std::string build_options;
+  Limits limits;
+};
+
+// As OpenClDevices().
+absl::StatusOr<std::vector<FoundDevice>> FindDevices();
+
+// As OpenClOptions::device.
+absl::StatusOr<FoundDevice> ChooseDevice(std::string_view choice);
+
+}  // namespace graphopt::opencl

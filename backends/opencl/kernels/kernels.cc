@@ -1,0 +1,49 @@
+#include "backends/opencl/kernels/kernels.h"
+
+#include "graphopt/ir/op_registry.h"
+
+namespace graphopt::opencl {
+
+#define GRAPHOPT_KERNEL_FAMILY(Family) Lowerings Family##Lowerings();
+#include "backends/opencl/kernels/families.def"
+
+const OpDef* OpNamed(std::string_view name) { return OpRegistry::Builtin().Find("", name).at(0); }
+
+const KernelTable<Lowering>& Kernels() {
+  static const KernelTable<Lowering> kKernels({
+#define GRAPHOPT_KERNEL_FAMILY(Family) Family##Lowerings(),
+#include "backends/opencl/kernels/families.def"
+  });
+  return kKernels;
+}
+
+absl::Status HasKernel(const Node& node) { return Kernels().Supports(node); }
+
+absl::Status NeedsOnlyFloats(const Node& node) {
+  const auto is_float = [](const Value* value) { return !value || value->type().dtype == DType::kFloat32; };
+  const bool are_floats =
+      std::ranges::all_of(node.operands(), is_float) && std::ranges::all_of(node.results(), is_float);
+  return are_floats ? absl::OkStatus() : Unsupported("it is not all float32");
+}
+
+absl::Status NeedsBitsType(const Node& node) {
+  const DType dtype = node.result()->type().dtype;
+  return BitsType(dtype).empty() ? Unsupported("there is no kernel for ", Name(dtype)) : absl::OkStatus();
+}
+
+std::string_view BitsType(DType dtype) {
+  switch (ElementSize(dtype)) {
+    case 1:
+      return "uchar";
+    case 2:
+      return "ushort";
+    case 4:
+      return "uint";
+    case 8:
+      return "ulong";
+    default:
+      return "";
+  }
+}
+
+}  // namespace graphopt::opencl
