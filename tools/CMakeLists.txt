@@ -1,7 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(graph-opt ${sources})
 graphopt_configure(graph-opt)
 graphopt_precompile(graph-opt)

@@ -2,7 +2,7 @@
 #include "absl/log/absl_check.h"
 #include "ir/types/numeric.h"
 #include "tests/libfuzzer/harness.h"
-#include "tools/cli/npy.h"
+#include "tools/cli/data/npy.h"
 
 void graphopt::fuzz::TryInput(std::string_view bytes) {
   const absl::StatusOr<Tensor> tensor = cli::ReadNpy(ScratchFile("input.npy", bytes));

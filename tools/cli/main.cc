@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "ir/support/guard.h"
-#include "tools/cli/commands.h"
+#include "tools/cli/commands/commands.h"
 
 namespace graphopt::cli {
 namespace {

@@ -12,9 +12,9 @@
 #include "graphopt/passes/surgery.h"
 #include "ir/support/files.h"
 #include "lowering/training/trainable_model.h"
-#include "tools/cli/dot.h"
 #include "tools/cli/exit_status.h"
-#include "tools/cli/terminal.h"
+#include "tools/cli/output/dot.h"
+#include "tools/cli/output/terminal.h"
 #include "tools/report/page.h"
 
 namespace graphopt::cli {

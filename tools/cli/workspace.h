@@ -12,10 +12,10 @@
 #include "graphopt/lowering/executable.h"
 #include "graphopt/lowering/plugin.h"
 #include "graphopt/passes/observers.h"
-#include "tools/cli/arguments.h"
-#include "tools/cli/interface_options.h"
-#include "tools/cli/json.h"
-#include "tools/cli/limit_options.h"
+#include "tools/cli/flags/arguments.h"
+#include "tools/cli/flags/interface_options.h"
+#include "tools/cli/flags/limit_options.h"
+#include "tools/cli/output/json.h"
 #include "tools/report/recorder.h"
 
 namespace graphopt::cli {

@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "tools/cli/json.h"
-#include "tools/cli/terminal.h"
+#include "tools/cli/output/json.h"
+#include "tools/cli/output/terminal.h"
 
 namespace graphopt::report {
 namespace {

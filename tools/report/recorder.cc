@@ -10,7 +10,7 @@
 #include "ir/onnx/export/weight_file.h"
 #include "ir/types/numeric.h"
 #include "passes/manager/text_diff.h"
-#include "tools/cli/census.h"
+#include "tools/cli/output/census.h"
 
 namespace graphopt::report {
 namespace {

@@ -1,0 +1,173 @@
+// graph-opt optimize: from an ONNX file to a simpler one.
+#include <algorithm>
+
+#include "graphopt/ir/builder.h"
+#include "graphopt/ir/onnx.h"
+#include "graphopt/ir/ops/cast.h"
+#include "graphopt/passes/surgery.h"
+#include "tools/cli/commands/commands.h"
+#include "tools/cli/output/census.h"
+#include "tools/cli/output/verification.h"
+
+namespace graphopt::cli {
+namespace {
+
+struct OptimizeOptions {
+  std::string input;
+  std::string output;
+  bool verify = false;
+  bool float16 = false;
+  Float16Options narrowing;
+  SaveOptions save;
+  InputOptions inputs;
+};
+
+// What scripts written for onnxsim or onnxslim pass, where it is more than another name for a flag.
+struct Aliases {
+  std::optional<int64_t> check_n;
+  bool skip_fuse_bn = false;
+  bool skip_constant_folding = false;
+};
+
+FlagGroup AliasFlags(Aliases& aliases, OptimizeOptions& options, Workspace& workspace) {
+  std::optional<int64_t>* growth = &workspace.pipeline_options.max_growth;
+  return {"",
+          {
+              {"check_n", &aliases.check_n},
+              {"--model-check", &options.verify},
+              {"--overwrite-input-shape,--input-shapes", &workspace.interface.shapes},
+              {"--unused-output", &workspace.interface.dropped_outputs},
+              {"--skip-fuse-bn", &aliases.skip_fuse_bn},
+              {"--skip-constant-folding", &aliases.skip_constant_folding},
+              {"--no-large-tensor", Bytes{growth, 1024}},
+              {"--size-threshold", Bytes{growth}},
+              {"--save-as-external-data", &options.save.external_data},
+          }};
+}
+
+absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& workspace) {
+  OptimizeOptions options;
+  Aliases aliases;
+  std::string output;
+  ABSL_RETURN_IF_ERROR(line.Parse({
+      {"Options",
+       {
+           ModelFlag(options.input),
+           {"out", Destination{&output}, "", "The same as -o."},
+           {"-o,--output", Destination{&options.output}, "OUT", "Where the result goes. Without it, only a report."},
+           {"--verify", &options.verify, "", "Compares the outputs before and after; writes nothing if they differ."},
+           workspace.OpsetFlag(),
+           {"--float16", &options.float16, "", "Stores and computes in float16, but for statistics, masks and such."},
+           {"--keep-float32", CommaSeparated{&options.narrowing.keep_float32}, "A,B",
+            "With --float16, leaves these ops or nodes."},
+           {"--float16-io", &options.narrowing.float16_io, "", "With --float16, converts inputs and outputs too."},
+           {"--external-data", &options.save.external_data, "", "Puts the weights in OUT.data, as past 2 GiB."},
+           workspace.ReportFlag(),
+           workspace.JsonFlag(),
+       }},
+      workspace.interface.Flags(),
+      workspace.PipelineFlags(),
+      options.inputs.Flags(),
+      workspace.DebugFlags(),
+      AliasFlags(aliases, options, workspace),
+  }));
+  if (!output.empty() && !options.output.empty()) return WrongUsage("there are two output files; give one");
+  if (!output.empty()) options.output = output;
+  if (options.save.external_data && IsStandardOutput(options.output)) {
+    return WrongUsage("--external-data needs a file as OUT, not ", Quoted(options.output));
+  }
+  if (!options.float16 && (options.narrowing.float16_io || !options.narrowing.keep_float32.empty())) {
+    return WrongUsage("--keep-float32 and --float16-io need --float16");
+  }
+  options.verify |= aliases.check_n > 0;
+  if (aliases.skip_fuse_bn) workspace.pipeline_options.skip.emplace_back("fold-batch-norm");
+  if (aliases.skip_constant_folding) workspace.pipeline_options.skip.emplace_back("fold-constants");
+  return options;
+}
+
+absl::Status Transform(Model& model, const OptimizeOptions& options, Workspace& workspace) {
+  ABSL_RETURN_IF_ERROR(workspace.Retarget(model));
+  ABSL_RETURN_IF_ERROR(workspace.Optimize(model));
+  if (options.float16) {
+    ABSL_RETURN_IF_ERROR(ConvertToFloat16(model, options.narrowing));
+    ABSL_RETURN_IF_ERROR(workspace.Dump("float16", model));
+  }
+  return workspace.Draw(*model.graph);
+}
+
+// `changed` between Casts from and to the element types of `original`, so that both take the same inputs.
+Model WithInterfaceOf(const Model& original, const Model& changed) {
+  Model model = changed.Clone();
+  model.defaults = original.defaults;
+  Graph& graph = *model.graph;
+  for (Value* input : graph.inputs()) {
+    const Type& type = original.graph->inputs()[input->index()]->type();
+    if (type.dtype == input->type().dtype) continue;
+    Value* narrow = Builder(graph, graph.first()).Add(ops::Cast{input->type().dtype}, input);
+    graph.ReplaceAllUses(input, narrow);
+    graph.SetOperand(*narrow->producer(), 0, input);
+    graph.SetInputType(input->index(), type);
+  }
+  Values outputs;
+  for (Value* output : graph.outputs()) {
+    const bool is_narrowed = original.graph->outputs()[outputs.size()]->type().dtype == DType::kFloat32 &&
+                             output->type().dtype == DType::kFloat16;
+    outputs.push_back(is_narrowed ? Builder(graph).Add(ops::Cast{DType::kFloat32}, output) : output);
+  }
+  graph.SetOutputs(std::move(outputs), graph.output_names());
+  return model;
+}
+
+void PrintRules(const Statistics& statistics) {
+  std::vector<std::pair<std::string, int64_t>> rules(statistics.rewrites().begin(), statistics.rewrites().end());
+  std::ranges::stable_sort(rules, [](const auto& a, const auto& b) { return a.second > b.second; });
+  Table table({"rule", ">rewrites"});
+  for (const auto& [name, count] : rules) table.Add({name, FormatCount(count)});
+  table.Print();
+}
+
+}  // namespace
+
+absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
+  ABSL_ASSIGN_OR_RETURN(const OptimizeOptions options, Parse(line, workspace));
+  ABSL_RETURN_IF_ERROR(workspace.Assemble());
+  ABSL_ASSIGN_OR_RETURN(Model* const model, workspace.Load(options.input));
+  const Census before(*model);
+  const Model original = options.verify ? model->Clone() : Model{};
+  ABSL_RETURN_IF_ERROR(WithContext(Quoted(options.input), Transform(*model, options, workspace)));
+  const Census after(*model);
+
+  Verification verification;
+  if (options.verify) {
+    const bool has_casts = options.narrowing.float16_io;
+    const Model wrapped = has_casts ? WithInterfaceOf(original, *model) : Model{};
+    absl::StatusOr<Verification> result =
+        CompareModels(original, has_casts ? wrapped : *model, options.inputs, workspace.limit_options.limits());
+    if (!result.ok()) return WithContext("cannot verify " + Quoted(options.input), result.status());
+    verification = *std::move(result);
+  }
+  const bool writes = verification.mismatch.empty() && !options.output.empty();
+  if (writes) {
+    const Progress progress("Writing " + options.output);
+    ABSL_RETURN_IF_ERROR(SaveModel(*model, options.output, options.save));
+  }
+
+  if (workspace.json) {
+    Json::Object report = {{"before", before.ToJson()}, {"after", after.ToJson()}};
+    workspace.AddObservations(report);
+    if (options.verify) report.emplace_back("verification", ToJson(verification));
+    if (writes) report.emplace_back("output", options.output);
+    Print(Json(report).ToString());
+  } else {
+    SideBySide(before, after, "before", "after").Print();
+    PrintRules(workspace.statistics());
+    if (options.verify) PrintVerification(verification);
+    if (writes) Print("\nWrote " + Printable(options.output));
+  }
+  if (verification.mismatch.empty()) return absl::OkStatus();
+  return OutputsDiffer(
+      Quoted(options.input), ": ", verification.mismatch, "; nothing was written; ",
+      options.float16 ? "try --keep-float32, or without --float16" : "graph-opt bisect names the rewrite at fault");
+}
+
+}  // namespace graphopt::cli
