@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "graphopt/lowering/op_layouts.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt {
 

@@ -4,10 +4,10 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/core.h"
-#include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/edit.h"
 #include "graphopt/passes/pipelines.h"
 #include "ir/support/hash_map.h"
+#include "lowering/fusion/fused_ops.h"
 #include "lowering/layout/reordering.h"
 
 namespace graphopt {

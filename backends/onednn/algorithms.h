@@ -1,7 +1,7 @@
 // The kernels that FusedConv::algorithm and FusedMatMul::algorithm name. Without a name, it is oneDNN's.
 #pragma once
 
-#include "graphopt/lowering/fused_ops.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::onednn {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backends/support.h"
-#include "graphopt/lowering/op_layouts.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::onednn {
 

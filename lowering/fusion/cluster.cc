@@ -4,9 +4,9 @@
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/lowering/backend_passes.h"
-#include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/edit.h"
 #include "ir/support/hash_map.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt {
 namespace {

@@ -1,4 +1,4 @@
-#include "graphopt/lowering/fused_ops.h"
+#include "lowering/fusion/fused_ops.h"
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/activations.h"

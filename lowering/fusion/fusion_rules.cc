@@ -9,9 +9,9 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/lowering/backend_passes.h"
-#include "graphopt/lowering/fused_ops.h"
 #include "graphopt/lowering/layouts.h"
 #include "ir/ops/common/axes.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt {
 namespace {

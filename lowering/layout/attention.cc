@@ -1,4 +1,4 @@
-#include "graphopt/lowering/attention.h"
+#include "lowering/layout/attention.h"
 
 #include "graphopt/lowering/layouts.h"
 

@@ -1,4 +1,4 @@
-#include "graphopt/lowering/op_layouts.h"
+#include "lowering/layout/op_layouts.h"
 
 #include <algorithm>
 #include <tuple>

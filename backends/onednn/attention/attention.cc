@@ -12,8 +12,8 @@
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "graphopt/lowering/attention.h"
 #include "graphopt/lowering/layouts.h"
+#include "lowering/layout/attention.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -2,8 +2,8 @@
 // never leave the cache.
 #pragma once
 
-#include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/rule.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::onednn {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/onednn/kernels.h"
-#include "graphopt/lowering/fused_ops.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::onednn {
 

@@ -1,8 +1,8 @@
 // The end of squeeze-and-excite: a scale for each channel of each image, and the 1x1 convolution that follows.
 #pragma once
 
-#include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/rule.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::onednn {
 

@@ -9,8 +9,8 @@
 #include "backends/onednn/elementwise/sweep.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/simd/lanes.h"
-#include "graphopt/lowering/fused_ops.h"
-#include "graphopt/lowering/op_layouts.h"
+#include "lowering/fusion/fused_ops.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::onednn {
 namespace {

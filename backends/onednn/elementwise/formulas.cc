@@ -9,7 +9,7 @@
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/exponentials.h"
-#include "graphopt/lowering/fused_ops.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/lanes.h"
-#include "graphopt/lowering/op_layouts.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::onednn {
 namespace {

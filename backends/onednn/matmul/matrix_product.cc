@@ -2,8 +2,8 @@
 
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/panel.h"
-#include "graphopt/lowering/fused_ops.h"
 #include "ir/support/pages.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::onednn {
 namespace {

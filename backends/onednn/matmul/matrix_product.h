@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/onednn/kernels.h"
-#include "graphopt/lowering/activation.h"
+#include "lowering/fusion/activation.h"
 
 namespace graphopt::onednn {
 

@@ -9,7 +9,7 @@
 #include "graphopt/ir/ops/blocks.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "graphopt/lowering/op_layouts.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -7,10 +7,10 @@
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
-#include "graphopt/lowering/fused_ops.h"
 #include "ir/ops/common/strided.h"
 #include "ir/ops/training/adjoints.h"
 #include "ir/types/numeric.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -8,8 +8,8 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/pooling.h"
-#include "graphopt/lowering/op_layouts.h"
 #include "ir/ops/common/axes.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -3,7 +3,7 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/normalization.h"
-#include "graphopt/lowering/op_layouts.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -6,8 +6,8 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/activation.h"
 #include "backends/rounding.h"
-#include "graphopt/lowering/fused_ops.h"
 #include "ir/support/pages.h"
+#include "lowering/fusion/fused_ops.h"
 #include "lowering/layout/reordering.h"
 #include "lowering/runtime/memory_plan.h"
 

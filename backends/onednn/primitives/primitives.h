@@ -7,7 +7,7 @@
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/primitives/team.h"
 #include "graphopt/ir/ops/convolution.h"
-#include "graphopt/lowering/activation.h"
+#include "lowering/fusion/activation.h"
 #include "oneapi/dnnl/dnnl.hpp"
 
 namespace graphopt::onednn {

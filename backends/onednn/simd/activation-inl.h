@@ -9,7 +9,7 @@
 #include <cmath>
 
 #include "backends/onednn/simd/math-inl.h"
-#include "graphopt/lowering/activation.h"
+#include "lowering/fusion/activation.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "graphopt/lowering/activation.h"
+#include "lowering/fusion/activation.h"
 
 namespace graphopt::onednn {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "backends/onednn/simd/fetch_queue.h"
-#include "graphopt/lowering/activation.h"
+#include "lowering/fusion/activation.h"
 
 namespace graphopt::onednn {
 

@@ -4,9 +4,9 @@
 #include "backends/opencl/kernels/kernels.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/reduction.h"
-#include "graphopt/lowering/fused_ops.h"
 #include "graphopt/passes/edit.h"
 #include "ir/graph/inference.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -9,7 +9,7 @@
 #include "backends/opencl/codegen/formulas.h"
 #include "backends/opencl/kernels/kernels.h"
 #include "graphopt/ir/ops/elementwise.h"
-#include "graphopt/lowering/fused_ops.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -7,7 +7,7 @@
 #include "backends/kernel_table.h"
 #include "backends/opencl/codegen/kernel_builder.h"
 #include "backends/support.h"
-#include "graphopt/lowering/op_layouts.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::opencl {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "graphopt/lowering/activation.h"
+#include "lowering/fusion/activation.h"
 
 namespace graphopt::onednn {
 

@@ -7,7 +7,7 @@
 #include "backends/opencl/codegen/lanes.h"
 #include "backends/opencl/codegen/tiling.h"
 #include "backends/opencl/kernels/kernels.h"
-#include "graphopt/lowering/attention.h"
+#include "lowering/layout/attention.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -2,9 +2,9 @@
 #include "backends/opencl/codegen/lanes.h"
 #include "backends/opencl/kernels/kernels.h"
 #include "graphopt/ir/ops/attention.h"
-#include "graphopt/lowering/attention.h"
 #include "ir/ops/common/axes.h"
 #include "ir/ops/common/strided.h"
+#include "lowering/layout/attention.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -5,8 +5,8 @@
 #include "backends/opencl/codegen/lanes.h"
 #include "backends/opencl/codegen/translation.h"
 #include "backends/opencl/kernels/kernels.h"
-#include "graphopt/lowering/fused_ops.h"
-#include "graphopt/lowering/op_layouts.h"
+#include "lowering/fusion/fused_ops.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -7,8 +7,8 @@
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "graphopt/lowering/op_layouts.h"
 #include "ir/ops/common/axes.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "backends/opencl/codegen/lanes.h"
 #include "backends/opencl/kernels/kernels.h"
-#include "graphopt/lowering/fused_ops.h"
 #include "ir/ops/common/strided.h"
 #include "ir/ops/training/adjoints.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -7,9 +7,9 @@
 #include "backends/opencl/kernels/kernels.h"
 #include "backends/rounding.h"
 #include "graphopt/ir/ops/pooling.h"
-#include "graphopt/lowering/op_layouts.h"
 #include "ir/ops/common/axes.h"
 #include "ir/ops/common/strided.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::opencl {
 namespace {

@@ -2,7 +2,7 @@
 #include "backends/opencl/codegen/lanes.h"
 #include "backends/opencl/kernels/kernels.h"
 #include "graphopt/ir/ops/normalization.h"
-#include "graphopt/lowering/op_layouts.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt::opencl {
 namespace {

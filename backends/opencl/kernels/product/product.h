@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "backends/opencl/codegen/kernel_builder.h"
-#include "graphopt/lowering/fused_ops.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::opencl {
 

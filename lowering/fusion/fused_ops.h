@@ -4,7 +4,7 @@
 
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/convolution.h"
-#include "graphopt/lowering/activation.h"
+#include "lowering/fusion/activation.h"
 
 namespace graphopt {
 
