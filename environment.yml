@@ -8,8 +8,10 @@ dependencies:
   - libprotobuf
   - libabseil
   - libboost-headers >=1.83
-  - onednn 3.13.* omp*
+  - onednn 3.13.* threadpool*
   - libhwy
+  - tbb-devel >=2022.3
+  - re2
   - xbyak
   - ocl-icd
   - ocl-icd-system
