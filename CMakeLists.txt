@@ -40,6 +40,22 @@ function(graphopt_precompile target)
   target_precompile_headers(${target} PRIVATE <tools/dev/precompiled.h>)
 endfunction()
 
+# Compiles the sources of each folder as one unit, which more than halves a build: they instantiate the same templates.
+# So the names that are local to a file must differ within its folder.
+function(graphopt_compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source NORMALIZE OUTPUT_VARIABLE path)
+    cmake_path(GET path PARENT_PATH folder)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
+  # GCC takes a source that is included for a header.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # One shared library from the sources in the current folder, so that the command and its plug-ins share one copy.
 function(graphopt_add_layer layer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
@@ -52,6 +68,7 @@ function(graphopt_add_layer layer)
     EXPORT_NAME ${layer} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   graphopt_configure(graphopt_${layer})
   graphopt_precompile(graphopt_${layer})
+  graphopt_compile_by_folder(graphopt_${layer})
 endfunction()
 
 set(graphopt_layers ir passes lowering backends)

@@ -1,14 +1,16 @@
 find_package(dnnl 3.13 CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(TBB 2022.3 CONFIG REQUIRED COMPONENTS tbb)
 
 graphopt_add_layer(backends)
-target_link_libraries(graphopt_backends PUBLIC GraphOpt::lowering PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
+target_link_libraries(graphopt_backends PUBLIC GraphOpt::lowering PRIVATE DNNL::dnnl hwy::hwy TBB::tbb absl::cleanup)
+# For `#pragma omp simd`, which needs no library.
+target_compile_options(graphopt_backends PRIVATE -fopenmp-simd)
 
 # Highway compiles the files in onednn/simd once for each instruction set, and picks one at run time. Beside the
 # compiler's baseline that is AVX2 and AVX-512; every other would add to the build more than to the speed.
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS onednn/simd/*.cc)
-set_source_files_properties(${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
+set_source_files_properties(${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS
   "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_AVX3|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
 
 if(GRAPHOPT_OPENCL)

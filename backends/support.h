@@ -1,16 +1,9 @@
 // The words in which a backend says which nodes a kernel takes.
 #pragma once
 
-#include <vector>
-
 #include "graphopt/ir/graph.h"
 
 namespace graphopt {
-
-template <OpStruct... T>
-std::vector<const OpDef*> Ops() {
-  return {&kOpDef<T>...};
-}
 
 inline absl::Status Always(const Node& /*node*/) { return absl::OkStatus(); }
 

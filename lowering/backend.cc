@@ -6,6 +6,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/op_context.h"
 #include "ir/types/spill.h"
+#include "lowering/interpreter_kernel.h"
 #include "lowering/layout/reordering.h"
 
 namespace graphopt {

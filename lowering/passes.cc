@@ -9,6 +9,7 @@
 #include "ir/support/hash_map.h"
 #include "lowering/fusion/fused_ops.h"
 #include "lowering/layout/reordering.h"
+#include "passes/manager/selection.h"
 
 namespace graphopt {
 namespace {

@@ -18,4 +18,7 @@ Pass DecomposePass(const Backend& backend);
 // Gives each value a layout, with a Reorder wherever a node needs another one than its operand has.
 Pass AssignLayoutsPass(const Backend& backend);
 
+// Every pass that lowering for `backend` adds to the pipeline, for listing and for checking names.
+std::vector<Pass> LoweringPasses(const Backend& backend);
+
 }  // namespace graphopt

@@ -24,9 +24,6 @@ absl::StatusOr<const PluginEntry*> FindEntry(const std::filesystem::path& path) 
     return Unsupported("it was built for version ", entry->version, " of the plug-in interface, but this is version ",
                        kPluginVersion, "; build it again");
   }
-  if (entry->witness != &kOpDef<Reorder>) {
-    return Invalid("it has its own copies of GraphOpt's ops; build it without -fvisibility=hidden and -Bsymbolic");
-  }
   return entry;
 }
 

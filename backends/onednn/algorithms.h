@@ -1,13 +1,28 @@
-// The kernels that FusedConv::algorithm and FusedMatMul::algorithm name. Without a name, it is oneDNN's.
+// The kernels that a convolution or a product may be given by Operator::WithKernel. Without one, it runs on oneDNN's.
 #pragma once
 
-#include "lowering/fusion/fused_ops.h"
+#include "graphopt/ir/operator.h"
 
 namespace graphopt::onednn {
 
-inline constexpr std::string_view kWinograd = "winograd";
-inline constexpr std::string_view kPanels = "panels";
-inline constexpr std::string_view kNarrow = "narrow";
-inline constexpr std::string_view kPatches = "patches";
+// A 3x3 convolution, its transpose or the gradient of its weights, with fewer multiplications.
+struct Winograd {
+  static constexpr OpInfo kInfo{.name = "Winograd", .domain = "onednn"};
+};
+
+// A matrix product on packed panels of the right factor.
+struct Panels {
+  static constexpr OpInfo kInfo{.name = "Panels", .domain = "onednn"};
+};
+
+// The same for a convolution whose windows are first gathered into rows.
+struct Patches {
+  static constexpr OpInfo kInfo{.name = "Patches", .domain = "onednn"};
+};
+
+// A convolution with very few result channels, vectorized along its windows.
+struct Narrow {
+  static constexpr OpInfo kInfo{.name = "Narrow", .domain = "onednn"};
+};
 
 }  // namespace graphopt::onednn

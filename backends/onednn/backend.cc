@@ -3,22 +3,22 @@
 #include "backends/kernel_table.h"
 #include "backends/onednn/elementwise/instruction_set.h"
 #include "backends/onednn/kernels.h"
+#include "backends/onednn/parallel.h"
 #include "backends/onednn/passes.h"
-#include "backends/onednn/primitives/team.h"
 #include "graphopt/backends/onednn.h"
 #include "hwy/targets.h"
 
 namespace graphopt {
 namespace onednn {
 
-#define GRAPHOPT_KERNEL_FAMILY(Family) Lowerings Family##Lowerings();
+#define GRAPHOPT_KERNEL_FAMILY(Family) KernelFamily Family##Kernels();
 #include "backends/onednn/families.def"
 
 namespace {
 
-const KernelTable<Lowering>& Kernels() {
-  static const KernelTable<Lowering> kKernels({
-#define GRAPHOPT_KERNEL_FAMILY(Family) Family##Lowerings(),
+const KernelTable<KernelRow>& Kernels() {
+  static const KernelTable<KernelRow> kKernels({
+#define GRAPHOPT_KERNEL_FAMILY(Family) Family##Kernels(),
 #include "backends/onednn/families.def"
   });
   return kKernels;
@@ -40,15 +40,15 @@ class Onednn final : public Backend {
 
   Pipeline Passes(Stage stage) const override {
     if (stage == Stage::kSymbolic) return SymbolicPasses();
-    return stage == Stage::kSelection ? SelectionPasses(threads_) : Pipeline{};
+    return stage == Stage::kSelection ? SelectionPasses(threads_) : FinalPasses();
   }
 
   NodeLayouts Layouts(const Node& node) const override { return Kernels().Layouts(node); }
 
   absl::StatusOr<Kernel> Compile(const Node& node, WeightCache& weights) const override {
-    const Lowering& lowering = *Kernels().Find(node);
-    if (!lowering.compile) return absl::InternalError("no kernel was selected for it");
-    return lowering.compile(node, {threads_, weights});
+    const KernelRow& row = *Kernels().Find(node);
+    if (!row.compile) return absl::InternalError("no kernel was selected for it");
+    return row.compile(node, {threads_, weights});
   }
 
  private:
@@ -59,11 +59,16 @@ class Onednn final : public Backend {
 
 absl::Status HasKernel(const Node& node) { return Kernels().Supports(node); }
 
+bool TakesPart(const Node& node, const Value& part, int64_t axis) {
+  const KernelRow* row = Kernels().Find(node);
+  return row && row->takes_part && HasKernel(node).ok() && row->takes_part(node, part, axis);
+}
+
 }  // namespace onednn
 
 std::shared_ptr<const Backend> OnednnBackend(const OnednnOptions& options) {
   onednn::FollowInstructionSetLimit();
-  return std::make_shared<onednn::Onednn>(onednn::AvailableThreads(options.threads));
+  return std::make_shared<onednn::Onednn>(options.threads > 0 ? options.threads : onednn::DefaultThreads());
 }
 
 }  // namespace graphopt

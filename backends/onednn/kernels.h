@@ -1,6 +1,8 @@
 // What each file of kernels in this backend provides, and what it is given.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <vector>
 
 #include "backends/support.h"
@@ -8,26 +10,32 @@
 
 namespace graphopt::onednn {
 
-struct Target {
+struct CompileContext {
   int threads;
   WeightCache& weights;
 };
 
 // How some ops are run. Before these are called, the node is known to have no empty operand or result.
-struct Lowering {
-  std::vector<const OpDef*> ops;
+struct KernelRow {
+  std::vector<OpId> ops;
   absl::Status (*supports)(const Node&);
   // Null for row-major throughout.
   NodeLayouts (*layouts)(const Node&);
   // Null for an op that a selection pass always replaces.
-  absl::StatusOr<Kernel> (*compile)(const Node&, const Target&);
+  std::function<absl::StatusOr<Kernel>(const Node&, const CompileContext&)> compile;
   // Whether it copes with empty tensors after all.
   bool takes_empty = false;
+  // If set, the row is for the nodes on which this kernel is chosen; see algorithms.h.
+  std::optional<OpId> kernel;
+  // Whether an operand or result may be a part of a tensor that is longer along `axis`. Null if none may.
+  bool (*takes_part)(const Node&, const Value&, int64_t axis) = nullptr;
 };
 
-using Lowerings = std::vector<Lowering>;
+using KernelFamily = std::vector<KernelRow>;
 
 // What Backend::Supports answers.
 absl::Status HasKernel(const Node& node);
+// What the row of a supported node answers, and false for any other node.
+bool TakesPart(const Node& node, const Value& part, int64_t axis);
 
 }  // namespace graphopt::onednn

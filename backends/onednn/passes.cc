@@ -1,6 +1,5 @@
 #include "backends/onednn/passes.h"
 
-#include "backends/onednn/attention/attention.h"
 #include "backends/onednn/conv/convolution.h"
 #include "backends/onednn/conv/depthwise_block.h"
 #include "backends/onednn/conv/scaled_conv.h"
@@ -8,45 +7,46 @@
 #include "backends/onednn/movement/channel_shuffle.h"
 #include "backends/onednn/training/training_ops.h"
 #include "graphopt/lowering/backend_passes.h"
+#include "lowering/layout/strides.h"
 
 namespace graphopt::onednn {
 namespace {
 
-template <typename Fused>
-Rule ChooseAlgorithm(std::string name, std::string description, std::string_view algorithm,
-                     absl::Status (*suits)(const Node&)) {
-  const Pattern fused = Op<Fused>();
-  return {std::move(name), std::move(description), fused, [=](const Match& m, Builder& b) -> Rewrite {
-            Fused op = m.attrs<Fused>(fused);
-            if (!op.algorithm.empty()) return Refuse("its kernel is chosen");
-            if (const absl::Status status = suits(m.root()); !status.ok()) return Refuse(status.message());
-            op.algorithm = algorithm;
-            return b.Add(op, Values(m.root().operands().begin(), m.root().operands().end()));
+template <OpStruct T>
+Rule Choose(const Operator& kernel, absl::Status (*suits)(const Node&), std::string name, std::string description) {
+  return {std::move(name), std::move(description), Op<T>(), [=](const Match& m, Builder& b) -> Rewrite {
+            const Node& node = m.root();
+            if (node.op().kernel()) return Refuse("its kernel is chosen");
+            if (!HasKernel(node).ok()) return Refuse("it has no kernel");
+            if (const absl::Status status = suits(node); !status.ok()) return Refuse(status.message());
+            return b.AddNode(
+                {node.op().WithKernel(kernel), {node.operands().begin(), node.operands().end()}, node.num_results()});
           }};
 }
 
+template <OpStruct T>
+Rule ChooseWinograd(std::string_view what) {
+  return Choose<T>(Winograd{}, SuitsWinograd, "winograd",
+                   absl::StrCat("A 3x3 ", what, " runs by Winograd's algorithm where that costs less."));
+}
+
 Rules AlgorithmRules() {
-  return {
-      ChooseAlgorithm<FusedConv>("narrow-conv",
-                                 "A convolution with very few result channels is vectorized along its windows.",
-                                 kNarrow, SuitsNarrowConv),
-      ChooseAlgorithm<FusedConv>("winograd", "A 3x3 convolution runs by Winograd's algorithm where that costs less.",
-                                 kWinograd, SuitsWinograd),
-      WinogradRule<ops::ConvTranspose>(),
-      WinogradRule<ops::ConvWeightGrad>(),
-      ChooseAlgorithm<FusedConv>("panel-conv", "A convolution that is a matrix product runs on the panel kernel.",
-                                 kPanels, SuitsPanels),
-      ChooseAlgorithm<FusedConv>("patch-conv",
-                                 "A wide convolution gathers its windows for the panel kernel where that costs less.",
-                                 kPatches, SuitsPatches),
-      ChooseAlgorithm<FusedMatMul>("panel-matmul", "A matrix product runs on the panel kernel rather than on oneDNN's.",
-                                   kPanels, Always)};
+  return {Choose<FusedConv>(Narrow{}, SuitsNarrowConv, "narrow-conv",
+                            "A convolution with very few result channels is vectorized along its windows."),
+          ChooseWinograd<FusedConv>("convolution"),
+          ChooseWinograd<ops::ConvTranspose>("ConvTranspose"),
+          ChooseWinograd<ops::ConvWeightGrad>("ConvWeightGrad"),
+          Choose<FusedConv>(Panels{}, SuitsPanels, "panel-conv",
+                            "A convolution that is a matrix product runs on the panel kernel."),
+          Choose<FusedConv>(Patches{}, SuitsPatches, "patch-conv",
+                            "A wide convolution gathers its windows for the panel kernel where that costs less."),
+          Choose<FusedMatMul>(Panels{}, Always, "panel-matmul",
+                              "A matrix product runs on the panel kernel rather than on oneDNN's.")};
 }
 
 Rules BlockRules(int threads) {
   Rules rules = DepthwiseBlockRules(threads);
   rules.push_back(FuseChannelScales(threads));
-  rules.push_back(FuseSplitIntoAttention());
   std::ranges::move(ChannelShuffleRules(), std::back_inserter(rules));
   return rules;
 }
@@ -69,5 +69,7 @@ Pipeline SelectionPasses(int threads) {
       ClusterPass(CanJoinCluster),
   }}};
 }
+
+Pipeline FinalPasses() { return {{{SplitInPlacePass(TakesPart), ConcatInPlacePass(TakesPart)}}}; }
 
 }  // namespace graphopt::onednn

@@ -7,5 +7,6 @@ namespace graphopt::onednn {
 
 Pipeline SymbolicPasses();
 Pipeline SelectionPasses(int threads);
+Pipeline FinalPasses();
 
 }  // namespace graphopt::onednn

@@ -1,5 +1,5 @@
 find_package(OpenCL 1.2 REQUIRED)
-target_link_libraries(graphopt_backends PRIVATE OpenCL::OpenCL absl::crc32c absl::cleanup)
+target_link_libraries(graphopt_backends PRIVATE OpenCL::OpenCL absl::crc32c)
 
 # The OpenCL C files become strings in the library.
 file(GLOB_RECURSE paths CONFIGURE_DEPENDS *.cl)

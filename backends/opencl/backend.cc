@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "backends/opencl/codegen/formulas.h"
 #include "backends/opencl/codegen/slice_sizes.h"
+#include "backends/opencl/codegen/translation.h"
 #include "backends/opencl/device/device.h"
 #include "backends/opencl/kernels/kernels.h"
 #include "graphopt/lowering/backend_passes.h"
@@ -24,9 +24,7 @@ class OpenCl final : public Backend {
 
   std::string name() const override { return "opencl"; }
   const Device* device() const override { return &device_; }
-  absl::Status Supports(const Node& node) const override {
-    return AsWithTables(node) ? absl::OkStatus() : HasKernel(node);
-  }
+  absl::Status Supports(const Node& node) const override { return HasKernel(node); }
 
   Pipeline Passes(Stage stage) const override {
     if (stage == Stage::kSymbolic) return {{{DequantizeWeightsPass(), WidenFloatsPass()}}};
@@ -40,12 +38,17 @@ class OpenCl final : public Backend {
     ABSL_RETURN_IF_ERROR(device_.Open());
     for (const Value* operand : node.operands()) ABSL_RETURN_IF_ERROR(CheckSize(operand));
     for (const Value* result : node.results()) ABSL_RETURN_IF_ERROR(CheckSize(result));
-    const WithTables* folded = AsWithTables(node);
-    if (!folded) return Build(node, 0, weights);
-    // A stale table would make a kernel read out of bounds, so this holds even where passes are not verified.
-    ABSL_RETURN_IF_ERROR(folded->Verify(node));
-    ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> original, folded->Original(node));
-    return Build(*original->last(), folded->num_tables, weights);
+    const KernelRow& row = *Kernels().Find(node);
+    if (!row.compile) return absl::InternalError("no kernel was selected for it");
+    KernelBuilder builder(node, device_, weights);
+    ABSL_ASSIGN_OR_RETURN(const std::optional<std::vector<Tensor>> folded, FoldedTables(node));
+    if (folded) {
+      for (const Tensor& table : *folded) builder.AddFoldedTable(table);
+    } else if (row.tables) {
+      for (const Table& table : row.tables(node)) builder.AddTableUploadedEachRun(table.ToTensor());
+    }
+    row.compile(node, builder);
+    return std::move(builder).Finish();
   }
 
  private:
@@ -57,19 +60,6 @@ class OpenCl final : public Backend {
     if (CountOf(value) <= kMostElements) return absl::OkStatus();
     return Unsupported("a tensor of ", CountOf(value), " elements is over this backend's limit of ", kMostElements,
                        "; use smaller inputs or another backend");
-  }
-
-  // The node that runs has `num_tables` operands after those of `node`.
-  absl::StatusOr<Kernel> Build(const Node& node, int64_t num_tables, WeightCache& weights) const {
-    const Lowering& lowering = *Kernels().Find(node);
-    if (!lowering.compile) return absl::InternalError("no kernel was selected for it");
-    KernelBuilder builder(node, device_, weights);
-    for (int64_t i = 0; i < num_tables; ++i) builder.AddTableOperand();
-    if (num_tables == 0 && lowering.tables) {
-      for (const Table& table : lowering.tables(node)) builder.AddTableUploadedEachRun(table.values);
-    }
-    lowering.compile(node, builder);
-    return std::move(builder).Finish();
   }
 
   ClDevice device_;

@@ -1,5 +1,6 @@
 #include "graphopt/backends/reference.h"
 #include "graphopt/ir/interpreter.h"
+#include "lowering/interpreter_kernel.h"
 
 namespace graphopt {
 namespace {

@@ -11,7 +11,7 @@
 #include "ir/eval/work.h"
 #include "ir/graph/disputes.h"
 #include "ir/graph/inference.h"
-#include "ir/onnx/opsets/schema.h"
+#include "ir/graph/schemas.h"
 #include "ir/support/guard.h"
 
 namespace graphopt {
@@ -127,7 +127,7 @@ bool CanEvaluate(const Node& node) {
 
 absl::StatusOr<std::vector<Datum>> Interpret(const Graph& graph, absl::Span<const Datum> inputs) {
   return Guarded("run the graph", [&] {
-    return InterpretStepwise(graph, inputs, [](const Node&, absl::Span<const Datum>, std::vector<Datum>&) {});
+    return InterpretVisiting(graph, inputs, [](const Node&, absl::Span<const Datum>, std::vector<Datum>&) {});
   });
 }
 

@@ -65,7 +65,7 @@ class Visiting final : public Supervisor {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Datum>> InterpretStepwise(const Graph& graph, absl::Span<const Datum> inputs,
+absl::StatusOr<std::vector<Datum>> InterpretVisiting(const Graph& graph, absl::Span<const Datum> inputs,
                                                      NodeVisitor visit) {
   Visiting visiting(visit);
   return InterpretUnder(visiting, graph, inputs);

@@ -10,7 +10,7 @@ namespace graphopt {
 using NodeVisitor = absl::FunctionRef<void(const Node&, absl::Span<const Datum> operands, std::vector<Datum>& results)>;
 
 // Like Interpret, but `visit` sees each node of `graph` itself that runs, and may change its results.
-absl::StatusOr<std::vector<Datum>> InterpretStepwise(const Graph& graph, absl::Span<const Datum> inputs,
+absl::StatusOr<std::vector<Datum>> InterpretVisiting(const Graph& graph, absl::Span<const Datum> inputs,
                                                      NodeVisitor visit);
 
 // Stands between a run and each of its nodes, those of bodies too.

@@ -9,7 +9,7 @@
 
 namespace graphopt {
 
-// Of convolutions, matrix products, recurrent layers and attention; 0 for any other op. Unknown where a size is.
+// As the op's Cost counts them. Unknown where a size is.
 Dim MultiplyAdds(const Node& node);
 
 struct Work {
@@ -19,8 +19,8 @@ struct Work {
   double steps = 0;
 };
 
-// `c` holds the operands and the inferred results. Sizes that are not static count as 1. Fails for a convolution whose
-// window lies almost wholly outside its image, which only costs time.
+// `c` holds the operands and the inferred results. Sizes that are not static count as 1. Fails if the op's Cost
+// refuses.
 absl::StatusOr<Work> EstimateWork(const Operator& op, InferContext& c);
 
 // What `limits` give, or else the memory of the machine or of its container.

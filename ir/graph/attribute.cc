@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 
@@ -49,6 +50,16 @@ template <typename T>
 void FieldVisitor::VisitOptional(std::string_view name, std::optional<T>& field) {
   T value = field.value_or(T{});
   if (Visit(name, value, field.has_value())) field = std::move(value);
+}
+
+void FieldVisitor::Rest(Attributes& field) {
+  if (!assigning_) {
+    attributes_->insert(attributes_->end(), field.begin(), field.end());
+    return;
+  }
+  field = std::exchange(*attributes_, {});
+  // Their order is no part of an op's meaning.
+  std::ranges::sort(field, {}, &Attribute::name);
 }
 
 void FieldVisitor::operator()(std::string_view name, int64_t& field) { Visit(name, field, true); }

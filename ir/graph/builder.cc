@@ -1,7 +1,7 @@
 #include "graphopt/ir/builder.h"
 
 #include "graphopt/ir/ops/core.h"
-#include "ir/onnx/opsets/schema.h"
+#include "ir/graph/schemas.h"
 #include "ir/support/hash_map.h"
 
 namespace graphopt {

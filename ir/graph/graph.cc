@@ -46,6 +46,7 @@ std::unique_ptr<Graph> Graph::Clone() const {
     copy->type_ = original->type_;
     copy->name_ = original->name_;
     copy->layout_ = original->layout_;
+    copy->strided_layout_ = original->strided_layout_;
     copies[original] = copy;
   };
   const auto copies_of = [&](absl::Span<Value* const> originals) {
@@ -178,6 +179,10 @@ bool Graph::PruneCaptures(Node& node) {
   node.num_captures_ -= static_cast<int>(unread.size());
   AssignOperands(node, std::move(operands));
   return true;
+}
+
+void Graph::SetStridedLayout(Value* value, StridedLayout layout) {
+  value->strided_layout_ = std::make_shared<const StridedLayout>(std::move(layout));
 }
 
 absl::StatusOr<bool> Graph::Reinfer(Node& node) { return Infer(node, true); }

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "graphopt/ir/limits.h"
-#include "ir/onnx/opsets/schema.h"
+#include "ir/graph/schemas.h"
 
 namespace graphopt {
 namespace {

@@ -6,7 +6,7 @@
 namespace graphopt {
 
 absl::StatusOr<Operator> Operator::FromAttributes(const OpDef& def, Attributes& attributes) {
-  std::shared_ptr<void> fields = def.copy(nullptr);
+  std::shared_ptr<void> fields = def.copy(def, nullptr);
   if (def.fields) {
     FieldVisitor visitor = FieldVisitor::Assigning(attributes);
     def.fields(fields.get(), visitor);
@@ -18,6 +18,8 @@ absl::StatusOr<Operator> Operator::FromAttributes(const OpDef& def, Attributes& 
 std::string_view Operator::name() const { return Is<ops::Opaque>() ? As<ops::Opaque>()->name : def_->info.name; }
 
 std::string_view Operator::domain() const { return Is<ops::Opaque>() ? As<ops::Opaque>()->domain : def_->info.domain; }
+
+int Operator::version() const { return Is<ops::Opaque>() ? As<ops::Opaque>()->version : def_->info.version; }
 
 bool Operator::Has(Traits traits) const {
   return ((def_->info.traits | (Is<ops::Opaque>() ? As<ops::Opaque>()->traits : 0)) & traits) != 0;
@@ -45,14 +47,22 @@ std::vector<std::string> Operator::body_names() const {
 
 Operator Operator::Normalized(const InferContext& context) const {
   if (!def_->normalize) return *this;
-  std::shared_ptr<void> fields = def_->copy(fields_.get());
+  std::shared_ptr<void> fields = def_->copy(*def_, fields_.get());
   def_->normalize(fields.get(), context);
-  return {*def_, std::move(fields)};
+  Operator normal = *this;
+  normal.fields_ = std::move(fields);
+  return normal;
+}
+
+Operator Operator::WithKernel(const Operator& kernel) const {
+  Operator chosen = *this;
+  chosen.kernel_ = std::make_shared<const Operator>(kernel);
+  return chosen;
 }
 
 bool operator==(const Operator& a, const Operator& b) {
-  if (a.def_ != b.def_ || a.name() != b.name() || a.domain() != b.domain()) return false;
-  if (a.Is<ops::Opaque>() && a.As<ops::Opaque>()->version != b.As<ops::Opaque>()->version) return false;
+  if (a.id() != b.id() || a.name() != b.name() || a.domain() != b.domain() || a.version() != b.version()) return false;
+  if (a.kernel_ != b.kernel_ && !(a.kernel_ && b.kernel_ && *a.kernel_ == *b.kernel_)) return false;
   return a.fields_ == b.fields_ || a.attributes() == b.attributes();
 }
 

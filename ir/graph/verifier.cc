@@ -54,8 +54,10 @@ absl::Status VerifyNode(const Node& node, UseCounts& counts) {
     ABSL_RETURN_IF_ERROR(Verify(body));
   }
   ABSL_RETURN_IF_ERROR(VerifyTypes(node));
-  const OpDef& def = node.op().def();
-  return def.verify ? def.verify(node.op().erased(), node) : absl::OkStatus();
+  for (const Operator* op : {&node.op(), node.op().kernel()}) {
+    if (op && op->def().verify) ABSL_RETURN_IF_ERROR(op->def().verify(op->erased(), node));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status VerifyUseCount(const Value* value, const UseCounts& counts) {

@@ -12,15 +12,6 @@ namespace {
 
 using ValueInfos = google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>;
 
-// What is known about the source travels in fields that ONNX does not have. The first file is the model's own.
-constexpr int kSourceBytesField = 500'000'000;
-constexpr int kSourceFileField = kSourceBytesField + 1;
-
-void DropSourceFields(onnx::ModelProto& proto) {
-  proto.mutable_unknown_fields()->DeleteByNumber(kSourceBytesField);
-  proto.mutable_unknown_fields()->DeleteByNumber(kSourceFileField);
-}
-
 // The IR version that came with an opset.
 int IrVersionFor(int opset) {
   constexpr std::pair<int, int> kFirstOpsets[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11}, {21, 10}, {19, 9},
@@ -103,16 +94,18 @@ void Declare(const std::string& name, const Type& type, onnx::ValueInfoProto& pr
   if (type.dtype != DType::kUndefined) ToProto(type, *proto.mutable_type());
 }
 
-void RequireOpset(onnx::ModelProto& proto, const std::string& domain, int version) {
+int64_t RequireOpset(onnx::ModelProto& proto, const std::string& domain, int version) {
   const auto is_it = [&](const onnx::OperatorSetIdProto& opset) { return CanonicalDomain(opset.domain()) == domain; };
-  if (std::ranges::any_of(proto.opset_import(), is_it)) return;
+  const auto found = std::ranges::find_if(proto.opset_import(), is_it);
+  if (found != proto.opset_import().end()) return found->version();
   onnx::OperatorSetIdProto& opset = *proto.add_opset_import();
   opset.set_domain(domain);
   opset.set_version(version);
+  return version;
 }
 
-absl::StatusOr<std::string> SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes,
-                                         const std::optional<std::filesystem::path>& path, ExternalData& external) {
+absl::StatusOr<Envelope> SealEnvelope(onnx::ModelProto& proto, int64_t source_bytes,
+                                      const std::optional<std::filesystem::path>& path, ExternalData& external) {
   const onnx::GraphProto& graph = *proto.mutable_graph();
   proto.unsafe_arena_release_graph();
   ABSL_RETURN_IF_ERROR(Outline(graph, false, external, *proto.mutable_graph()));
@@ -123,34 +116,19 @@ absl::StatusOr<std::string> SealEnvelope(onnx::ModelProto& proto, int64_t source
   }
   DataLocations data;
   data.VisitGraph(graph);
-  DropSourceFields(proto);
-  google::protobuf::UnknownFieldSet& source = *proto.mutable_unknown_fields();
-  source.AddVarint(kSourceBytesField, source_bytes);
+  Envelope envelope{proto.SerializeAsString(), source_bytes};
   if (std::error_code ignored; path) {
     const std::filesystem::path file = std::filesystem::absolute(*path, ignored);
-    source.AddLengthDelimited(kSourceFileField, file.string());
-    for (const std::string& one : data.locations) {
-      source.AddLengthDelimited(kSourceFileField, (file.parent_path() / one).string());
-    }
+    envelope.source_files.push_back(file);
+    for (const std::string& one : data.locations) envelope.source_files.push_back(file.parent_path() / one);
   }
-  return proto.SerializeAsString();
+  return envelope;
 }
 
-std::vector<std::filesystem::path> SourceFiles(const Model& model) {
-  std::vector<std::filesystem::path> files;
-  google::protobuf::Arena arena;
-  onnx::ModelProto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
-  if (!proto.ParseFromString(model.envelope)) return files;
-  const google::protobuf::UnknownFieldSet& fields = proto.unknown_fields();
-  for (int i = 0; i < fields.field_count(); ++i) {
-    if (fields.field(i).number() == kSourceFileField) files.emplace_back(fields.field(i).length_delimited());
-  }
-  return files;
-}
-
-absl::StatusOr<std::optional<int64_t>> OpenEnvelope(const Model& model, onnx::ModelProto& proto) {
-  if (!proto.ParseFromString(model.envelope)) return Invalid("the model's envelope is damaged");
-  if (model.envelope.empty()) {
+absl::Status OpenEnvelope(const Model& model, onnx::ModelProto& proto) {
+  if (model.envelope) {
+    if (!proto.ParseFromString(model.envelope->outline)) return Invalid("the model's envelope is damaged");
+  } else {
     proto.set_producer_name("graph-opt");
     proto.mutable_graph()->set_name("main");
     RequireOpset(proto, "", 0);
@@ -196,13 +174,7 @@ absl::StatusOr<std::optional<int64_t>> OpenEnvelope(const Model& model, onnx::Mo
     UpdateOutput(model.graph->outputs()[i]->type(), inputs_changed, *info.mutable_type());
     if (!outputs.contains(name)) copy_notes(name, info);
   }
-  std::optional<int64_t> source_bytes;
-  for (int i = 0; i < proto.unknown_fields().field_count(); ++i) {
-    const google::protobuf::UnknownField& field = proto.unknown_fields().field(i);
-    if (field.number() == kSourceBytesField) source_bytes = field.varint();
-  }
-  DropSourceFields(proto);
-  return source_bytes;
+  return absl::OkStatus();
 }
 
 }  // namespace graphopt

@@ -169,6 +169,17 @@ absl::Status SplitToSequence::Infer(InferContext& c) const {
   return c.Yield({c.dtype(0), std::move(dims), Container::kSequence});
 }
 
+void SplitToSequence::Cost(CostContext& c) const {
+  // What a tensor takes beside its elements.
+  constexpr double kTensorBytes = 256;
+  const auto at = static_cast<int>(axis);
+  double parts = CostContext::Extent(c.dims(0, at, at + 1));
+  if (c.operands().has(1)) parts = c.number(1) ? parts / std::max(*c.number(1), 1.0) : CostContext::Extent(c.dims(1));
+  const Type& whole = c.operands().type(0);
+  c.AddBytes((whole.is_ranked() ? CostContext::Extent(whole.dims()) * ElementSize(whole.dtype) : 0) +
+             parts * kTensorBytes);
+}
+
 absl::Status SplitToSequence::Evaluate(EvalContext& c) const {
   const Tensor& data = c.tensor(0);
   ABSL_ASSIGN_OR_RETURN(const Sizes lengths, PartLengths(c, data.size(axis)));

@@ -11,7 +11,7 @@
 #include "graphopt/ir/op_registry.h"
 #include "ir/ops/common/strided.h"
 #include "ir/ops/elementwise/map.h"
-#include "ir/ops/regex.h"
+#include "re2/re2.h"
 
 namespace graphopt::ops {
 namespace {
@@ -175,14 +175,11 @@ struct RegexFullMatch {
   }
 
   absl::Status Evaluate(EvalContext& c) const {
-    ABSL_ASSIGN_OR_RETURN(std::u32string characters, DecodeUtf8(pattern));
-    const absl::StatusOr<Regex> regex = Regex::Parse(characters);
-    if (!regex.ok()) return WithContext(absl::StrCat("the pattern ", Quoted(pattern)), regex.status());
+    const RE2 regex(pattern, RE2::Quiet);
+    if (!regex.ok()) return Invalid("the pattern ", Quoted(pattern), " is wrong: ", Quoted(regex.error()));
     Sizes matches;
-    for (const std::string& text : c.tensor(0).values<std::string>()) {
-      ABSL_ASSIGN_OR_RETURN(characters, DecodeUtf8(text));
-      matches.push_back(regex->MatchesAllOf(characters) ? 1 : 0);
-    }
+    for (const std::string& text : c.tensor(0).values<std::string>())
+      matches.push_back(RE2::FullMatch(text, regex) ? 1 : 0);
     return c.YieldInts(matches);
   }
 };
@@ -276,6 +273,11 @@ struct TfIdfVectorizer {
       CountRow(tokens.values<std::string>().subspan(row * length, length), numbers, &counts[row * width]);
     }
     return c.YieldDoubles(counts);
+  }
+
+  void Cost(CostContext& c) const {
+    c.AddSteps(16 * CostContext::Extent(c.dims(0)) *
+               std::min(CostContext::Extent({max_skip_count}), CostContext::Extent(c.dims(0, -1))));
   }
 };
 

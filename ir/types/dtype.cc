@@ -6,26 +6,26 @@
 namespace graphopt {
 namespace {
 
-enum class Kind : uint8_t { kOther, kFloat, kSigned, kUnsigned };
+enum class Family : uint8_t { kOther, kFloat, kSigned, kUnsigned };
 
 struct Facts {
   std::string_view name;
   int bits;
-  Kind kind;
+  Family kind;
 };
 
 // In the order of DType's numbers.
 constexpr Facts kFacts[] = {
-    {"undefined", 0, Kind::kOther},      {"float", 32, Kind::kFloat},     {"uint8", 8, Kind::kUnsigned},
-    {"int8", 8, Kind::kSigned},          {"uint16", 16, Kind::kUnsigned}, {"int16", 16, Kind::kSigned},
-    {"int32", 32, Kind::kSigned},        {"int64", 64, Kind::kSigned},    {"string", 0, Kind::kOther},
-    {"bool", 8, Kind::kOther},           {"float16", 16, Kind::kFloat},   {"double", 64, Kind::kFloat},
-    {"uint32", 32, Kind::kUnsigned},     {"uint64", 64, Kind::kUnsigned}, {"complex64", 64, Kind::kOther},
-    {"complex128", 128, Kind::kOther},   {"bfloat16", 16, Kind::kFloat},  {"float8e4m3fn", 8, Kind::kFloat},
-    {"float8e4m3fnuz", 8, Kind::kFloat}, {"float8e5m2", 8, Kind::kFloat}, {"float8e5m2fnuz", 8, Kind::kFloat},
-    {"uint4", 4, Kind::kUnsigned},       {"int4", 4, Kind::kSigned},      {"float4e2m1", 4, Kind::kFloat},
-    {"float8e8m0", 8, Kind::kFloat},     {"uint2", 2, Kind::kUnsigned},   {"int2", 2, Kind::kSigned},
-    {"float6e2m3", 6, Kind::kFloat},     {"float6e3m2", 6, Kind::kFloat},
+    {"undefined", 0, Family::kOther},      {"float", 32, Family::kFloat},     {"uint8", 8, Family::kUnsigned},
+    {"int8", 8, Family::kSigned},          {"uint16", 16, Family::kUnsigned}, {"int16", 16, Family::kSigned},
+    {"int32", 32, Family::kSigned},        {"int64", 64, Family::kSigned},    {"string", 0, Family::kOther},
+    {"bool", 8, Family::kOther},           {"float16", 16, Family::kFloat},   {"double", 64, Family::kFloat},
+    {"uint32", 32, Family::kUnsigned},     {"uint64", 64, Family::kUnsigned}, {"complex64", 64, Family::kOther},
+    {"complex128", 128, Family::kOther},   {"bfloat16", 16, Family::kFloat},  {"float8e4m3fn", 8, Family::kFloat},
+    {"float8e4m3fnuz", 8, Family::kFloat}, {"float8e5m2", 8, Family::kFloat}, {"float8e5m2fnuz", 8, Family::kFloat},
+    {"uint4", 4, Family::kUnsigned},       {"int4", 4, Family::kSigned},      {"float4e2m1", 4, Family::kFloat},
+    {"float8e8m0", 8, Family::kFloat},     {"uint2", 2, Family::kUnsigned},   {"int2", 2, Family::kSigned},
+    {"float6e2m3", 6, Family::kFloat},     {"float6e3m2", 6, Family::kFloat},
 };
 
 const Facts& FactsOf(DType dtype) { return kFacts[static_cast<int>(dtype)]; }
@@ -44,8 +44,8 @@ int ElementSize(DType dtype) {
   return dtype == DType::kString ? static_cast<int>(sizeof(std::string)) : std::max(1, BitWidth(dtype) / 8);
 }
 
-bool IsFloat(DType dtype) { return FactsOf(dtype).kind == Kind::kFloat; }
-bool IsUnsigned(DType dtype) { return FactsOf(dtype).kind == Kind::kUnsigned; }
-bool IsInteger(DType dtype) { return IsUnsigned(dtype) || FactsOf(dtype).kind == Kind::kSigned; }
+bool IsFloat(DType dtype) { return FactsOf(dtype).kind == Family::kFloat; }
+bool IsUnsigned(DType dtype) { return FactsOf(dtype).kind == Family::kUnsigned; }
+bool IsInteger(DType dtype) { return IsUnsigned(dtype) || FactsOf(dtype).kind == Family::kSigned; }
 
 }  // namespace graphopt

@@ -1,7 +1,6 @@
 #include "lowering/fusion/fused_ops.h"
 
 #include "graphopt/ir/op_context.h"
-#include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/linear.h"
@@ -11,60 +10,23 @@
 namespace graphopt {
 namespace {
 
-using Kind = Activation::Kind;
-
-void VisitActivation(FieldVisitor& f, Activation& activation) {
-  f.Enum("activation", activation.kind,
-         {"none", "clip", "leaky_relu", "sigmoid", "tanh", "swish", "hard_sigmoid", "hard_swish", "gelu", "gelu_tanh"});
-  f("alpha", activation.alpha), f("beta", activation.beta);
-}
-
-Value* Activate(const Activation& activation, Value* x, Builder& b) {
-  const auto [kind, alpha, beta] = activation;
-  switch (kind) {
-    case Kind::kNone:
-      return x;
-    case Kind::kClip:
-      return b.Add(ops::Clip{}, x, b.ScalarLike(x, alpha), b.ScalarLike(x, beta));
-    case Kind::kLeakyRelu:
-      return b.Add(ops::LeakyRelu{alpha}, x);
-    case Kind::kSigmoid:
-      return b.Add(ops::Sigmoid{}, x);
-    case Kind::kTanh:
-      return b.Add(ops::Tanh{}, x);
-    case Kind::kSwish:
-      return b.Add(ops::Swish{alpha}, x);
-    case Kind::kHardSigmoid:
-      return b.Add(ops::HardSigmoid{alpha, beta}, x);
-    case Kind::kHardSwish:
-      return b.Add(ops::HardSwish{}, x);
-    case Kind::kGeluErf:
-      return b.Add(ops::Gelu{}, x);
-    case Kind::kGeluTanh:
-      return b.Add(ops::Gelu{ops::Gelu::Approximation::kTanh}, x);
-  }
-  return x;
-}
-
 Value* AddIfPresent(Value* x, Value* addend, Builder& b) { return addend ? b.Add(ops::Add{}, x, addend) : x; }
 
 }  // namespace
 
 void FusedConv::Fields(FieldVisitor& f) {
   conv.Fields(f);
-  VisitActivation(f, activation);
-  f("algorithm", algorithm);
+  activation.Fields(f, "activation");
 }
 
 absl::StatusOr<Values> FusedConv::Decompose(const Node& node, Builder& b) const {
   Value* product = b.Add(conv, node.operand(kInput), node.operand(kWeights), node.operand(kBias));
-  return Values{Activate(activation, AddIfPresent(product, node.operand(kResidual), b), b)};
+  return Values{activation.Apply(AddIfPresent(product, node.operand(kResidual), b), b)};
 }
 
 void FusedMatMul::Fields(FieldVisitor& f) {
   f("transposes_weights", transposes_weights);
-  VisitActivation(f, activation);
-  f("algorithm", algorithm);
+  activation.Fields(f, "activation");
 }
 
 absl::Status FusedMatMul::Infer(InferContext& c) const {
@@ -78,7 +40,7 @@ absl::Status FusedMatMul::Infer(InferContext& c) const {
 absl::StatusOr<Values> FusedMatMul::Decompose(const Node& node, Builder& b) const {
   Value* weights = transposes_weights ? b.Add(ops::Transpose{}, node.operand(kWeights)) : node.operand(kWeights);
   Value* product = AddIfPresent(b.Add(ops::MatMul{}, node.operand(kInput), weights), node.operand(kBias), b);
-  return Values{Activate(activation, AddIfPresent(product, node.operand(kResidual), b), b)};
+  return Values{activation.Apply(AddIfPresent(product, node.operand(kResidual), b), b)};
 }
 
 absl::Status EmbeddingBag::Infer(InferContext& c) const {

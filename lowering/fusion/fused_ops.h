@@ -26,8 +26,6 @@ struct FusedConv {
   // With its pads spelled out.
   ops::Conv conv;
   Activation activation;
-  // Where a backend notes which of its kernels it has chosen.
-  std::string algorithm;
 
   void Fields(FieldVisitor& f);
   absl::Status Infer(InferContext& c) const { return conv.Infer(c); }
@@ -40,8 +38,6 @@ struct FusedMatMul {
   // Only for weights that are one matrix.
   bool transposes_weights = false;
   Activation activation;
-  // Where a backend notes which of its kernels it has chosen.
-  std::string algorithm;
 
   void Fields(FieldVisitor& f);
   absl::Status Infer(InferContext& c) const;

@@ -1,7 +1,6 @@
 // The rules that make fused convolutions and products.
-#include <cmath>
+#include <algorithm>
 
-#include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/linear.h"
@@ -11,12 +10,12 @@
 #include "graphopt/lowering/backend_passes.h"
 #include "graphopt/lowering/layouts.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
 #include "lowering/fusion/fused_ops.h"
+#include "lowering/scalar/formulas.h"
 
 namespace graphopt {
 namespace {
-
-using Kind = Activation::Kind;
 
 Pattern Supported(const Pattern& pattern, const NodePredicate& is_supported) {
   return pattern.Where([=](const Value& value) { return is_supported(*value.producer()); }, "have a kernel");
@@ -88,7 +87,7 @@ const Activation& ActivationOf(const Node& fused) {
 // A fused op that can still take more.
 Pattern OpenProduct() {
   return Op<FusedConv, FusedMatMul>().UsedOnce().Where(
-      [](const Value& value) { return ActivationOf(*value.producer()).kind == Kind::kNone; }, "have no activation yet");
+      [](const Value& value) { return !ActivationOf(*value.producer()); }, "have no activation yet");
 }
 
 Values OperandsOf(const Node& fused) {
@@ -133,39 +132,12 @@ Rule FuseViewedResidual() {
           }};
 }
 
-std::optional<Activation> AsClip(const Node& node) {
-  float bounds[] = {std::numeric_limits<float>::lowest(), std::numeric_limits<float>::max()};
-  for (const int i : {1, 2}) {
-    if (node.operand(i) && !node.operand(i)->constant()) return std::nullopt;
-    if (node.operand(i)) bounds[i - 1] = static_cast<float>(node.operand(i)->constant()->DoubleAt(0));
-  }
-  return bounds[0] <= bounds[1] ? std::optional(Activation{Kind::kClip, bounds[0], bounds[1]}) : std::nullopt;
-}
-
-// What `node` computes from its operand 0, if a fused op can.
-std::optional<Activation> AsActivation(const Node& node) {
-  if (node.Is<ops::Relu>()) return Activation{Kind::kClip, 0, HUGE_VALF};
-  if (node.Is<ops::Clip>()) return AsClip(node);
-  if (node.Is<ops::Sigmoid>()) return Activation{Kind::kSigmoid};
-  if (node.Is<ops::Tanh>()) return Activation{Kind::kTanh};
-  if (node.Is<ops::HardSwish>()) return Activation{Kind::kHardSwish, 1.0F / 6, 0.5F};
-  if (const auto* op = node.As<ops::LeakyRelu>()) return Activation{Kind::kLeakyRelu, op->alpha};
-  if (const auto* op = node.As<ops::Swish>()) return Activation{Kind::kSwish, op->alpha};
-  if (const auto* op = node.As<ops::HardSigmoid>()) return Activation{Kind::kHardSigmoid, op->alpha, op->beta};
-  if (const auto* op = node.As<ops::Gelu>()) {
-    return Activation{op->approximate == ops::Gelu::Approximation::kTanh ? Kind::kGeluTanh : Kind::kGeluErf};
-  }
-  return std::nullopt;
-}
-
 Rule FuseActivation() {
   const Pattern product = OpenProduct();
   return {"fuse-activation", "An activation is applied while the product is in the cache.",
-          Op<ops::Relu, ops::Clip, ops::LeakyRelu, ops::Sigmoid, ops::Tanh, ops::Swish, ops::HardSigmoid,
-             ops::HardSwish, ops::Gelu>(product),
-          [=](const Match& m, Builder& b) -> Rewrite {
-            const std::optional<Activation> activation = AsActivation(m.root());
-            if (!activation) return Refuse("its bounds are not constant and in order");
+          Pattern::OfOps(scalar::OpsWithFormulas(), {product}), [=](const Match& m, Builder& b) -> Rewrite {
+            const std::optional<Activation> activation = Activation::Of(m.root());
+            if (!activation) return Refuse("it is no function of one float");
             const auto activated = [&](auto op) {
               op.activation = *activation;
               return b.Add(op, OperandsOf(m.node(product)));

@@ -17,7 +17,7 @@
 namespace graphopt {
 namespace {
 
-constexpr std::string_view kName = "widen-floats";
+constexpr std::string_view kWidenName = "widen-floats";
 
 bool IsNarrow(const Value* value) {
   return value && (value->type().dtype == DType::kFloat16 || value->type().dtype == DType::kBfloat16);
@@ -96,7 +96,7 @@ class Widener {
   Value* AddCast(Value* value, DType to, Node& before) {
     Value* cast = Builder(*graph_, &before).Add(ops::Cast{to}, value);
     graph_->SetName(cast, value->name());
-    graph_->mutable_origin(*cast->producer()).rule = kName;
+    graph_->mutable_origin(*cast->producer()).rule = kWidenName;
     return cast;
   }
 
@@ -163,7 +163,7 @@ absl::StatusOr<bool> WidenFloats(Graph& graph, PassManager& /*manager*/) {
 }  // namespace
 
 Pass WidenFloatsPass() {
-  return {.name = std::string(kName),
+  return {.name = std::string(kWidenName),
           .description = "Computes float16 and bfloat16 ops in float32.",
           .run = WidenFloats,
           .is_required = true};

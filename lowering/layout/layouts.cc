@@ -30,7 +30,10 @@ Sizes WithAxesTogether(const Sizes& order, const Sizes& axes) {
   return result;
 }
 
-Sizes Strides(const Value& value) { return StridesOf(value.type().sizes(), value.layout()); }
+Sizes Strides(const Value& value) {
+  if (const StridedLayout* strided = value.strided_layout()) return ToSizes(strided->strides).value();
+  return StridesOf(value.type().sizes(), value.layout());
+}
 
 Sizes WithLastAxisInnermost(const Value* value) {
   Sizes order = AxisOrder(*value);

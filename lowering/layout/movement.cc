@@ -5,6 +5,7 @@
 #include "graphopt/ir/ops/blocks.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/ops/common/resolved.h"
 #include "lowering/layout/op_layouts.h"
 
 namespace graphopt {

@@ -8,6 +8,7 @@
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/shape.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
 #include "lowering/layout/reordering.h"
 
 namespace graphopt {
@@ -65,34 +66,6 @@ NodeLayouts ElementwiseLayouts(const Node& node) {
     if (!SameMemory(SizesOf(operand), layout, wanted)) layout = LayoutOf(wanted);
   }
   return layouts;
-}
-
-std::vector<MergedAxis> MergedAxes(const Node& node, const std::vector<bool>& is_read) {
-  const Sizes sizes = SizesOf(node.result());
-  Sizes order = AxisOrder(*node.result());
-  std::ranges::reverse(order);
-  std::vector<MergedAxis> axes;
-  // Each operand is dense, and in the order of the result.
-  Sizes passed(node.num_operands(), 1);
-  for (const int64_t at : order) {
-    if (sizes[at] == 1) continue;
-    MergedAxis axis{sizes[at], Sizes(passed.size())};
-    bool continues = !axes.empty();
-    for (int i = 0; i < node.num_operands(); ++i) {
-      const int64_t from_end = at - std::ssize(sizes);
-      if (is_read[i] && node.operand(i)->type().rank() >= -from_end &&
-          node.operand(i)->type().dim(from_end).value() > 1)
-        axis.strides[i] = std::exchange(passed[i], passed[i] * axis.size);
-      continues = continues && axis.strides[i] == axes.back().strides[i] * axes.back().size;
-    }
-    if (continues) {
-      axes.back().size *= axis.size;
-    } else {
-      axes.push_back(std::move(axis));
-    }
-  }
-  if (axes.empty()) axes.push_back({1, Sizes(passed.size(), 1)});
-  return axes;
 }
 
 int64_t RowLength(const Node& node) { return FoldAround(node.operand(0), SpannedAxes(node)).middle; }

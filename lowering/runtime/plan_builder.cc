@@ -2,7 +2,9 @@
 #include <algorithm>
 
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/slicing.h"
 #include "ir/support/hash_map.h"
+#include "lowering/interpreter_kernel.h"
 #include "lowering/layout/reordering.h"
 #include "lowering/placement/transfers.h"
 #include "lowering/runtime/memory_plan.h"
@@ -184,7 +186,11 @@ class PlanBuilder {
     }
     const Place temporary{on_device && !node.Is<ToHost>() ? Kind::kBlock : Kind::kArena};
     for (const Value* result : node.results()) Define(result, BytesOf(result) == 0 && on_device ? Place{} : temporary);
-    for (const auto& [index, offset] : kernel.written_into_result) {
+    // What has a strided layout and is no view lies within the result of the Concat that reads it.
+    for (int index = 0; node.Is<ops::Concat>() && index < node.num_operands(); ++index) {
+      const StridedLayout* strided = node.operand(index)->strided_layout();
+      if (!strided) continue;
+      const int64_t offset = strided->offset.value() * ElementSize(node.result()->type().dtype);
       Storage& own = StorageOf(node.operand(index));
       Lifetime& whole = StorageOf(node.result()).lifetime;
       whole.first = std::min(whole.first, own.lifetime.first);

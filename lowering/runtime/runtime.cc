@@ -8,15 +8,16 @@
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/pipelines.h"
+#include "ir/eval/limit_checks.h"
 #include "ir/graph/disputes.h"
 #include "ir/graph/inference.h"
 #include "ir/ops/common/strided.h"
 #include "ir/types/spill.h"
 #include "lowering/passes.h"
 #include "lowering/placement/transfers.h"
-#include "lowering/runtime/limit_checks.h"
 #include "passes/autodiff/passes.h"
 #include "passes/graph/builtin.h"
+#include "passes/manager/selection.h"
 
 namespace graphopt {
 namespace {
@@ -118,7 +119,7 @@ std::vector<Pass> LoweringPasses(const Backend& backend) {
 
 Runtime::Runtime(std::shared_ptr<const Backend> backend, CompileOptions options, int opset)
     : backend_(std::move(backend)), options_(std::move(options)), opset_(opset) {
-  options_.passes.portable = false;
+  options_.passes.target = backend_->target();
   if (!options_.passes.max_growth) options_.passes.max_growth = kDefaultGrowth;
   if (!options_.pipeline) options_.pipeline = DefaultPipeline();
 }
@@ -189,7 +190,7 @@ absl::StatusOr<Runtime::Shared> Runtime::Specialize(const Program& program, absl
   Pipeline pipeline = retyped ? *options_.pipeline : Pipeline{};
   Append(pipeline, Decomposition(*backend_));
   ABSL_RETURN_IF_ERROR(RunPasses(model, std::move(pipeline)));
-  ABSL_RETURN_IF_ERROR(CheckDemands(*model.graph, options_.limits));
+  ABSL_RETURN_IF_ERROR(CheckLimits(*model.graph, options_.limits));
   if (IsWhollyPlannable(*model.graph)) {
     const auto num_variables = static_cast<int>(program->inputs().size() - inputs.size());
     ABSL_ASSIGN_OR_RETURN(result->plan, MakePlan(std::move(model.graph), num_variables));

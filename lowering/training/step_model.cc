@@ -12,6 +12,7 @@
 #include "ir/support/hash_map.h"
 #include "lowering/training/trainable_model.h"
 #include "passes/graph/builtin.h"
+#include "passes/manager/selection.h"
 #include "passes/surgery/operation.h"
 
 namespace graphopt {
@@ -88,10 +89,10 @@ absl::StatusOr<Model> GradientModel(const TrainableModel& trainable, CompileOpti
   // Whatever is skipped, Dropout needs its ratio as a constant.
   ABSL_ASSIGN_OR_RETURN(const Pipeline folding,
                         SelectPasses(PassesOf(DefaultPipeline()), {"remove-identity", "fold-constants"}));
-  ABSL_RETURN_IF_ERROR(PassManager(model, {.portable = false, .verify = false}).Run(folding));
+  ABSL_RETURN_IF_ERROR(PassManager(model, {.target = Target::Backend("training"), .verify = false}).Run(folding));
 
   PassOptions options = compile.passes;
-  options.portable = false;
+  options.target = Target::Backend("training");
   // Its two halves have a slower gradient than the whole. They come apart when the step is compiled.
   options.skip.insert("split-batch-norm");
   PassManager manager(model, options);

@@ -9,6 +9,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/surgery.h"
+#include "ir/onnx/opsets/conformance.h"
 #include "passes/surgery/operation.h"
 
 namespace graphopt {

@@ -89,14 +89,14 @@ class Differentiator {
   }
 
   static bool IsReady(const Node* node) {
-    const Gradient* gradient = FindGradient(node->op().def());
+    const Gradient* gradient = FindGradient(node->op().id());
     return gradient && gradient->results <= node->num_results();
   }
 
   // Hands the node's uses to its decomposition, or to a copy with all the results that its gradient reads.
   absl::Status Rebuild(Node& node) {
     Builder builder(*graph_, &node);
-    const Gradient* gradient = FindGradient(node.op().def());
+    const Gradient* gradient = FindGradient(node.op().id());
     const absl::StatusOr<Values> results =
         gradient ? builder.AddNode({node.op(), {node.operands().begin(), node.operands().end()}, gradient->results})
                  : Decompose(node, builder);
@@ -138,7 +138,7 @@ class Differentiator {
     for (int index = 0; index < node.num_operands(); ++index) {
       site.wants.push_back(HandsOnGradient(*node.result(), index) && varying_.contains(node.operand(index)));
     }
-    Partials partials = FindGradient(node.op().def())->formula(site);
+    Partials partials = FindGradient(node.op().id())->formula(site);
     partials.operands.resize(node.num_operands());
     for (int index = 0; index < node.num_operands() && builder_.status().ok(); ++index) {
       if (site.wants[index] && partials.operands[index]) Accumulate(site.operand(index), partials.operands[index]);

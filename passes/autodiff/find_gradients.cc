@@ -67,7 +67,7 @@ Spelling ConvWeightGrad() {
 }
 
 Spelling MaxPoolGrad() {
-  const Pattern x = Any(), dy = Any(), positions = Pattern::OfOps({&kOpDef<ops::MaxPool>}, {x});
+  const Pattern x = Any(), dy = Any(), positions = Pattern::OfOps(Ops<ops::MaxPool>(), {x});
   return {
       Op<Reshape>(Op<ops::ScatterElements>(Any(), Op<Reshape>(positions), Op<Reshape>(dy))),
       [=](const Match& m) -> Guesses { return {{ops::MaxPoolGrad{m.attrs<ops::MaxPool>(positions)}, {m[dy], m[x]}}}; }};
@@ -102,46 +102,42 @@ Spelling BatchNormalizationGrad() {
           }};
 }
 
-// Import spells out the attributes that have defaults.
-bool MeanTheSame(const Operator& a, const Operator& b) {
-  return &a.def() == &b.def() && AttributesWithDefaults(a) == AttributesWithDefaults(b);
+// For each value that `builder` made, the pattern of the values that compute the same.
+HashMap<const Value*, Pattern> PatternsOf(const Builder& builder) {
+  HashMap<const Value*, Pattern> patterns;
+  const auto pattern_of = [&](const Value* value) {
+    const Pattern itself = Any().Where([value](const Value& other) { return &other == value; }, "be the operand");
+    return patterns.try_emplace(value, value ? itself : itself.OrAbsent()).first->second;
+  };
+  for (const Node* node : builder.added()) {
+    std::vector<Pattern> operands;
+    std::ranges::transform(node->operands(), std::back_inserter(operands), pattern_of);
+    for (const Value* result : node->results()) {
+      const auto is_alike = [node, result](const Value& other) {
+        if (result->constant()) return *other.constant() == *result->constant();
+        // Import spells out the attributes that have defaults.
+        return other.index() == result->index() && other.producer()->num_operands() == node->num_operands() &&
+               AttributesWithDefaults(other.producer()->op()) == AttributesWithDefaults(node->op());
+      };
+      patterns.emplace(result, Pattern::OfOps({node->op().id()}, operands).Where(is_alike, "be alike"));
+    }
+  }
+  return patterns;
 }
-
-// Pairs the values that a builder made with those in the graph that compute the same.
-class Twins {
- public:
-  explicit Twins(const Builder& builder) : built_(builder.added().begin(), builder.added().end()) {}
-
-  bool Pair(const Value* built, Value* given) {
-    if (!built || !given || !built_.contains(built->producer())) return built == given;
-    if (built->constant()) return given->constant() && *built->constant() == *given->constant();
-    if (Of(built) == given) return true;
-    twins_[built] = given;
-    const Node& node = *built->producer();
-    return given->producer() && given->index() == built->index() && MeanTheSame(given->producer()->op(), node.op()) &&
-           std::ranges::equal(node.operands(), given->producer()->operands(),
-                              [&](const Value* a, Value* b) { return Pair(a, b); });
-  }
-
-  // Null if there is none.
-  Value* Of(const Value* built) const {
-    const auto found = twins_.find(built);
-    return found == twins_.end() ? nullptr : found->second;
-  }
-
- private:
-  HashSet<const Node*> built_;
-  HashMap<const Value*, Value*> twins_;
-};
 
 // For each result of the guess, the value that spells it, or null. Empty if the guess is wrong.
 Values FindResults(Graph& graph, Node& root, const Guess& guess) {
   Builder builder(graph, &root);
   const Node& node = *builder.AddNode({guess.op, guess.operands, guess.num_results}).front()->producer();
   Values found;
-  const absl::StatusOr<Values> results = builder.status().ok() ? Decompose(node, builder) : builder.status();
-  if (Twins twins(builder); results.ok() && twins.Pair((*results)[guess.root], root.result())) {
-    for (const Value* result : *results) found.push_back(twins.Of(result));
+  if (const absl::StatusOr<Values> results = builder.status().ok() ? Decompose(node, builder) : builder.status();
+      results.ok()) {
+    const HashMap<const Value*, Pattern> patterns = PatternsOf(builder);
+    Matcher(root).Search(patterns.at((*results)[guess.root]), [&](const Match& match) {
+      for (const Value* result : *results)
+        found.push_back(patterns.contains(result) ? match[patterns.at(result)] : nullptr);
+      return true;
+    });
   }
   builder.Discard();
   return found;
@@ -169,7 +165,7 @@ absl::StatusOr<bool> Try(Graph& graph, PassManager& manager, Node& root, const G
 }
 
 absl::StatusOr<bool> RecognizeAll(Graph& graph, PassManager& manager) {
-  if (manager.options().portable || graph.is_body()) return false;
+  if (manager.options().target.is_file || graph.is_body()) return false;
   static const Spelling kSpellings[] = {BroadcastGrad(),   GatherGrad(),     ConvWeightGrad(),        MaxPoolGrad(),
                                         AveragePoolGrad(), ChannelMoments(), BatchNormalizationGrad()};
   bool changed = false;
@@ -177,7 +173,7 @@ absl::StatusOr<bool> RecognizeAll(Graph& graph, PassManager& manager) {
     if (node.num_results() != 1 || !node.is_used()) continue;
     Guesses guesses;
     for (const Spelling& spelling : kSpellings) {
-      Matcher(node, false).Search(spelling.pattern, [&](const Match& match) {
+      Matcher(node).Search(spelling.pattern, [&](const Match& match) {
         std::ranges::move(spelling.guess(match), std::back_inserter(guesses));
         return false;
       });

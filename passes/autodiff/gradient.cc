@@ -18,24 +18,24 @@ int64_t Site::IntAttribute(std::string_view name) const {
   return std::get<int64_t>(*FindAttribute(attributes, name));
 }
 
-const OpDef* Named(std::string_view name) { return OpRegistry::Builtin().Find("", name).at(0); }
+OpId Named(std::string_view name) { return OpRegistry::Builtin().Find("", name).at(0)->id; }
 
-const Gradient* FindGradient(const OpDef& op) {
+const Gradient* FindGradient(const OpId& op) {
   static const auto kByOp = [] {
-    HashMap<const OpDef*, Gradient> by_op;
+    HashMap<OpId, Gradient> by_op;
     for (const auto topic : {ElementwiseGradients, LayerGradients, MovementGradients, ReductionGradients}) {
       for (const Gradient& gradient : topic()) by_op.emplace(gradient.op, gradient);
     }
     return by_op;
   }();
-  const auto found = kByOp.find(&op);
+  const auto found = kByOp.find(op);
   return found == kByOp.end() ? nullptr : &found->second;
 }
 
 bool HandsOnGradient(const Value& result, int index) {
   const Node& node = *result.producer();
   if (!MayHoldFloats(&result) || !MayHoldFloats(node.operands_and_captures()[index])) return false;
-  const Gradient* gradient = FindGradient(node.op().def());
+  const Gradient* gradient = FindGradient(node.op().id());
   return !gradient || (gradient->formula && index < gradient->operands);
 }
 

@@ -40,7 +40,7 @@ struct Partials {
 };
 
 struct Gradient {
-  const OpDef* op;
+  OpId op;
   // Null for an op that hands on no gradient, such as Floor.
   Partials (*formula)(const Site&) = nullptr;
   // How many leading operands the results have a derivative by.
@@ -52,9 +52,9 @@ struct Gradient {
 using Gradients = std::vector<Gradient>;
 
 template <OpStruct T>
-inline constexpr const OpDef* kOf = &kOpDef<T>;
+inline constexpr OpId kOf = kOpId<T>;
 // The same for an op whose struct is private.
-const OpDef* Named(std::string_view name);
+OpId Named(std::string_view name);
 
 Gradients ElementwiseGradients();
 Gradients LayerGradients();
@@ -62,7 +62,7 @@ Gradients MovementGradients();
 Gradients ReductionGradients();
 
 // Null if the table has none.
-const Gradient* FindGradient(const OpDef& op);
+const Gradient* FindGradient(const OpId& op);
 
 // Whether a derivative passes from `result` to operand or capture `index` of its producer.
 bool HandsOnGradient(const Value& result, int index);

@@ -72,7 +72,7 @@ absl::Status Expand(Graph& graph, Node& node, const PassManager& manager) {
   ABSL_ASSIGN_OR_RETURN(Values gradients, AppendGradients(*function.graph, loss, {by.begin(), by.end()}));
   function.graph->SetOutputs(std::move(gradients));
   ABSL_RETURN_IF_ERROR(RemoveUnusedNodes(function));
-  if (manager.options().portable) {
+  if (manager.options().target.is_file) {
     ABSL_RETURN_IF_ERROR(Optimize(function));
     ABSL_RETURN_IF_ERROR(PassManager(function).Run(SpellOutGradientsPass()).status());
   }

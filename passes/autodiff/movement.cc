@@ -8,6 +8,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
 #include "ir/ops/training/adjoints.h"
 #include "passes/autodiff/gradient.h"
 

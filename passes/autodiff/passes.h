@@ -9,7 +9,7 @@ namespace graphopt {
 
 // It must come before any other, since ONNX's Gradient refers to values by name.
 Pass ExpandGradientOpsPass();
-// These two make ops that ONNX lacks, so they do nothing to a model that has to stay portable.
+// These two make ops that ONNX lacks, so they do nothing to a model whose target is a file.
 Pass RecognizeGradientsPass();
 Pass SplitBatchNormPass();
 

@@ -6,6 +6,7 @@
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
+#include "ir/ops/common/resolved.h"
 #include "passes/autodiff/gradient.h"
 
 namespace graphopt::autodiff {

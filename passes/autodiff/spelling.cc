@@ -45,7 +45,7 @@ absl::StatusOr<bool> SpellOut(Graph& graph, PassManager& /*manager*/) {
 absl::StatusOr<bool> SplitBatchNorm(Graph& graph, PassManager& manager) {
   bool changed = false;
   for (Node& node : graph.nodes()) {
-    if (manager.options().portable || !node.Is<ops::TrainingBatchNormalization>() || !node.is_used()) continue;
+    if (manager.options().target.is_file || !node.Is<ops::TrainingBatchNormalization>() || !node.is_used()) continue;
     Edit edit(manager, graph, &node, kSplit);
     const absl::StatusOr<Values> results = Decompose(node, edit.builder());
     if (!results.ok()) continue;

@@ -17,7 +17,7 @@ namespace {
 constexpr double kStepCost = 200;
 // These bound the memory and the time that the decisions of a long loop take.
 constexpr size_t kMostDecisions = 100'000;
-constexpr size_t kMostTries = 512;
+constexpr size_t kMostCandidates = 512;
 
 double CountAll(absl::Span<const Datum> data) {
   double count = 0;
@@ -237,7 +237,7 @@ class Transcript::Replayer final : public Runner {
   void AfterDecision(const Node& node, absl::Span<const Datum> operands, std::vector<Datum>& results) override {
     const absl::Span<const Call> calls = CallsOf(node);
     size_t& next = next_[calls.data()];
-    for (size_t tried = 0; tried < std::min(calls.size(), kMostTries); ++tried) {
+    for (size_t tried = 0; tried < std::min(calls.size(), kMostCandidates); ++tried) {
       const Call& call = calls[(next + tried) % calls.size()];
       if (!IsLike(call, node) || !Difference(call, operands).empty()) continue;
       next += tried + 1;

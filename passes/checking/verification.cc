@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "graphopt/ir/builder.h"
+#include "graphopt/ir/ops/cast.h"
+#include "ir/eval/limit_checks.h"
 #include "ir/support/guard.h"
 #include "passes/checking/forced_runs.h"
 #include "passes/checking/inputs/steering.h"
@@ -192,11 +195,42 @@ class Search {
   std::vector<Route> routes_;
 };
 
+absl::StatusOr<Verification> RunTrials(const Model& original, const Model& changed, const std::optional<Inputs>& given,
+                                       const SampleOptions& options) {
+  return Guarded("compare the models", [&] { return Search(original, changed).Run(given, options); });
+}
+
+// `changed` between Casts from and to the element types of `original`, so that both take the same inputs.
+Model WithInterfaceOf(const Model& original, const Model& changed) {
+  Model model = changed.Clone();
+  model.defaults = original.defaults;
+  Graph& graph = *model.graph;
+  for (Value* input : graph.inputs()) {
+    const Type& type = original.graph->inputs()[input->index()]->type();
+    if (type.dtype == input->type().dtype) continue;
+    Value* narrow = Builder(graph, graph.first()).Add(ops::Cast{input->type().dtype}, input);
+    graph.ReplaceAllUses(input, narrow);
+    graph.SetOperand(*narrow->producer(), 0, input);
+    graph.SetInputType(input->index(), type);
+  }
+  Values outputs;
+  for (Value* output : graph.outputs()) {
+    const bool is_narrowed = original.graph->outputs()[outputs.size()]->type().dtype == DType::kFloat32 &&
+                             output->type().dtype == DType::kFloat16;
+    outputs.push_back(is_narrowed ? Builder(graph).Add(ops::Cast{DType::kFloat32}, output) : output);
+  }
+  graph.SetOutputs(std::move(outputs), graph.output_names());
+  return model;
+}
+
 }  // namespace
 
-absl::StatusOr<Verification> VerifyOutputs(const Model& original, const Model& changed,
-                                           const std::optional<Inputs>& given, const SampleOptions& options) {
-  return Guarded("compare the models", [&] { return Search(original, changed).Run(given, options); });
+absl::StatusOr<Verification> VerifyOutputs(const Model& original, const Model& changed, const VerifyOptions& options) {
+  ABSL_RETURN_IF_ERROR(CheckLimits(*changed.graph, options.limits));
+  ABSL_RETURN_IF_ERROR(CheckLimits(*original.graph, options.limits));
+  const WorkLimit limit(options.limits);
+  if (!options.has_float16_interface) return RunTrials(original, changed, options.given, options.sample);
+  return RunTrials(original, WithInterfaceOf(original, changed), options.given, options.sample);
 }
 
 }  // namespace graphopt

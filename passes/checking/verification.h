@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graphopt/ir/limits.h"
 #include "passes/checking/baseline.h"
 #include "passes/checking/inputs/samples.h"
 
@@ -34,9 +35,17 @@ struct Verification {
   std::vector<std::string> gaps;
 };
 
-// Starts from `given`, or else from inputs that are made up as `options` say. Fails if the first model runs on none of
-// those, or gives nothing but NaN on made-up ones.
+struct VerifyOptions {
+  // The inputs to start from. Without them, inputs are made up as `sample` says.
+  std::optional<Inputs> given;
+  SampleOptions sample;
+  ModelLimits limits;
+  // Whether the changed model may have float16 inputs and outputs in place of float32 ones.
+  bool has_float16_interface = false;
+};
+
+// Fails if a model is over the limits, if the first runs on no inputs, or if it gives nothing but NaN on made-up ones.
 absl::StatusOr<Verification> VerifyOutputs(const Model& original, const Model& changed,
-                                           const std::optional<Inputs>& given, const SampleOptions& options = {});
+                                           const VerifyOptions& options = {});
 
 }  // namespace graphopt

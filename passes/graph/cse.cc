@@ -8,7 +8,7 @@
 namespace graphopt {
 namespace {
 
-constexpr std::string_view kName = "cse";
+constexpr std::string_view kCseName = "cse";
 
 // Addresses only bring twins together here; which of them stays is decided by their order in the graph.
 Values ComparableOperands(const Node& node) {
@@ -40,7 +40,7 @@ absl::StatusOr<bool> MergeTwins(Graph& graph, PassManager& manager) {
       // A constant that import made from an attribute must not cost its twin the name that the file gave it.
       if (twin->name().empty()) graph.SetName(twin, result->name());
     }
-    ABSL_ASSIGN_OR_RETURN(const bool merged, Edit(manager, graph, &node, kName).Commit(std::move(replacements)));
+    ABSL_ASSIGN_OR_RETURN(const bool merged, Edit(manager, graph, &node, kCseName).Commit(std::move(replacements)));
     changed |= merged;
   }
   return changed;
@@ -49,7 +49,7 @@ absl::StatusOr<bool> MergeTwins(Graph& graph, PassManager& manager) {
 }  // namespace
 
 Pass CsePass() {
-  return {std::string(kName), "Computes equal nodes once, and stores equal constants once.", MergeTwins};
+  return {std::string(kCseName), "Computes equal nodes once, and stores equal constants once.", MergeTwins};
 }
 
 }  // namespace graphopt

@@ -12,7 +12,7 @@
 namespace graphopt {
 namespace {
 
-constexpr std::string_view kName = "fold-subgraphs";
+constexpr std::string_view kFoldSubgraphsName = "fold-subgraphs";
 // A constant of this size counts as a weight.
 constexpr int64_t kWeightBytes = 1024;
 
@@ -119,9 +119,10 @@ std::optional<std::vector<Tensor>> Compute(const Subgraph& subgraph) {
 }
 
 absl::StatusOr<bool> Replace(const Subgraph& subgraph, Graph& graph, PassManager& manager) {
-  const std::optional<std::vector<Tensor>> tensors = manager.Allows(kName) ? Compute(subgraph) : std::nullopt;
+  const std::optional<std::vector<Tensor>> tensors =
+      manager.Allows(kFoldSubgraphsName) ? Compute(subgraph) : std::nullopt;
   if (!tensors || tensors->empty()) return false;
-  Edit edit(manager, graph, subgraph.nodes.front(), kName);
+  Edit edit(manager, graph, subgraph.nodes.front(), kFoldSubgraphsName);
   Edit::Replacements replacements;
   for (size_t i = 0; i < tensors->size(); ++i) {
     replacements.emplace_back(subgraph.results[i], edit.builder().Constant((*tensors)[i]));
@@ -147,7 +148,7 @@ absl::StatusOr<bool> FoldSubgraphs(Graph& graph, PassManager& manager) {
   int64_t total_growth = 0;
   for (Component& component : ConnectedComponents(nodes, links)) {
     Subgraph subgraph = Weigh(std::move(component), members);
-    if (subgraph.growth > limit || (subgraph.copies_weight && options.portable && !options.max_growth)) continue;
+    if (subgraph.growth > limit || (subgraph.copies_weight && options.target.is_file && !options.max_growth)) continue;
     if (subgraph.growth > kFreeGrowth) total_growth += subgraph.growth;
     subgraphs.push_back(std::move(subgraph));
   }
@@ -165,7 +166,8 @@ absl::StatusOr<bool> FoldSubgraphs(Graph& graph, PassManager& manager) {
 }  // namespace
 
 Pass FoldSubgraphsPass() {
-  return {std::string(kName), "Folds constant subgraphs whose results stay within the limit on growth.", FoldSubgraphs};
+  return {std::string(kFoldSubgraphsName), "Folds constant subgraphs whose results stay within the limit on growth.",
+          FoldSubgraphs};
 }
 
 }  // namespace graphopt

@@ -120,7 +120,7 @@ absl::StatusOr<bool> LearnInputSizes(Graph& graph, PassManager& manager) {
     return !std::ranges::equal(before, TypesOf(graph.inputs()), &Type::IsSpelledLike);
   };
   // A file must declare no type that rests on a node which is no longer in it.
-  if (manager.options().portable) Forget(graph);
+  if (manager.options().target.is_file) Forget(graph);
   Dims symbols = InputSymbols(graph);
   symbols.resize(std::min(symbols.size(), kMostTrials));
   for (const Dim& symbol : symbols) {

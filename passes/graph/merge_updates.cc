@@ -10,7 +10,7 @@ namespace {
 
 using ops::UpdatePositions;
 
-constexpr std::string_view kName = "merge-updates";
+constexpr std::string_view kMergeUpdatesName = "merge-updates";
 
 // Such a node can move to the end of the graph, and no other update depends on it.
 bool IsFinalUpdate(const Node& node) {
@@ -43,7 +43,7 @@ absl::StatusOr<bool> Merge(const std::vector<const Node*>& updates, Graph& graph
       }
     }
   }
-  Edit edit(manager, graph, nullptr, kName);
+  Edit edit(manager, graph, nullptr, kMergeUpdatesName);
   const Values results =
       edit.builder().AddNode({first.op(), std::move(operands), static_cast<int>(old_results.size())});
   Edit::Replacements replacements;
@@ -73,8 +73,8 @@ absl::StatusOr<bool> MergeUpdates(Graph& graph, PassManager& manager) {
 }  // namespace
 
 Pass MergeUpdatesPass() {
-  return {std::string(kName), "Makes one node of an optimizer's updates that share a learning rate and a step.",
-          MergeUpdates};
+  return {std::string(kMergeUpdatesName),
+          "Makes one node of an optimizer's updates that share a learning rate and a step.", MergeUpdates};
 }
 
 }  // namespace graphopt

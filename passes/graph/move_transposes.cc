@@ -7,6 +7,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
 #include "ir/support/hash_map.h"
 #include "passes/algebra/reshaping.h"
 #include "passes/graph/builtin.h"
@@ -18,7 +19,7 @@ namespace {
 
 using ops::Transpose;
 
-constexpr std::string_view kName = "move-transposes";
+constexpr std::string_view kMoveTransposesName = "move-transposes";
 // How many orders are tried for one region.
 constexpr size_t kMaxOrders = 4;
 
@@ -237,7 +238,7 @@ absl::StatusOr<bool> MoveTransposes(Graph& graph, PassManager& manager) {
   bool changed = false;
   for (const Component& region : ConnectedComponents(nodes, links)) {
     for (Sizes& order : OrdersToTry(region, pinned)) {
-      Edit edit(manager, graph, nullptr, kName);
+      Edit edit(manager, graph, nullptr, kMoveTransposesName);
       const Edit::Replacements replacements =
           Reordering(region, std::move(order), pinned, graph, edit.builder()).replacements();
       if (!edit.builder().status().ok() || !Pays(SavingsOf(edit.builder(), replacements))) continue;
@@ -252,7 +253,7 @@ absl::StatusOr<bool> MoveTransposes(Graph& graph, PassManager& manager) {
 }  // namespace
 
 Pass MoveTransposesPass() {
-  return {std::string(kName), "Moves transposes through other ops to where they cancel or are smaller.",
+  return {std::string(kMoveTransposesName), "Moves transposes through other ops to where they cancel or are smaller.",
           MoveTransposes};
 }
 

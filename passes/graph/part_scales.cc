@@ -13,7 +13,7 @@
 namespace graphopt {
 namespace {
 
-constexpr std::string_view kName = "fold-part-scales";
+constexpr std::string_view kPartScalesName = "fold-part-scales";
 
 struct ScaledPart {
   Value* part;
@@ -64,10 +64,10 @@ absl::StatusOr<bool> FoldPartScale(const Node& product, const ScaledPart& scaled
   const std::vector<double> scales = ScalesAlongAxis(scaled);
   if (scales.empty()) return false;
 
-  Edit edit(manager, graph, &split, kName);
+  Edit edit(manager, graph, &split, kPartScalesName);
   Builder& b = edit.builder();
   Value* vector = b.Constant(Tensor::FromDoubles(Affine::DTypeFor(data), {std::ssize(scales)}, scales));
-  const absl::StatusOr<Value*> folded = FoldIntoProducer({data, axis, vector}, b);
+  const absl::StatusOr<Value*> folded = FoldIntoProducer({data, axis, vector}, manager.options().target, b);
   if (!folded.ok()) return false;
   const Values parts = b.AddNode({split.op(), {*folded, split.operand(1)}, split.num_results()});
   Value* moved = parts[scaled.part->index()];
@@ -97,7 +97,8 @@ absl::StatusOr<bool> FoldPartScales(Graph& graph, PassManager& manager) {
 }  // namespace
 
 Pass FoldPartScalesPass() {
-  return {std::string(kName), "Moves the scale of one part of a Split into the weights before it.", FoldPartScales};
+  return {std::string(kPartScalesName), "Moves the scale of one part of a Split into the weights before it.",
+          FoldPartScales};
 }
 
 }  // namespace graphopt

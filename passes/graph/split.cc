@@ -6,7 +6,7 @@
 #include "ir/graph/only_user.h"
 #include "ir/ops/common/axes.h"
 #include "ir/support/hash_map.h"
-#include "passes/algebra/axis_slice.h"
+#include "passes/algebra/axis_range.h"
 #include "passes/algebra/reshaping.h"
 #include "passes/graph/builtin.h"
 #include "passes/rewrite/savings.h"
@@ -14,7 +14,7 @@
 namespace graphopt {
 namespace {
 
-constexpr std::string_view kName = "form-splits";
+constexpr std::string_view kSplitName = "form-splits";
 
 // Values that are, in this order, all of one axis of a tensor.
 struct Partition {
@@ -25,18 +25,18 @@ struct Partition {
 
 std::vector<Partition> PartitionsOf(const Value& whole) {
   // By axis, then by start.
-  std::map<int64_t, std::map<int64_t, std::pair<Value*, int64_t>>> pieces;
+  std::map<int64_t, std::map<int64_t, std::pair<Value*, int64_t>>> ranges;
   for (const Use& use : whole.uses()) {
     if (use.index() != 0 || !use.user().op().Has(kMovesFirstOperand)) continue;
     for (Value* result : use.user().results()) {
-      const std::optional<Piece> piece = result->num_uses() > 0 ? PieceOf(*result) : std::nullopt;
-      if (!piece || !piece->start.is_static() || !piece->length.is_static() || piece->length == 0) continue;
-      auto& longest = pieces[piece->axis][piece->start.value()];
-      if (piece->length.value() > longest.second) longest = {result, piece->length.value()};
+      const std::optional<AxisRange> range = result->num_uses() > 0 ? RangeOf(*result) : std::nullopt;
+      if (!range || !range->start.is_static() || !range->length.is_static() || range->length == 0) continue;
+      auto& longest = ranges[range->axis][range->start.value()];
+      if (range->length.value() > longest.second) longest = {result, range->length.value()};
     }
   }
   std::vector<Partition> partitions;
-  for (const auto& [axis, by_start] : pieces) {
+  for (const auto& [axis, by_start] : ranges) {
     Partition partition{axis};
     int64_t end = 0;
     for (; by_start.contains(end); end += partition.lengths.back()) {
@@ -91,7 +91,7 @@ Value* AsItIsUsed(Value* part) {
 absl::StatusOr<bool> FormSplit(Value* whole, Graph& graph, PassManager& manager, HashSet<uint64_t>& erased) {
   for (const Partition& partition : PartitionsOf(*whole)) {
     for (const auto split : {SplitWithNextAxis, SplitAsItIs}) {
-      Edit edit(manager, graph, whole->producer() ? whole->producer()->next() : graph.first(), kName);
+      Edit edit(manager, graph, whole->producer() ? whole->producer()->next() : graph.first(), kSplitName);
       Builder& b = edit.builder();
       const Values parts = split(whole, partition, b);
       Edit::Replacements replacements;
@@ -132,7 +132,7 @@ absl::StatusOr<bool> FormSplits(Graph& graph, PassManager& manager) {
 }  // namespace
 
 Pass FormSplitsPass() {
-  return {std::string(kName), "Makes one Split of the Slices or Gathers that take a tensor apart.", FormSplits};
+  return {std::string(kSplitName), "Makes one Split of the Slices or Gathers that take a tensor apart.", FormSplits};
 }
 
 }  // namespace graphopt

@@ -12,7 +12,7 @@
 namespace graphopt {
 namespace {
 
-constexpr std::string_view kName = "share-shapes";
+constexpr std::string_view kSymbolicValuesName = "share-shapes";
 // Bounds the search among the values that hold one expression.
 constexpr size_t kMaxHolders = 16;
 
@@ -162,12 +162,12 @@ absl::StatusOr<bool> Share(Value* value, Available& available, Graph& graph, Pas
     return applied;
   };
   if (Value* twin = available.Twin(value->type())) {
-    Edit edit(manager, graph, value->producer(), kName);
+    Edit edit(manager, graph, value->producer(), kSymbolicValuesName);
     return commit(edit, twin);
   }
   if (value->type().dtype != DType::kInt64 || value->type().rank() > 1) return false;
   for (const auto build : {AsPartOfShape, AsConcat, AsGather}) {
-    Edit edit(manager, graph, value->producer(), kName);
+    Edit edit(manager, graph, value->producer(), kSymbolicValuesName);
     Value* rebuilt = build(value->type(), available, edit.builder());
     if (!rebuilt) continue;
     // When all Gathers read from the best source, the other sources go with their last readers.
@@ -200,7 +200,8 @@ absl::StatusOr<bool> ShareShapes(Graph& graph, PassManager& manager) {
 }  // namespace
 
 Pass ShareShapesPass() {
-  return {std::string(kName), "Computes each symbolic size or shape once, in the fewest nodes.", ShareShapes};
+  return {std::string(kSymbolicValuesName), "Computes each symbolic size or shape once, in the fewest nodes.",
+          ShareShapes};
 }
 
 }  // namespace graphopt

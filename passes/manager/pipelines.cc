@@ -5,6 +5,7 @@
 #include "ir/support/guard.h"
 #include "passes/autodiff/passes.h"
 #include "passes/graph/builtin.h"
+#include "passes/manager/selection.h"
 
 namespace graphopt {
 

@@ -28,8 +28,8 @@ class RuleIndex {
  public:
   explicit RuleIndex(Rules rules) : rules_(std::move(rules)) {
     for (const Rule& rule : rules_) {
-      const std::vector<const OpDef*> ops = RootOps(rule.pattern);
-      for (const OpDef* op : ops) by_op_.try_emplace(op, for_any_op_).first->second.push_back(&rule);
+      const std::vector<OpId> ops = RootOps(rule.pattern);
+      for (const OpId& op : ops) by_op_.try_emplace(op, for_any_op_).first->second.push_back(&rule);
       if (!ops.empty()) continue;
       for_any_op_.push_back(&rule);
       for (auto& [op, list] : by_op_) list.push_back(&rule);
@@ -37,13 +37,13 @@ class RuleIndex {
   }
 
   const std::vector<const Rule*>& For(const Node& node) const {
-    const auto found = by_op_.find(&node.op().def());
+    const auto found = by_op_.find(node.op().id());
     return found == by_op_.end() ? for_any_op_ : found->second;
   }
 
  private:
   Rules rules_;
-  HashMap<const OpDef*, std::vector<const Rule*>> by_op_;
+  HashMap<OpId, std::vector<const Rule*>> by_op_;
   std::vector<const Rule*> for_any_op_;
 };
 
@@ -118,7 +118,7 @@ class RewriteDriver {
     for (PassObserver* observer : manager_->options().observers) {
       if (observer->WantsMisses(rule.name)) curious.push_back(observer);
     }
-    Matcher matcher(node, !curious.empty());
+    Matcher matcher(node, manager_->options().target, !curious.empty());
     absl::StatusOr<bool> applied = false;
     std::string refusal;
     matcher.Search(rule.pattern, [&](const Match& match) {

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
-#include "graphopt/ir/ops/optimizers.h"
 #include "ir/onnx/export/identity.h"
 #include "ir/support/hash_map.h"
 #include "ir/types/finite.h"
@@ -88,12 +86,6 @@ bool FoldsConstants(const Edit::Replacements& replacements, const std::vector<No
          (std::ranges::any_of(replacements, becomes_constant) || std::ranges::any_of(dying, is_foldable));
 }
 
-absl::Status CheckPortable(const Node& node, int opset) {
-  if (node.op().name() == "Swish" && opset > 24) return Unsupported("ONNX Runtime runs it only in opset 24");
-  if (ops::NumOptimizerStates(node.op())) return Unsupported("only graph-opt runs it");
-  return CheckExportable(node, opset);
-}
-
 }  // namespace
 
 Edit::Edit(PassManager& manager, Graph& graph, Node* before, std::string_view rule)
@@ -112,7 +104,7 @@ absl::StatusOr<bool> Edit::Commit(Replacements replacements) {
     return absl::InternalError(
         absl::StrCat("rule ", rule_, " is wrong: ", status.message(), "; leave it out with --skip ", rule_));
   }
-  if (manager_->options_.portable && LacksIdentity(replacements, manager_->model().opset)) {
+  if (manager_->options_.target.is_file && LacksIdentity(replacements, manager_->model().opset)) {
     refusal_ = "the model's opset has no Identity to give that output its name";
   }
   if (!refusal_.empty()) return false;
@@ -194,8 +186,7 @@ void Edit::CheckCosts(const std::vector<Node*>& dying) {
   for (Node* node : added_) {
     // Folding may have made more of its operands known.
     if (!node->Is<ops::Constant>()) graph_->Reinfer(*node).IgnoreError();
-    if (!manager_->options_.portable) continue;
-    if (const absl::Status status = CheckPortable(*node, manager_->model().opset); !status.ok()) {
+    if (const absl::Status status = manager_->options_.target.Accepts(*node, manager_->model().opset); !status.ok()) {
       refusal_ = absl::StrCat("the model's opset cannot express the new ", node->op().name(), ": ", status.message());
       return;
     }

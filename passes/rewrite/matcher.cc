@@ -2,20 +2,18 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
-
 namespace graphopt {
 
 using Kind = Pattern::Definition::Kind;
 
-std::vector<const OpDef*> RootOps(const Pattern& pattern) {
+std::vector<OpId> RootOps(const Pattern& pattern) {
   const Pattern::Definition& definition = *pattern.definition();
   if (definition.kind == Kind::kOps) return definition.ops;
-  std::vector<const OpDef*> ops;
+  std::vector<OpId> ops;
   for (const Pattern& child : definition.children) {
-    const std::vector<const OpDef*> more = RootOps(child);
+    const std::vector<OpId> more = RootOps(child);
     if (more.empty()) return {};
-    for (const OpDef* op : more) {
+    for (const OpId& op : more) {
       if (std::ranges::count(ops, op) == 0) ops.push_back(op);
     }
   }
@@ -52,12 +50,8 @@ bool Matcher::Test(const Pattern::Definition& pattern, Value* value, Rest rest) 
 
 bool Matcher::TestNode(const Pattern::Definition& pattern, const Value& value, Rest rest) {
   const Node* node = value.producer();
-  if (!node || std::ranges::count(pattern.ops, &node->op().def()) == 0 || (pattern.holds && !pattern.holds(value))) {
-    return Miss(&value, [&] {
-      if (pattern.holds) return pattern.requirement;
-      const auto append = [](std::string* out, const OpDef* op) { out->append(op->info.name); };
-      return "come from " + absl::StrJoin(pattern.ops, " or ", append);
-    });
+  if (!node || std::ranges::count(pattern.ops, node->op().id()) == 0 || (pattern.holds && !pattern.holds(value))) {
+    return Miss(&value, [&] { return pattern.requirement; });
   }
   const bool commutes = node->op().Has(kCommutative) && !pattern.children.empty();
   if (commutes && node->num_operands() != std::ssize(pattern.children)) {

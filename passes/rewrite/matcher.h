@@ -15,18 +15,24 @@ struct Pattern::Definition {
   Kind kind;
   // The operands of kOps, the alternatives of kOneOf, or the one pattern that is qualified.
   std::vector<Pattern> children;
-  std::vector<const OpDef*> ops;
+  std::vector<OpId> ops;
   // The condition of kWhere. For kOps it is optional, and is tested before the operands.
   std::function<bool(const Value&)> holds;
+  // Ends the sentence "It must ...".
   std::string requirement;
 };
 
+// Result `index` of the op of this name, be it one of `ops` or unknown.
+Pattern::Definition ResultOfNamed(const OpRegistry& ops, std::string_view domain, std::string_view name, int index,
+                                  std::vector<Pattern> operands);
+
 // The ops that a match can start from; empty if any can.
-std::vector<const OpDef*> RootOps(const Pattern& pattern);
+std::vector<OpId> RootOps(const Pattern& pattern);
 
 class Matcher {
  public:
-  Matcher(const Node& root, bool explains) : match_(root), explains_(explains) {}
+  explicit Matcher(const Node& root, const Target& target = Target::OnnxRuntime(), bool explains = false)
+      : match_(root, target), explains_(explains) {}
 
   // Offers each way in which `pattern` matches the root to `accept`, until that returns true.
   bool Search(const Pattern& pattern, absl::FunctionRef<bool(const Match&)> accept);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_join.h"
+#include "graphopt/ir/ops/core.h"
 #include "passes/rewrite/matcher.h"
 
 namespace graphopt {
@@ -16,8 +18,25 @@ Pattern Define(Pattern::Definition definition) {
 
 }  // namespace
 
-Pattern Pattern::OfOps(std::vector<const OpDef*> ops, std::vector<Pattern> operands) {
-  return Define({Kind::kOps, std::move(operands), std::move(ops)});
+Pattern Pattern::OfOps(std::vector<OpId> ops, std::vector<Pattern> operands) {
+  std::string requirement =
+      "come from " + absl::StrJoin(ops, " or ", [](std::string* out, const OpId& op) { out->append(op.name); });
+  return Define({Kind::kOps, std::move(operands), std::move(ops), nullptr, std::move(requirement)});
+}
+
+Pattern::Definition ResultOfNamed(const OpRegistry& ops, std::string_view domain, std::string_view name, int index,
+                                  std::vector<Pattern> operands) {
+  Pattern::Definition definition{Kind::kOps, std::move(operands), Ops<ops::Opaque>()};
+  for (const OpDef* def : ops.Find(domain, name)) definition.ops.push_back(def->id);
+  definition.holds = [index, domain = std::string(domain), name = std::string(name)](const Value& value) {
+    return value.index() == index && value.producer()->op().name() == name && value.producer()->op().domain() == domain;
+  };
+  definition.requirement = absl::StrCat("come from ", name);
+  return definition;
+}
+
+Pattern Op(std::string_view domain, std::string_view name, std::vector<Pattern> operands, const OpRegistry& ops) {
+  return Define(ResultOfNamed(ops, domain, name, 0, std::move(operands)));
 }
 
 Pattern Pattern::Where(std::function<bool(const Value&)> holds, std::string requirement) const {

@@ -26,7 +26,7 @@ Rule RemoveNeutralOperand() {
   return {"remove-neutral-operand", "x * 1, x / 1, x ^ 1, x + 0, x - 0, x and true, and x or false are x.", root,
           [=](const Match& m, Builder&) -> Rewrite {
             if (!BroadcastsTo(m.type(m[one] ? one : zero), m.type(x))) return Refuse("the constant may enlarge x");
-            if (EndsFusedSpelling(m.root())) return Refuse("it is part of a function that runtimes fuse");
+            if (EndsFusedSpelling(m.root(), m.target())) return Refuse("it is part of a function that runtimes fuse");
             const bool is_exact = m[one] || std::signbit(m.constant(zero).DoubleAt(0)) == m.root().Is<Add>();
             if (!is_exact && MayShowSignOfZero(*m[root])) return Refuse("it turns -0 into 0, and the sign may matter");
             return m[x];
@@ -80,7 +80,8 @@ Rule MergeFactors() {
   const Pattern x = Floats(), first = Const(), second = Const(), inner = Op<Mul, Div>(x, first).UsedOnce();
   return {"merge-factors", "Two constant factors or divisors of floats are one.", Op<Mul, Div>(inner, second),
           [=](const Match& m, Builder& b) -> Rewrite {
-            if (EndsFusedSpelling(m.node(inner))) return Refuse("it is part of a function that runtimes fuse");
+            if (EndsFusedSpelling(m.node(inner), m.target()))
+              return Refuse("it is part of a function that runtimes fuse");
             if (!IsModerateFactor(m.constant(first)) || !IsModerateFactor(m.constant(second))) {
               return Refuse("the product of the constants may be out of range");
             }
@@ -147,13 +148,13 @@ bool IsExtremeAddend(const Tensor& addend) {
   return size != 0 && (size < 1e-3 || size > 1e3);
 }
 
-bool EndsFusedSpelling(const Node& node) {
+bool EndsFusedSpelling(const Node& node, const Target& target) {
   static const Pattern kEnd = [] {
     const Pattern gate = Op<Add>(Op<ops::Erf, ops::Tanh>(), Number(1));
     const Pattern normalized = Op<Div>(Any(), Op<ops::Sqrt>(Op<Add>(Op<ops::ReduceMean>(), Any())));
     return OneOf({Op<Mul>(Op<Mul>(Any(), gate), Number(0.5)), Maybe<Add>(Op<Mul>(normalized, Any()), Any())});
   }();
-  return Matcher(node, false).Search(kEnd, [](const Match&) { return true; });
+  return target.spellings.keeps_fusable_forms && Matcher(node).Search(kEnd, [](const Match&) { return true; });
 }
 
 Rules ArithmeticRules() {

@@ -29,7 +29,7 @@ bool IsModerateFactor(const Tensor& factor);
 bool IsExtremeAddend(const Tensor& addend);
 
 // Whether `node` is the last factor of a spelled-out GELU, or the scale or the bias of a spelled-out normalization.
-// Runtimes fuse those by pattern, so they are worth more whole than one node shorter.
-bool EndsFusedSpelling(const Node& node);
+// False for a target that does not fuse those.
+bool EndsFusedSpelling(const Node& node, const Target& target);
 
 }  // namespace graphopt

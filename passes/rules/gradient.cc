@@ -5,6 +5,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/rule.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
 #include "ir/ops/training/adjoints.h"
 #include "passes/algebra/reshaping.h"
 #include "passes/rules/arithmetic.h"

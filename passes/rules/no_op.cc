@@ -7,7 +7,8 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
-#include "passes/algebra/axis_slice.h"
+#include "ir/ops/common/resolved.h"
+#include "passes/algebra/axis_range.h"
 #include "passes/algebra/reshaping.h"
 
 namespace graphopt {
@@ -77,8 +78,8 @@ Rule RemoveNoOpGather() {
   const Pattern x = Any().Ranked(), gather = Op<ops::Gather>(x, Const());
   return {"remove-no-op-gather", "A Gather of all elements in their order at most removes an axis.", gather,
           [=](const Match& m, Builder& b) -> Rewrite {
-            const std::optional<Piece> piece = PieceOf(*m[gather]);
-            if (!piece || piece->length != m.type(x).dim(piece->axis)) return Refuse("it selects or reorders elements");
+            const std::optional<AxisRange> range = RangeOf(*m[gather]);
+            if (!range || range->length != m.type(x).dim(range->axis)) return Refuse("it selects or reorders elements");
             return BuildReshape(b, m[x], m.type(gather).dims());
           }};
 }

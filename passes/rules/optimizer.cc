@@ -21,7 +21,7 @@ using ops::Sub;
 using ops::UpdatePositions;
 
 bool Matches(const Value* value, const Pattern& pattern, absl::FunctionRef<bool(const Match&)> accept) {
-  return value->producer() && Matcher(*value->producer(), false).Search(pattern, accept);
+  return value->producer() && Matcher(*value->producer()).Search(pattern, accept);
 }
 
 float NumberOf(const Value* uniform) { return static_cast<float>(uniform->constant()->DoubleAt(0)); }

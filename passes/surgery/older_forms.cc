@@ -16,6 +16,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/ops/common/expr.h"
+#include "ir/ops/common/resolved.h"
 #include "ir/types/float_limits.h"
 
 namespace graphopt {

@@ -24,6 +24,10 @@ struct KernelCheck {
 PlanSummary CheckBackends(const std::string& text, const KernelCheck& check,
                           const std::vector<std::shared_ptr<const Backend>>& backends);
 
+inline int64_t CountSteps(const PlanSummary& plan, std::string_view op) {
+  return std::ranges::count(plan.steps, op, &StepInfo::op);
+}
+
 // On the oneDNN backend, with 1, 2 and 3 threads.
 PlanSummary CheckOnednn(const std::string& text, const KernelCheck& check = {});
 

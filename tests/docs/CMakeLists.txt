@@ -1,4 +1,4 @@
-# The examples, and plug-ins that the command must refuse.
+# The examples, a plug-in that the command must refuse, and one that is built as many compilers are.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 add_compile_options(-O0)
@@ -7,9 +7,9 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples examples)
 add_library(outdated_plugin MODULE outdated_plugin.cc)
 # For the headers that a sanitized build puts ahead of every source.
 target_link_libraries(outdated_plugin PRIVATE absl::config)
-add_library(hidden_plugin MODULE hidden_plugin.cc)
+add_library(hidden_plugin MODULE ${PROJECT_SOURCE_DIR}/docs/examples/plugin.cc)
 target_link_libraries(hidden_plugin PRIVATE GraphOpt::lowering)
-set_target_properties(hidden_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_compile_options(hidden_plugin PRIVATE -fvisibility=hidden -fno-rtti)
 
 find_package(Python3 COMPONENTS Interpreter)
 if(Python3_FOUND)

@@ -122,6 +122,10 @@ class Plugins(Case):
         self.report("run", "out.onnx", "--plugin", PLUGIN)
         self.assertIn("ScaledRelu", self.failure("run", "out.onnx"))
 
+    def test_ops_match_in_a_plugin_with_hidden_symbols(self):
+        report = self.report(self.model(SCALED_RELU), "--plugin", BUILD / "examples/libhidden_plugin.so", "--verify")
+        self.assertEqual(report["rules"], {"fuse-scaled-relu": 1})
+
     def test_an_op_verifies_what_a_rule_file_makes(self):
         replacement = "replacement (x) => (y) { y = example.ScaledRelu <scale = -1.0> (x) }"
         rules = self.write("my.rules", "r (x) => (y) { y = Log (x) }" + replacement)
@@ -147,7 +151,6 @@ class Plugins(Case):
             (MATTING, "cannot be loaded"),
             (BUILD / "lib/libgraphopt_ir.so", "no entry point"),
             (BUILD / "examples/liboutdated_plugin.so", "built for version 0"),
-            (BUILD / "examples/libhidden_plugin.so", "without -fvisibility=hidden"),
         ]:
             self.assertRegex(self.failure("list", "ops", "--plugin", library), f"{Path(library).name}.*{reason}")
 

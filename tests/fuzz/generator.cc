@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graphopt/ir/onnx.h"
+#include "ir/onnx/opsets/conformance.h"
 #include "ir/types/symbols.h"
 #include "tests/fuzz/site.h"
 

@@ -6,6 +6,7 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/elementwise.h"
+#include "ir/onnx/opsets/conformance.h"
 #include "ir/types/numeric.h"
 #include "tests/fuzz/dice.h"
 #include "tests/fuzz/generator.h"

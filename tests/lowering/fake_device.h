@@ -5,6 +5,7 @@
 
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/lowering/backend.h"
+#include "lowering/interpreter_kernel.h"
 
 namespace graphopt::testing {
 

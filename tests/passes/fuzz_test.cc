@@ -12,6 +12,7 @@
 #include "graphopt/passes/pipelines.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/onnx/export/weight_file.h"
+#include "passes/manager/selection.h"
 #include "tests/fuzz/generator.h"
 #include "tests/fuzz/oracle.h"
 #include "tests/fuzz/seeds.h"
@@ -141,7 +142,7 @@ class Campaign final : PassObserver {
 
     // A backend's pipeline may use any op.
     result_ = original.Clone();
-    ABSL_RETURN_IF_ERROR(PassManager(*result_, {.portable = false, .observers = {this}}).Run(pipeline_));
+    ABSL_RETURN_IF_ERROR(PassManager(*result_, {.target = Target::Backend("any"), .observers = {this}}).Run(pipeline_));
     return WithContext("with any op", CheckResults(original, runs, *result_));
   }
 

@@ -3,6 +3,5 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - clangxx 22.*
   - compiler-rt 22.*
-  - llvm-openmp 22.*
   - llvm-tools 22.*  # For the names in stack traces.
   - lld 22.*

@@ -18,5 +18,6 @@ function(graphopt_sanitize target)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
   # This check reads the bytes before a function that is called, and generated code starts a page.
-  set_property(SOURCE onednn/elementwise/jit.cc APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
+  set_property(SOURCE onednn/elementwise/computation.cc onednn/elementwise/epilogue.cc
+    APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
 endfunction()

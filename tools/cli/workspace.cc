@@ -2,16 +2,9 @@
 
 #include <algorithm>
 
-#include "graphopt/backends/onednn.h"
-#include "graphopt/backends/opencl.h"
-#include "graphopt/backends/reference.h"
 #include "graphopt/ir/onnx.h"
-#include "graphopt/passes/autodiff.h"
-#include "graphopt/passes/pipelines.h"
-#include "graphopt/passes/rule_file.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/support/files.h"
-#include "lowering/training/trainable_model.h"
 #include "tools/cli/exit_status.h"
 #include "tools/cli/output/dot.h"
 #include "tools/cli/output/terminal.h"
@@ -38,15 +31,6 @@ class DrawingObserver final : public PassObserver {
   const Workspace* workspace_;
   bool is_first_ = true;
 };
-
-bool HasRule(const std::vector<Pass>& passes, const std::string& name) {
-  return std::ranges::any_of(passes,
-                             [&](const Pass& pass) { return std::ranges::count(pass.rules, name, &Rule::name); });
-}
-
-bool HasPass(const std::vector<Pass>& passes, const std::string& name) {
-  return std::ranges::count(passes, name, &Pass::name) > 0;
-}
 
 }  // namespace
 
@@ -101,7 +85,7 @@ Flag Workspace::PluginFlag() {
 }
 
 Flag Workspace::OpsetFlag() {
-  return {"--target-opset", &pipeline_options.target_opset, "N", "The opset to write. The default is the model's.", 1};
+  return {"--target-opset", &target_opset, "N", "The opset to write. The default is the model's.", 1};
 }
 
 Flag Workspace::DotFlag() {
@@ -116,87 +100,26 @@ Flag Workspace::ReportFlag() {
 Flag Workspace::JsonFlag() { return {"--json", &json, "", "Prints one JSON object, and nothing else."}; }
 
 absl::Status Workspace::Assemble() {
-  ABSL_RETURN_IF_ERROR(AssembleExtensions());
-  ABSL_RETURN_IF_ERROR(AssembleBackends());
-  ABSL_RETURN_IF_ERROR(AssemblePipeline());
-  return AssembleObservers();
-}
-
-// Plug-ins come first, since a rule file may use their ops.
-absl::Status Workspace::AssembleExtensions() {
-  for (const std::string& path : extension_options.plugins) ABSL_RETURN_IF_ERROR(LoadPlugin(path, extensions_));
-  for (const std::string& path : extension_options.rule_files) {
-    ABSL_ASSIGN_OR_RETURN(const Rules rules, LoadRules(path, ops()));
-    extensions_.rules.insert(extensions_.rules.end(), rules.begin(), rules.end());
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Workspace::AssembleBackends() {
-  backends_ = {
-      {"onednn", "Fast kernels for the CPU, from oneDNN and our own.",
-       [](int threads) { return OnednnBackend({threads}); }},
-      {"opencl", "Kernels for GPUs and other OpenCL 1.2 devices.",
-       [this](int) { return OpenClBackend({backend_options.device}); }},
-      {"reference", "The reference interpreter: slow, and the oracle for the others.",
-       [](int) { return ReferenceBackend(); }},
-  };
-  for (const auto& [added, make] : extensions_.backends) {
-    if (std::ranges::count(backends_, added, &BackendEntry::name) > 0) {
-      return Invalid("--plugin: there already is a backend ", Quoted(added), "; give the plug-in's another name");
-    }
-    backends_.push_back({added, "From a plug-in.", make});
-  }
-  const std::string& name = backend_options.name;
-  const auto found = name.empty() ? backends_.begin() : std::ranges::find(backends_, name, &BackendEntry::name);
-  if (found == backends_.end())
-    return WrongUsage("there is no backend ", Quoted(name), "; see graph-opt list backends");
-  backend_ = &*found;
+  ABSL_ASSIGN_OR_RETURN(toolchain_, Toolchain::Load(extension_options, backend_options.device));
+  const absl::StatusOr<const BackendEntry*> backend = toolchain_.FindBackend(backend_options.name);
+  if (!backend.ok()) return WrongUsage(backend.status().message());
+  backend_ = *backend;
   if (!backend_options.device.empty() && backend_->name != "opencl")
     return WrongUsage("--device needs --backend opencl");
-  return absl::OkStatus();
-}
-
-std::vector<Pass> Workspace::KnownPasses() const {
-  Pipeline all = {{portable_passes_}};
-  all.insert(all.end(), pipeline_.begin(), pipeline_.end());
-  all.push_back({{KeyDropoutPass(), AutodiffPass("", {}), SpellOutGradientsPass()}});
-  for (const BackendEntry& backend : backends_) all.push_back({LoweringPasses(*backend.make(1))});
-  return PassesOf(all);
-}
-
-absl::Status Workspace::AssemblePipeline() {
-  const PipelineOptions& options = pipeline_options;
-  pipeline_ = extensions_.AddedTo(DefaultPipeline());
-  portable_passes_ = PassesOf(pipeline_);
-  if (options.level == 0) pipeline_.clear();
-  if (!options.passes.empty()) {
-    absl::StatusOr<Pipeline> selected = SelectPasses(portable_passes_, options.passes);
-    if (!selected.ok()) {
-      return WrongUsage("--passes: ", selected.status().message(),
-                        " before lowering; see graph-opt list passes or rules");
-    }
-    pipeline_ = *std::move(selected);
-  }
-  for (const std::string& name : options.skip) {
-    const std::vector<Pass> known = KnownPasses();
-    if (HasPass(known, name) || HasRule(known, name)) continue;
-    return WrongUsage("--skip: there is no pass or rule ", Quoted(name), "; see graph-opt list passes or rules");
-  }
-  pass_options_.skip.insert(options.skip.begin(), options.skip.end());
-  pass_options_.max_rewrites = options.max_rewrites.value_or(pass_options_.max_rewrites);
-  pass_options_.max_growth = options.max_growth;
-  return absl::OkStatus();
+  if (const absl::Status status = toolchain_.ChoosePipeline(pipeline_options); !status.ok())
+    return WrongUsage(status.message());
+  pass_options_ = toolchain_.pass_options();
+  return AssembleObservers();
 }
 
 absl::Status Workspace::AssembleObservers() {
   const DebugOptions& options = debug_options;
   for (const std::string& name : options.print_after) {
-    if (HasPass(KnownPasses(), name)) continue;
+    if (toolchain_.HasPass(name)) continue;
     return WrongUsage("--print-after: there is no pass ", Quoted(name), "; see graph-opt list passes");
   }
   for (const std::string& name : options.explain) {
-    if (HasRule(KnownPasses(), name)) continue;
+    if (toolchain_.HasRule(name)) continue;
     return WrongUsage("--explain: there is no rule ", Quoted(name), "; see graph-opt list rules");
   }
   const TextSink sink = [stream = json ? stderr : stdout](std::string_view text) { Print(text, stream); };
@@ -215,7 +138,7 @@ absl::Status Workspace::AssembleObservers() {
 
 absl::StatusOr<Model> Workspace::Read(const std::string& path) {
   const Progress progress("Reading " + path);
-  ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path, ops(), limit_options.limits()));
+  ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path, toolchain_.ops(), limit_options.limits()));
   if (recorder_) recording()->model = path;
   ABSL_RETURN_IF_ERROR(Dump("input", model));
   const absl::StatusOr<bool> changed = interface.ApplyTo(model);
@@ -230,7 +153,7 @@ absl::StatusOr<Model*> Workspace::Load(const std::string& path) {
 }
 
 absl::Status Workspace::Retarget(Model& model) {
-  const std::optional<int64_t>& opset = pipeline_options.target_opset;
+  const std::optional<int64_t>& opset = target_opset;
   if (!opset) return absl::OkStatus();
   ABSL_RETURN_IF_ERROR(SetOpset(model, static_cast<int>(std::min<int64_t>(*opset, INT32_MAX))));
   return Dump("target-opset", model);
@@ -238,7 +161,7 @@ absl::Status Workspace::Retarget(Model& model) {
 
 absl::Status Workspace::Optimize(Model& model) {
   const Progress progress("Optimizing");
-  return PassManager(model, pass_options_).Run(pipeline_);
+  return PassManager(model, pass_options_).Run(pipeline());
 }
 
 std::shared_ptr<const Backend> Workspace::MakeBackend() const {
@@ -247,8 +170,8 @@ std::shared_ptr<const Backend> Workspace::MakeBackend() const {
 
 CompileOptions Workspace::MakeCompileOptions(bool is_observed) {
   CompileOptions options{.passes = pass_options_,
-                         .pipeline = pipeline_,
-                         .optimize = !pipeline_.empty(),
+                         .pipeline = pipeline(),
+                         .optimize = !pipeline().empty(),
                          .allow_fallback = !backend_options.no_fallback,
                          .warms_up = backend_options.warms_up,
                          .limits = limit_options.limits()};

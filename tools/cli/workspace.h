@@ -1,5 +1,4 @@
-// What a command works with, assembled in one place from the flags that commands share: the ops, the pipeline, the
-// backends and the observers.
+// What a command works with: the flags that commands share, and the toolchain and the observers that they ask for.
 #pragma once
 
 #include <deque>
@@ -9,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "backends/toolchain.h"
 #include "graphopt/lowering/executable.h"
-#include "graphopt/lowering/plugin.h"
 #include "graphopt/passes/observers.h"
 #include "tools/cli/flags/arguments.h"
 #include "tools/cli/flags/interface_options.h"
@@ -19,20 +18,6 @@
 #include "tools/report/recorder.h"
 
 namespace graphopt::cli {
-
-struct PipelineOptions {
-  std::optional<int64_t> level;
-  std::vector<std::string> passes;
-  std::vector<std::string> skip;
-  std::optional<int64_t> max_rewrites;
-  std::optional<int64_t> max_growth;
-  std::optional<int64_t> target_opset;
-};
-
-struct ExtensionOptions {
-  std::vector<std::string> rule_files;
-  std::vector<std::string> plugins;
-};
 
 struct BackendOptions {
   // Empty for the default.
@@ -54,17 +39,11 @@ struct DebugOptions {
   std::string report_file;
 };
 
-struct BackendEntry {
-  std::string name;
-  std::string description;
-  // 0 threads leaves the number to the backend.
-  std::function<std::shared_ptr<const Backend>(int threads)> make;
-};
-
 class Workspace {
  public:
   InterfaceOptions interface;
   PipelineOptions pipeline_options;
+  std::optional<int64_t> target_opset;
   ExtensionOptions extension_options;
   BackendOptions backend_options;
   LimitOptions limit_options;
@@ -85,13 +64,9 @@ class Workspace {
   // Call it once, between parsing the flags and everything below.
   absl::Status Assemble();
 
-  const OpRegistry& ops() const { return extensions_.ops; }
-  // The first is the default.
-  const std::vector<BackendEntry>& backends() const { return backends_; }
+  const Toolchain& toolchain() const { return toolchain_; }
   const BackendEntry& backend() const { return *backend_; }
-  // Every pass that a flag may name, those of lowering included.
-  std::vector<Pass> KnownPasses() const;
-  const Pipeline& pipeline() const { return pipeline_; }
+  const Pipeline& pipeline() const { return toolchain_.pipeline(); }
   // With the observers.
   const PassOptions& pass_options() const { return pass_options_; }
   const Statistics& statistics() const { return statistics_; }
@@ -106,7 +81,7 @@ class Workspace {
   std::shared_ptr<const Backend> MakeBackend() const;
   // The observers see the compilation only if `is_observed`.
   CompileOptions MakeCompileOptions(bool is_observed = true);
-  // With those two. Plans for the shapes of `inputs` too.
+  // For MakeBackend(), with MakeCompileOptions(). It plans for the shapes of `inputs` too.
   absl::StatusOr<Executable> Compile(const Model& model, absl::Span<const Datum> inputs, bool is_observed = true);
 
   // These do nothing without their flag. Dump is for a step that is no pass.
@@ -123,17 +98,10 @@ class Workspace {
   absl::Status WriteReport(const absl::Status& outcome);
 
  private:
-  absl::Status AssembleExtensions();
-  absl::Status AssembleBackends();
-  absl::Status AssemblePipeline();
   absl::Status AssembleObservers();
 
-  Extensions extensions_;
-  std::vector<BackendEntry> backends_;
+  Toolchain toolchain_;
   const BackendEntry* backend_ = nullptr;
-  // Those that keep a model portable, whether or not the pipeline has them.
-  std::vector<Pass> portable_passes_;
-  Pipeline pipeline_;
   PassOptions pass_options_;
   Statistics statistics_;
   std::optional<Explanations> explanations_;

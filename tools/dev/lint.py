@@ -27,7 +27,7 @@ def check_layering(cpp: Sequence[Path]) -> bool:
 def check_tidy(cpp: Sequence[Path], cache_folder: Path) -> bool:
     if not cpp:
         return True
-    units = tidy.plan([ROOT / path for path in cpp], tidy.read_database(ROOT / "build/compile_commands.json"))
+    units = tidy.plan([ROOT / path for path in cpp], tidy.read_database(ROOT))
     return tidy.check(ROOT, units, TidyCache(cache_folder, ROOT, tidy.toolchain(ROOT)))
 
 

@@ -26,9 +26,8 @@ sanitize() {
 
 sanitize_threads() {
   build_sanitized thread lowering_tests
-  # Archer tells the sanitizer how OpenMP orders its threads.
-  local archer=("$root"/build/sanitize-env/lib/libarcher.so*)
-  OMP_TOOL_LIBRARIES=${archer[0]} "$root/build/thread/bin/lowering_tests" '[threads]'
+  # The sanitizer cannot see how oneTBB, which is installed ready built, orders its threads.
+  "$root/build/thread/bin/lowering_tests" '[threads]~[pool]'
 }
 
 # fuzz READER [FLAG or FILE...]: what it has learnt, and each input that fails, stay in build/fuzz/READER.

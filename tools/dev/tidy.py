@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tools.dev.sources import includes
 from tools.dev.tidy_cache import TidyCache, Unit
 
 Flags = tuple[str, ...]
@@ -31,14 +32,22 @@ def implicit_flags(compiler: Path) -> list[str]:
     return flags
 
 
-def read_database(path: Path) -> dict[Path, Unit]:
+def sources_of(file: Path, root: Path) -> list[Path]:
+    """The build compiles a folder as one file that includes its sources. Each is linted on its own."""
+    if file.parent.name != "Unity":
+        return [file]
+    return [root / include.name for include in includes(file)]
+
+
+def read_database(root: Path) -> dict[Path, Unit]:
     units = {}
-    for entry in json.loads(path.read_text()):
+    for entry in json.loads((root / "build/compile_commands.json").read_text()):
         compiler, *words = shlex.split(entry["command"])
         output = words.index("-o")
         del words[output : output + 2]
         flags = [word for word in words if word not in ("-c", entry["file"])]
-        units[Path(entry["file"])] = Unit(Path(entry["file"]), (*flags, *implicit_flags(Path(compiler)), *EXTRA_FLAGS))
+        for source in sources_of(Path(entry["file"]), root):
+            units[source] = Unit(source, (*flags, *implicit_flags(Path(compiler)), *EXTRA_FLAGS))
     return units
 
 

@@ -1,6 +1,6 @@
 // Attention and rotary embedding. Both read their heads through strides, so that splitting and transposing them is
 // free.
-#include "backends/onednn/attention/attention.h"
+#include "graphopt/ir/ops/attention.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,7 +11,6 @@
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/op_context.h"
-#include "graphopt/ir/ops/slicing.h"
 #include "graphopt/lowering/layouts.h"
 #include "lowering/layout/attention.h"
 
@@ -21,29 +20,17 @@ namespace {
 // The scores of this many queries are held at a time.
 constexpr int64_t kQueryBlock = 4 * kPanelRows;
 
-const ops::Attention& AttentionOf(const Node& node) {
-  return node.Is<SlicedAttention>() ? node.As<SlicedAttention>()->attention : *node.As<ops::Attention>();
-}
-
-// The heads of an operand, which may be only some of its columns.
 struct OperandHeads : Heads {
   OperandHeads(const Node& node, AttentionOperand operand)
       : Heads(node.operand(operand),
-              operand == kQueries ? AttentionOf(node).q_num_heads : AttentionOf(node).kv_num_heads),
-        index(operand) {
-    const auto* sliced = node.As<SlicedAttention>();
-    if (!sliced) return;
-    sizes[3] = sliced->widths[operand] / sizes[1];
-    strides[1] = sizes[3] * strides[3];
-    start = sliced->starts[operand] * strides[3];
-  }
+              operand == kQueries ? node.As<ops::Attention>()->q_num_heads : node.As<ops::Attention>()->kv_num_heads),
+        index(operand) {}
 
   const float* At(const Buffers& buffers, int64_t batch, int64_t head, int64_t position = 0) const {
-    return buffers.operand(index) + start + Offset(batch, head, position);
+    return buffers.operand(index) + Offset(batch, head, position);
   }
 
   int index;
-  int64_t start = 0;
 };
 
 // A mask as [batch, heads, queries, keys].
@@ -74,8 +61,8 @@ struct PackedHead {
 
 class Attender {
  public:
-  Attender(const Node& node, const Target& target)
-      : op_(AttentionOf(node)),
+  Attender(const Node& node, const CompileContext& context)
+      : op_(*node.As<ops::Attention>()),
         queries_(node, kQueries),
         keys_(node, kKeys),
         values_(node, kValues),
@@ -84,7 +71,7 @@ class Attender {
         visible_(node, kVisible),
         fill_(node, kFill),
         scale_(op_.scale.value_or(1 / std::sqrt(static_cast<float>(depth_)))),
-        threads_(ThreadsForProduct(CountOf(node.result()) * length_ * 2, 0, target.threads)),
+        threads_(ThreadsForProduct(CountOf(node.result()) * length_ * 2, 0, context.threads)),
         may_skip_later_keys_(MaySkipLaterKeys(op_, node)) {}
 
   int64_t scratch_bytes() const {
@@ -207,8 +194,8 @@ NodeLayouts AttentionLayouts(const Node& node) {
       {HeadsSideBySide(node.result())}};
 }
 
-absl::StatusOr<Kernel> CompileAttention(const Node& node, const Target& target) {
-  const Attender attender(node, target);
+absl::StatusOr<Kernel> CompileAttention(const Node& node, const CompileContext& context) {
+  const Attender attender(node, context);
   return Kernel{"attention", attender, attender.scratch_bytes()};
 }
 
@@ -229,20 +216,20 @@ NodeLayouts RotaryLayouts(const Node& node) {
   return {{order}, {order}};
 }
 
-absl::StatusOr<Kernel> CompileRotary(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileRotary(const Node& node, const CompileContext& context) {
   const Heads x(node.operand(0), node.As<ops::RotaryEmbedding>()->num_heads);
+  const Heads y(node.result(), node.As<ops::RotaryEmbedding>()->num_heads);
   const int64_t table_rows = SizesOf(node.operand(1))[0] * x.sizes[2];
-  const int threads = ThreadsFor(2 * CountOf(node.result()) * int64_t{sizeof(float)}, target.threads);
+  const int threads = ThreadsFor(2 * CountOf(node.result()) * int64_t{sizeof(float)}, context.threads);
   const auto run = [=](const Buffers& buffers) {
     const int64_t pairs = x.sizes[3] / 2;
     ParallelFor(threads, x.sizes[0] * x.sizes[2], [&](int64_t begin, int64_t end, int) {
       for (int64_t token = begin; token < end; ++token) {
         const int64_t angles = token % table_rows * pairs;
-        const int64_t first = x.Offset(token / x.sizes[2], 0, token % x.sizes[2]);
-        for (int64_t head = 0, at = first; head < x.sizes[1]; ++head, at += x.strides[1]) {
-          RotateHalves(buffers.operand(0) + at, buffers.operand(1) + angles, buffers.operand(2) + angles, pairs,
-                       buffers.result() + at);
-        }
+        const float* from = buffers.operand(0) + x.Offset(token / x.sizes[2], 0, token % x.sizes[2]);
+        float* to = buffers.result() + y.Offset(token / x.sizes[2], 0, token % x.sizes[2]);
+        for (int64_t head = 0; head < x.sizes[1]; ++head, from += x.strides[1], to += y.strides[1])
+          RotateHalves(from, buffers.operand(1) + angles, buffers.operand(2) + angles, pairs, to);
       }
     });
     return absl::OkStatus();
@@ -250,45 +237,17 @@ absl::StatusOr<Kernel> CompileRotary(const Node& node, const Target& target) {
   return Kernel{.implementation = "rotary", .run = run, .may_overwrite = {0}};
 }
 
+// Heads are read through their strides.
+template <int kOperandsWithHeads>
+bool IsHeads(const Node& node, const Value& part, int64_t /*axis*/) {
+  return std::ranges::count(node.operands().subspan(kOperandsWithHeads), &part) == 0 && part.producer() != &node;
+}
+
 }  // namespace
 
-absl::Status SlicedAttention::Infer(InferContext& c) const {
-  const int64_t width = widths[kValues] / *attention.kv_num_heads * *attention.q_num_heads;
-  return c.Yield(c.dtype(kQueries), {c.dims(kQueries)[0], c.dims(kQueries)[1], width});
-}
-
-absl::StatusOr<Values> SlicedAttention::Decompose(const Node& node, Builder& b) const {
-  Values operands(node.operands().begin(), node.operands().end());
-  for (const int i : {kQueries, kKeys, kValues})
-    operands[i] = b.Add(ops::Slice{}, operands[i], b.Ints({starts[i]}), b.Ints({starts[i] + widths[i]}), b.Ints({2}));
-  return Values{b.Add(attention, std::move(operands))};
-}
-
-Rule FuseSplitIntoAttention() {
-  const Pattern attention = Op<ops::Attention>();
-  return {"attend-in-place", "Attention reads queries, keys and values where one product has left them side by side.",
-          attention, [=](const Match& m, Builder& b) -> Rewrite {
-            if (const absl::Status status = HasKernel(m.root()); !status.ok()) return Refuse(status.message());
-            if (m.type(attention).rank() != 3) return Refuse("its operands have an axis of heads");
-            SlicedAttention op{m.attrs<ops::Attention>(attention), Sizes(3), Sizes(3)};
-            Values operands(m.root().operands().begin(), m.root().operands().end());
-            for (const int i : {kQueries, kKeys, kValues}) {
-              const Value* part = operands[i];
-              op.widths[i] = SizesOf(part)[2];
-              if (const auto* split = part->ProducedBy<ops::Split>(); !split || split->axis != 2) continue;
-              operands[i] = part->producer()->operand(0);
-              for (int before = 0; before < part->index(); ++before)
-                op.starts[i] += SizesOf(part->producer()->result(before))[2];
-            }
-            if (std::ranges::equal(operands, m.root().operands())) return Refuse("it reads no part of a Split");
-            return b.Add(op, std::move(operands));
-          }};
-}
-
-Lowerings AttentionLowerings() {
-  return {{Ops<SlicedAttention>(), Always, AttentionLayouts, CompileAttention},
-          {Ops<ops::Attention>(), IsPlainAttention, AttentionLayouts, CompileAttention},
-          {Ops<ops::RotaryEmbedding>(), SupportsRotary, RotaryLayouts, CompileRotary}};
+KernelFamily AttentionKernels() {
+  return {{Ops<ops::Attention>(), IsPlainAttention, AttentionLayouts, CompileAttention, false, {}, IsHeads<3>},
+          {Ops<ops::RotaryEmbedding>(), SupportsRotary, RotaryLayouts, CompileRotary, false, {}, IsHeads<1>}};
 }
 
 }  // namespace graphopt::onednn

@@ -10,12 +10,12 @@ namespace graphopt::onednn {
 class ConvPanels {
  public:
   // Empty for null weights.
-  ConvPanels(const Value* weights, const Target& target) {
+  ConvPanels(const Value* weights, const CompileContext& context) {
     if (!weights) return;
     channels_ = SizesOf(weights)[0];
     depth_ = CountOf(weights) / channels_;
     count_ = CeilDiv(channels_, width_);
-    packed_ = PackMatrix(*weights->constant(), 1, depth_, depth_, channels_, target);
+    packed_ = PackMatrix(*weights->constant(), 1, depth_, depth_, channels_, context);
     data_ = packed_.values<float>().data();
   }
 

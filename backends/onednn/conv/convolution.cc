@@ -5,7 +5,7 @@
 
 #include "backends/onednn/conv/plain_conv.h"
 #include "backends/onednn/matmul/matrix_product.h"
-#include "backends/onednn/movement/into_concat.h"
+#include "backends/onednn/movement/spaced_pixels.h"
 #include "backends/onednn/primitives/primitives.h"
 
 namespace graphopt::onednn {
@@ -15,12 +15,12 @@ NodeLayouts ConvLayouts(const Node& node) {
   NodeLayouts layouts = ChannelsLastLayouts(node);
   layouts.operands.resize(kResidual);
   layouts.operands.push_back(layouts.results[0]);
-  if (node.As<FusedConv>()->algorithm == kNarrow) layouts.operands[kWeights] = layouts.results[0];
+  if (node.op().RunsOn<Narrow>()) layouts.operands[kWeights] = layouts.results[0];
   return layouts;
 }
 
-Kernel CompilePrimitive(const Node& node, const Target& target) {
-  PrimitiveKernel kernel(node, target);
+Kernel CompilePrimitive(const Node& node, const CompileContext& context) {
+  PrimitiveKernel kernel(node, context);
   const FusedConv& op = *node.As<FusedConv>();
   const auto [strides, gaps, before, after] = DescribeWindow(op.conv.window, op.conv.window.pads);
   const dnnl::memory::desc weights = DescribeConvWeights(SizesOf(node.operand(kWeights)), op.conv.group);
@@ -34,13 +34,10 @@ Kernel CompilePrimitive(const Node& node, const Target& target) {
   return std::move(kernel).FinishAsProduct(descriptor, weights, op.activation);
 }
 
-absl::StatusOr<Kernel> CompileConv(const Node& node, const Target& target) {
-  const std::string& algorithm = node.As<FusedConv>()->algorithm;
-  if (algorithm == kWinograd) return CompileWinograd(node, target);
-  if (algorithm == kPanels) return CompilePanelConv(node, target);
-  if (algorithm == kNarrow) return GuardingWeights(CompileNarrowConv(node, target), node, target);
-  if (algorithm == kPatches) return CompilePatchConv(node, target);
-  return GuardingWeights(CompilePrimitive(node, target), node, target);
+// oneDNN's kernel and the narrow one skip the padding, which weights that are not finite must meet.
+template <Kernel (*kCompile)(const Node&, const CompileContext&)>
+Kernel Guarded(const Node& node, const CompileContext& context) {
+  return GuardingWeights(kCompile(node, context), node, context);
 }
 
 }  // namespace
@@ -62,7 +59,7 @@ absl::Status SuitsPanels(const Node& node) {
   return absl::OkStatus();
 }
 
-Kernel CompilePanelConv(const Node& node, const Target& target) {
+Kernel CompilePanelConv(const Node& node, const CompileContext& context) {
   const Sizes weights = SizesOf(node.operand(kWeights));
   return CompileMatrixProduct(node,
                               {.rows = CountOf(node.result()) / weights[0],
@@ -72,12 +69,17 @@ Kernel CompilePanelConv(const Node& node, const Target& target) {
                                .right_row_stride = 1,
                                .right_column_stride = weights[1],
                                .result_stride = PixelStride(node.result()),
-                               .activation = node.As<FusedConv>()->activation},
-                              target);
+                               .epilogue = Epilogue(node.As<FusedConv>()->activation)},
+                              context);
 }
 
-Lowerings ConvolutionLowerings() {
-  return {{Ops<ops::Conv>(), SupportsConv}, {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompileConv}};
+KernelFamily ConvolutionKernels() {
+  return {{Ops<ops::Conv>(), SupportsConv},
+          {Ops<FusedConv>(), SupportsConv, ConvLayouts, Guarded<CompilePrimitive>},
+          {Ops<FusedConv>(), SupportsConv, ConvLayouts, Guarded<CompileNarrowConv>, false, kOpId<Narrow>},
+          {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompileWinograd, false, kOpId<Winograd>, SpacesPixels},
+          {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompilePanelConv, false, kOpId<Panels>, SpacesPixels},
+          {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompilePatchConv, false, kOpId<Patches>, SpacesPixels}};
 }
 
 }  // namespace graphopt::onednn

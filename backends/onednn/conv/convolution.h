@@ -3,6 +3,7 @@
 
 #include "backends/onednn/algorithms.h"
 #include "backends/onednn/kernels.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::onednn {
 
@@ -11,17 +12,17 @@ absl::Status SupportsConv(const Node& node);
 
 // The first also takes a ConvTranspose or a ConvWeightGrad, and the second a ConvTranspose.
 absl::Status SuitsWinograd(const Node& node);
-Kernel CompileWinograd(const Node& node, const Target& target);
-Kernel CompileWinogradWeightGrad(const Node& node, const Target& target);
+Kernel CompileWinograd(const Node& node, const CompileContext& context);
+Kernel CompileWinogradWeightGrad(const Node& node, const CompileContext& context);
 
 // It wants its weights with channels last too.
 absl::Status SuitsNarrowConv(const Node& node);
-Kernel CompileNarrowConv(const Node& node, const Target& target);
+Kernel CompileNarrowConv(const Node& node, const CompileContext& context);
 
 absl::Status SuitsPanels(const Node& node);
-Kernel CompilePanelConv(const Node& node, const Target& target);
+Kernel CompilePanelConv(const Node& node, const CompileContext& context);
 
 absl::Status SuitsPatches(const Node& node);
-Kernel CompilePatchConv(const Node& node, const Target& target);
+Kernel CompilePatchConv(const Node& node, const CompileContext& context);
 
 }  // namespace graphopt::onednn

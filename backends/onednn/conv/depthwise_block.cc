@@ -4,7 +4,7 @@
 #include "backends/onednn/conv/depthwise_block.h"
 
 #include "backends/onednn/conv/conv_panels.h"
-#include "backends/onednn/movement/into_concat.h"
+#include "backends/onednn/movement/spaced_pixels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/conv/depthwise.h"
 #include "backends/onednn/simd/panel.h"
@@ -22,20 +22,20 @@ constexpr int64_t kBandFloats = int64_t{128} << 10U;
 
 class BlockRunner {
  public:
-  BlockRunner(const Node& node, const Target& target)
+  BlockRunner(const Node& node, const CompileContext& context)
       : op_(*node.As<DepthwiseBlock>()),
         image_(SizesOf(node.operand(kInput))),
         result_(SizesOf(node.result())),
         result_stride_(PixelStride(node.result())),
-        expansion_(node.operand(kExpansionWeights), target),
-        depthwise_(node.operand(kWeights), target),
-        projection_(node.operand(kProjectionWeights), target),
+        expansion_(node.operand(kExpansionWeights), context),
+        depthwise_(node.operand(kWeights), context),
+        projection_(node.operand(kProjectionWeights), context),
         gives_means_(node.num_results() > 1) {
     for (int i = 0; i < std::ssize(has_); ++i) has_[i] = node.operand(i) != nullptr;
     // A depthwise multiplication takes about as long as two of a product.
     const int64_t per_channel = image_[2] * image_[3] * expansion_.depth() +
                                 result_[2] * result_[3] * (2 * depthwise_.depth() + projection_.channels());
-    const int threads = ThreadsForProduct(image_[0] * depthwise_.channels() * per_channel, 0, target.threads);
+    const int threads = ThreadsForProduct(image_[0] * depthwise_.channels() * per_channel, 0, context.threads);
     if (!projection_ && !HasRowsForEach(node, threads)) panel_shares_ = std::min<int64_t>(threads, depthwise_.count());
     row_shares_ = std::min(threads / panel_shares_, image_[0] * result_[2]);
 
@@ -141,7 +141,7 @@ class BlockRunner {
                      .result = slot(ring.next),
                      .result_stride = stride,
                      .bias = OptionalOperand(buffers, kExpansionBias, expansion_.First(panel)),
-                     .activation = op_.expansion,
+                     .epilogue = &after_expansion_,
                      .next_panel = ring.next == ring.begin ? expansion_.Data(panel + 1) : nullptr});
     }
     return slot(row);
@@ -158,7 +158,7 @@ class BlockRunner {
                      .channels = depthwise_.Columns(panel),
                      .image_stride = expansion_ ? padded : image_[1],
                      .bias = OptionalOperand(buffers, kBias, channel),
-                     .activation = op_.depthwise.activation,
+                     .epilogue = &after_depthwise_,
                      .result_stride = projection_ ? band_stride_ : result_stride_};
     row.result =
         (projection_ ? band.pixels : buffers.result() + PixelOf(band.image, band.begin) * result_stride_) + channel;
@@ -194,12 +194,15 @@ class BlockRunner {
                      .result_stride = result_stride_,
                      .bias = OptionalOperand(buffers, kProjectionBias, projection_.First(panel)),
                      .addend = OptionalOperand(buffers, kResidual, place),
-                     .activation = op_.projection,
+                     .epilogue = &after_projection_,
                      .next_panel = projection_.Data(panel + 1)});
     }
   }
 
   DepthwiseBlock op_;
+  Epilogue after_expansion_{op_.expansion};
+  Epilogue after_depthwise_{op_.depthwise.activation};
+  Epilogue after_projection_{op_.projection};
   Sizes image_;
   Sizes result_;
   int64_t result_stride_;
@@ -228,8 +231,8 @@ NodeLayouts BlockLayouts(const Node& node) {
   return {{layout, {}, {}, layout}, std::vector<Layout>(node.num_results(), layout)};
 }
 
-absl::StatusOr<Kernel> CompileBlock(const Node& node, const Target& target) {
-  const BlockRunner runner(node, target);
+absl::StatusOr<Kernel> CompileBlock(const Node& node, const CompileContext& context) {
+  const BlockRunner runner(node, context);
   Kernel kernel{.implementation = absl::StrCat(node.operand(kExpansionWeights) ? "expand+" : "", "depthwise",
                                                node.operand(kProjectionWeights) ? "+project" : "",
                                                node.num_results() > 1 ? "+means" : ""),
@@ -250,6 +253,8 @@ bool HasRowsForEach(const Node& block, int threads) {
   return result[0] % threads == 0 || (rows * result[3] >= kProductPixels && rows * window.strides[0] >= 3 * shared);
 }
 
-Lowerings DepthwiseBlockLowerings() { return {{Ops<DepthwiseBlock>(), NeedsFloat, BlockLayouts, CompileBlock}}; }
+KernelFamily DepthwiseBlockKernels() {
+  return {{Ops<DepthwiseBlock>(), NeedsFloat, BlockLayouts, CompileBlock, false, {}, SpacesPixels}};
+}
 
 }  // namespace graphopt::onednn

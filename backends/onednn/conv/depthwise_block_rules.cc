@@ -9,6 +9,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/lowering/layouts.h"
+#include "ir/ops/common/resolved.h"
 #include "ir/types/finite.h"
 
 namespace graphopt::onednn {
@@ -24,8 +25,7 @@ Values OperandsOf(const Node& node) {
 
 Pattern Pointwise(const Pattern& image) {
   return Op<FusedConv>(image, Const())
-      .Where([](const Value& value) { return value.ProducedBy<FusedConv>()->algorithm == kPanels; },
-             "run on the panel kernel");
+      .Where([](const Value& value) { return value.producer()->op().RunsOn<Panels>(); }, "run on the panel kernel");
 }
 
 // A block that ends with its depthwise convolution, and has no means yet.
@@ -116,19 +116,12 @@ Rules FuseMeans() {
           {name, description, Op<ops::GlobalAveragePool, ops::ReduceMean>(block), read_means}};
 }
 
-void VisitActivation(FieldVisitor& f, std::string_view name, Activation& activation) {
-  std::vector<float> numbers = {static_cast<float>(activation.kind), activation.alpha, activation.beta};
-  f(name, numbers);
-  numbers.resize(3);
-  activation = {static_cast<Activation::Kind>(numbers[0]), numbers[1], numbers[2]};
-}
-
 }  // namespace
 
 void DepthwiseBlock::Fields(FieldVisitor& f) {
   depthwise.Fields(f);
-  VisitActivation(f, "expansion", expansion);
-  VisitActivation(f, "projection", projection);
+  expansion.Fields(f, "expansion");
+  projection.Fields(f, "projection");
 }
 
 absl::Status DepthwiseBlock::Infer(InferContext& c) const {

@@ -11,14 +11,14 @@ namespace {
 
 class NarrowConv {
  public:
-  NarrowConv(const Node& node, const Target& target)
+  NarrowConv(const Node& node, const CompileContext& context)
       : op_(*node.As<FusedConv>()),
         image_(SizesOf(node.operand(kInput))),
         result_(SizesOf(node.result())),
         has_bias_(node.operand(kBias) != nullptr),
         has_residual_(node.operand(kResidual) != nullptr),
         threads_(ThreadsForProduct(CountOf(node.result()) / result_[1] * CountOf(node.operand(kWeights)), 0,
-                                   target.threads)) {}
+                                   context.threads)) {}
 
   absl::Status operator()(const Buffers& buffers) const {
     const ops::Windowing& window = op_.conv.window;
@@ -58,11 +58,12 @@ class NarrowConv {
          .weight_row_stride = weight_row,
          .bias = has_bias_ ? buffers.operand(kBias) : nullptr,
          .addend = has_residual_ ? buffers.operand(kResidual) + place : nullptr,
-         .activation = op_.activation,
+         .epilogue = &epilogue_,
          .result = buffers.result() + place});
   }
 
   FusedConv op_;
+  Epilogue epilogue_{op_.activation};
   Sizes image_;
   Sizes result_;
   bool has_bias_;
@@ -82,8 +83,8 @@ absl::Status SuitsNarrowConv(const Node& node) {
   return absl::OkStatus();
 }
 
-Kernel CompileNarrowConv(const Node& node, const Target& target) {
-  Kernel kernel{"narrow-conv", NarrowConv(node, target)};
+Kernel CompileNarrowConv(const Node& node, const CompileContext& context) {
+  Kernel kernel{"narrow-conv", NarrowConv(node, context)};
   if (node.operand(kResidual)) kernel.may_overwrite = {kResidual};
   return kernel;
 }

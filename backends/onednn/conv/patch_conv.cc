@@ -5,7 +5,7 @@
 
 #include "backends/onednn/conv/convolution.h"
 #include "backends/onednn/matmul/matrix_product.h"
-#include "backends/onednn/movement/into_concat.h"
+#include "backends/onednn/movement/spaced_pixels.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -77,7 +77,7 @@ absl::Status SuitsPatches(const Node& node) {
   return absl::OkStatus();
 }
 
-Kernel CompilePatchConv(const Node& node, const Target& target) {
+Kernel CompilePatchConv(const Node& node, const CompileContext& context) {
   const Sizes weights = SizesOf(node.operand(kWeights));
   const int64_t depth = weights[1] * weights[2] * weights[3];
   Kernel kernel = CompileMatrixProduct(node,
@@ -87,11 +87,11 @@ Kernel CompilePatchConv(const Node& node, const Target& target) {
                                         .right_row_stride = 1,
                                         .right_column_stride = depth,
                                         .result_stride = PixelStride(node.result()),
-                                        .activation = node.As<FusedConv>()->activation,
+                                        .epilogue = Epilogue(node.As<FusedConv>()->activation),
                                         .make_left = PatchGatherer(node),
                                         .taps = weights[2] * weights[3]},
-                                       target);
-  kernel.implementation = kPatches;
+                                       context);
+  kernel.implementation = "patches";
   return kernel;
 }
 

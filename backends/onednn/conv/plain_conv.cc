@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/onednn/movement/into_concat.h"
-#include "backends/onednn/simd/activation.h"
+#include "backends/onednn/elementwise/epilogue.h"
+#include "backends/onednn/movement/spaced_pixels.h"
 #include "backends/onednn/training/training_ops.h"
 #include "ir/types/finite.h"
 
@@ -13,7 +13,7 @@ namespace {
 
 PlainWindows WindowsOf(const Node& node) {
   const Sizes image = SizesOf(node.operand(kInput));
-  const auto* transposed = Unwrapped<ops::ConvTranspose>(node);
+  const auto* transposed = node.As<ops::ConvTranspose>();
   ops::Windowing window = transposed ? transposed->window : node.As<FusedConv>()->conv.window;
   if (transposed) window.pads = transposed->ResolvePads({image.begin() + 2, image.end()});
   return {std::move(window), image, SizesOf(node.result()), transposed != nullptr};
@@ -98,8 +98,8 @@ int64_t PlainWindows::Source(int64_t pixel, int64_t tap) const {
 PlainConv::PlainConv(const Node& node)
     : is_transposed_(!node.Is<FusedConv>()),
       windows_(WindowsOf(node)),
-      activation_(is_transposed_ ? Activation{} : node.As<FusedConv>()->activation),
-      groups_(is_transposed_ ? Unwrapped<ops::ConvTranspose>(node)->group : node.As<FusedConv>()->conv.group),
+      epilogue_(is_transposed_ ? Activation{} : node.As<FusedConv>()->activation),
+      groups_(is_transposed_ ? node.As<ops::ConvTranspose>()->group : node.As<FusedConv>()->conv.group),
       inputs_(SizesOf(node.operand(kInput))[1] / groups_),
       outputs_(SizesOf(node.result())[1] / groups_),
       pixel_stride_(PixelStride(node.result())),
@@ -133,15 +133,15 @@ void PlainConv::Compute(const Buffers& buffers, int64_t pixel, int64_t first, in
     if (has_residual_) sum += buffers.operand(kResidual)[place + output];
     buffers.result()[place + output] = static_cast<float>(sum);
   }
-  Activate(activation_, buffers.result() + place + first, count);
+  epilogue_.Apply(buffers.result() + place + first, 0, 1, count);
 }
 
-Kernel GuardingWeights(Kernel fast, const Node& node, const Target& target) {
+Kernel GuardingWeights(Kernel fast, const Node& node, const CompileContext& context) {
   if (node.Is<FusedConv>() && std::ranges::max(node.As<FusedConv>()->conv.window.pads) == 0) return fast;
   const Tensor* constant = node.operand(kWeights)->constant();
   if (constant && IsAllFinite(*constant)) return fast;
   const int64_t channels = SizesOf(node.result())[1];
-  fast.run = [run = std::move(fast.run), plain = PlainConv(node), threads = target.threads, channels,
+  fast.run = [run = std::move(fast.run), plain = PlainConv(node), threads = context.threads, channels,
               pixels = CountOf(node.result()) / channels, is_constant = constant != nullptr,
               weights = CountOf(node.operand(kWeights))](const Buffers& buffers) {
     if (!is_constant && AreFinite(buffers.operand(kWeights), weights)) return run(buffers);
@@ -153,9 +153,9 @@ Kernel GuardingWeights(Kernel fast, const Node& node, const Target& target) {
   return fast;
 }
 
-Kernel ResummingNonFinite(Kernel fast, const Node& node, const Target& target) {
+Kernel ResummingNonFinite(Kernel fast, const Node& node, const CompileContext& context) {
   fast.run = [run = std::move(fast.run), repair = WeightGradRepair(node, ConvOfWeightGrad(node)),
-              threads = target.threads](const Buffers& buffers) -> absl::Status {
+              threads = context.threads](const Buffers& buffers) -> absl::Status {
     ABSL_RETURN_IF_ERROR(run(buffers));
     repair.Run(buffers, threads);
     return absl::OkStatus();

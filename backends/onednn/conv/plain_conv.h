@@ -2,6 +2,7 @@
 // differently. A convolution multiplies its padding as zeros, and its transpose has no padding to multiply.
 #pragma once
 
+#include "backends/onednn/elementwise/epilogue.h"
 #include "backends/onednn/kernels.h"
 #include "lowering/fusion/fused_ops.h"
 
@@ -35,7 +36,7 @@ class PlainConv {
  private:
   bool is_transposed_;
   PlainWindows windows_;
-  Activation activation_;
+  Epilogue epilogue_;
   int64_t groups_;
   int64_t inputs_;
   int64_t outputs_;
@@ -50,9 +51,9 @@ class PlainConv {
 
 // For a kernel that is only right while the weights are finite, because it skips the padding of a FusedConv or
 // multiplies zeros between the pixels of a ConvTranspose.
-Kernel GuardingWeights(Kernel fast, const Node& node, const Target& target);
+Kernel GuardingWeights(Kernel fast, const Node& node, const CompileContext& context);
 
 // For the kernel of a ConvWeightGrad: sums again the gradients of each filter for which it gave any that is not finite.
-Kernel ResummingNonFinite(Kernel fast, const Node& node, const Target& target);
+Kernel ResummingNonFinite(Kernel fast, const Node& node, const CompileContext& context);
 
 }  // namespace graphopt::onednn

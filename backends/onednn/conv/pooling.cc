@@ -117,9 +117,9 @@ class MaximumRepair {
   int threads_;
 };
 
-absl::StatusOr<Kernel> CompilePooling(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompilePooling(const Node& node, const CompileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const Pooling pooling, DescribePooling(node));
-  PrimitiveKernel kernel(node, target);
+  PrimitiveKernel kernel(node, context);
   Sizes gaps = pooling.window.dilations;
   for (int64_t& gap : gaps) --gap;
   const dnnl::memory::desc image = Describe(node.operand(0));
@@ -131,7 +131,7 @@ absl::StatusOr<Kernel> CompilePooling(const Node& node, const Target& target) {
   Kernel pool = std::move(kernel).Finish();
   if (node.Is<ops::AveragePool>()) return pool;
   pool.run = [run = std::move(pool.run),
-              repair = MaximumRepair(node, pooling, target.threads)](const Buffers& buffers) -> absl::Status {
+              repair = MaximumRepair(node, pooling, context.threads)](const Buffers& buffers) -> absl::Status {
     ABSL_RETURN_IF_ERROR(run(buffers));
     repair.Run(buffers.operand(0), buffers.result());
     return absl::OkStatus();
@@ -141,7 +141,7 @@ absl::StatusOr<Kernel> CompilePooling(const Node& node, const Target& target) {
 
 }  // namespace
 
-Lowerings PoolingLowerings() {
+KernelFamily PoolingKernels() {
   return {{Ops<ops::MaxPool, ops::AveragePool>(), SupportsPooling, ChannelsLastLayouts, CompilePooling}};
 }
 

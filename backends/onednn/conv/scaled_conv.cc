@@ -2,7 +2,7 @@
 
 #include "backends/onednn/algorithms.h"
 #include "backends/onednn/conv/conv_panels.h"
-#include "backends/onednn/movement/into_concat.h"
+#include "backends/onednn/movement/spaced_pixels.h"
 #include "backends/onednn/simd/conv/channels.h"
 #include "graphopt/ir/ops/elementwise.h"
 
@@ -17,15 +17,15 @@ NodeLayouts ScaledConvLayouts(const Node& node) {
 // (x * s) @ w is x @ (s * w). A thread has a run of pixels, and scales the weights for each image that it comes to.
 class ScaledMultiplier {
  public:
-  ScaledMultiplier(const Node& node, const Target& target)
-      : weights_(node.operand(kWeights), target),
-        activation_(node.As<ScaledConv>()->conv.activation),
+  ScaledMultiplier(const Node& node, const CompileContext& context)
+      : weights_(node.operand(kWeights), context),
+        epilogue_(node.As<ScaledConv>()->conv.activation),
         has_bias_(node.operand(kBias) != nullptr),
         has_residual_(node.operand(kResidual) != nullptr),
         images_(SizesOf(node.result())[0]),
         pixels_(CountOf(node.result()) / images_ / weights_.channels()),
         result_stride_(PixelStride(node.result())),
-        threads_(ThreadsForProduct(CountOf(node.result()) * weights_.depth(), 0, target.threads)) {}
+        threads_(ThreadsForProduct(CountOf(node.result()) * weights_.depth(), 0, context.threads)) {}
 
   int64_t scratch_bytes() const { return threads_ * weight_floats_ * int64_t{sizeof(float)}; }
 
@@ -51,7 +51,7 @@ class ScaledMultiplier {
                          .result_stride = result_stride_,
                          .bias = has_bias_ ? buffers.operand(kBias) + column : nullptr,
                          .addend = has_residual_ ? buffers.operand(kResidual) + place : nullptr,
-                         .activation = activation_});
+                         .epilogue = &epilogue_});
         }
       }
     });
@@ -62,7 +62,7 @@ class ScaledMultiplier {
   static constexpr int64_t kBlockRows = 8 * kPanelRows;
 
   ConvPanels weights_;
-  Activation activation_;
+  Epilogue epilogue_;
   bool has_bias_;
   bool has_residual_;
   int64_t images_;
@@ -72,8 +72,8 @@ class ScaledMultiplier {
   int64_t weight_floats_ = RoundUp(weights_.channels(), VectorLanes()) * weights_.depth();
 };
 
-absl::StatusOr<Kernel> CompileScaledConv(const Node& node, const Target& target) {
-  const ScaledMultiplier multiplier(node, target);
+absl::StatusOr<Kernel> CompileScaledConv(const Node& node, const CompileContext& context) {
+  const ScaledMultiplier multiplier(node, context);
   Kernel kernel{.implementation = "panels, scaled on each run",
                 .run = multiplier,
                 .scratch_bytes = multiplier.scratch_bytes(),
@@ -96,7 +96,7 @@ Rule FuseChannelScales(int threads) {
           "The scales of an image's channels go into the smaller weights of the 1x1 convolution after them.", conv,
           [=](const Match& m, Builder& b) -> Rewrite {
             const FusedConv& op = m.attrs<FusedConv>(conv);
-            if (op.algorithm != kPanels) return Refuse("it does not run on the panel kernel");
+            if (!m.root().op().RunsOn<Panels>()) return Refuse("it does not run on the panel kernel");
             const Sizes sizes = SizesOf(m[scaled]);
             Sizes per_channel(sizes.size(), 1);
             std::copy_n(sizes.begin(), 2, per_channel.begin());
@@ -110,6 +110,8 @@ Rule FuseChannelScales(int threads) {
           }};
 }
 
-Lowerings ScaledConvLowerings() { return {{Ops<ScaledConv>(), NeedsFloat, ScaledConvLayouts, CompileScaledConv}}; }
+KernelFamily ScaledConvKernels() {
+  return {{Ops<ScaledConv>(), NeedsFloat, ScaledConvLayouts, CompileScaledConv, false, {}, SpacesPixels}};
+}
 
 }  // namespace graphopt::onednn

@@ -53,8 +53,8 @@ absl::Status SupportsTransposed(const Node& node) {
   return DescribePrimitive(node) ? absl::OkStatus() : Unsupported("oneDNN has no kernel for its geometry");
 }
 
-absl::StatusOr<Kernel> CompileTransposed(const Node& node, const Target& target) {
-  PrimitiveKernel kernel(node, target);
+absl::StatusOr<Kernel> CompileTransposed(const Node& node, const CompileContext& context) {
+  PrimitiveKernel kernel(node, context);
   const dnnl::deconvolution_forward::primitive_desc descriptor = DescribePrimitive(node);
   std::map<int, Argument> arguments = {
       {DNNL_ARG_SRC, PrimitiveKernel::Operand(0, descriptor.src_desc())},
@@ -62,18 +62,14 @@ absl::StatusOr<Kernel> CompileTransposed(const Node& node, const Target& target)
       {DNNL_ARG_DST, PrimitiveKernel::Result(0, descriptor.dst_desc())}};
   if (node.operand(2)) arguments.emplace(DNNL_ARG_BIAS, PrimitiveKernel::Operand(2, Describe(node.operand(2))));
   kernel.Add(descriptor, std::move(arguments));
-  return GuardingWeights(std::move(kernel).Finish(), node, target);
-}
-
-absl::StatusOr<Kernel> CompileByWinograd(const Node& node, const Target& target) {
-  return CompileWinograd(node, target);
+  return GuardingWeights(std::move(kernel).Finish(), node, context);
 }
 
 }  // namespace
 
-Lowerings TransposedConvolutionLowerings() {
+KernelFamily TransposedConvolutionKernels() {
   return {{Ops<ops::ConvTranspose>(), SupportsTransposed, ChannelsLastLayouts, CompileTransposed},
-          {Ops<ByWinograd<ops::ConvTranspose>>(), Always, ChannelsLastLayouts, CompileByWinograd}};
+          {Ops<ops::ConvTranspose>(), Always, ChannelsLastLayouts, CompileWinograd, false, kOpId<Winograd>}};
 }
 
 }  // namespace graphopt::onednn

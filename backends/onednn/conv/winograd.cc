@@ -7,7 +7,7 @@
 #include "backends/onednn/conv/convolution.h"
 #include "backends/onednn/conv/plain_conv.h"
 #include "backends/onednn/conv/winograd_tiling.h"
-#include "backends/onednn/movement/into_concat.h"
+#include "backends/onednn/movement/spaced_pixels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/transpose.h"
@@ -81,19 +81,19 @@ class WeightTransform {
   int threads_;
 };
 
-class Winograd {
+class WinogradConv {
  public:
-  Winograd(const Node& node, const Target& target)
+  WinogradConv(const Node& node, const CompileContext& context)
       : tiling_(*Tiling::Of(node)),
         plain_(node),
-        transform_(tiling_, !node.Is<FusedConv>(), target.threads),
-        activation_(node.Is<FusedConv>() ? node.As<FusedConv>()->activation : Activation{}),
+        transform_(tiling_, !node.Is<FusedConv>(), context.threads),
+        epilogue_(node.Is<FusedConv>() ? node.As<FusedConv>()->activation : Activation{}),
         has_bias_(node.operand(kBias) != nullptr),
         has_residual_(node.operand(kResidual) != nullptr),
-        threads_(target.threads),
+        threads_(context.threads),
         pixel_stride_(PixelStride(node.result())) {
     if (const Tensor* weights = node.operand(kWeights)->constant()) {
-      packed_ = target.weights.Get(*weights, transform_.form(), [&] {
+      packed_ = context.weights.Get(*weights, transform_.form(), [&] {
         Tensor packed = AllocateAligned(DType::kFloat32, {transform_.floats()});
         std::vector<float> scratch(transform_.scratch_floats());
         transform_(weights->bytes().data(), scratch.data(), packed.mutable_values<float>().data());
@@ -203,7 +203,7 @@ class Winograd {
       if (is_patch_tame && !are_weights_finite) are_weights_finite = AreWeightsFinite(points, tile.channels);
       if (!is_patch_tame || !*are_weights_finite) return SumPlainly(tile, image / pixel_stride_, channel, buffers);
       TransformTile(tiling_.side(), points, has_bias_ ? buffers.operand(kBias) + channel : nullptr,
-                    has_residual_ ? buffers.operand(kResidual) + image + channel : nullptr, activation_, tile,
+                    has_residual_ ? buffers.operand(kResidual) + image + channel : nullptr, epilogue_, tile,
                     buffers.result() + image + channel);
     });
   }
@@ -211,7 +211,7 @@ class Winograd {
   Tiling tiling_;
   PlainConv plain_;
   WeightTransform transform_;
-  Activation activation_;
+  Epilogue epilogue_;
   bool has_bias_;
   bool has_residual_;
   int threads_;
@@ -233,6 +233,8 @@ class Winograd {
 
 absl::Status SuitsWinograd(const Node& node) { return Tiling::Of(node).status(); }
 
-Kernel CompileWinograd(const Node& node, const Target& target) { return Winograd(node, target).ToKernel(); }
+Kernel CompileWinograd(const Node& node, const CompileContext& context) {
+  return WinogradConv(node, context).ToKernel();
+}
 
 }  // namespace graphopt::onednn

@@ -4,6 +4,7 @@
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/training/training_ops.h"
 #include "backends/rounding.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -21,8 +22,8 @@ int64_t WeightCost(int64_t inputs, int64_t outputs, int64_t uses, bool are_const
 
 absl::StatusOr<Tiling> Tiling::Of(const Node& node) {
   const Sizes image = SizesOf(node.operand(0));
-  const auto* transposed = Unwrapped<ops::ConvTranspose>(node);
-  const bool is_weight_grad = Unwrapped<ops::ConvWeightGrad>(node) != nullptr;
+  const auto* transposed = node.As<ops::ConvTranspose>();
+  const bool is_weight_grad = node.As<ops::ConvWeightGrad>() != nullptr;
   const auto [window, group] = transposed ? ops::Conv{transposed->window, transposed->group}
                                           : (is_weight_grad ? ConvOfWeightGrad(node) : node.As<FusedConv>()->conv);
   if (group != 1 || window.kernel_shape != Sizes{3, 3} || window.strides != Sizes{1, 1} ||
@@ -64,7 +65,7 @@ TileBlock Tiling::Block(int64_t index, int64_t blocks) const {
   return {first, tiles() * (index + 1) / blocks - first};
 }
 
-std::string Tiling::Name() const { return absl::StrCat(kWinograd, " ", side_, "x", side_); }
+std::string Tiling::Name() const { return absl::StrCat("winograd ", side_, "x", side_); }
 
 void Tiling::TransformPatches(const float* image, int64_t channels, const TileBlock& block,
                               const Points& points) const {

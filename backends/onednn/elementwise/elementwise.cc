@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
+#include "backends/onednn/elementwise/computation.h"
 #include "backends/onednn/elementwise/exact.h"
-#include "backends/onednn/elementwise/formulas.h"
-#include "backends/onednn/elementwise/jit.h"
-#include "backends/onednn/elementwise/portable.h"
 #include "backends/onednn/elementwise/sweep.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/simd/lanes.h"
 #include "lowering/fusion/fused_ops.h"
 #include "lowering/layout/op_layouts.h"
+#include "lowering/scalar/formulas.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -37,39 +36,36 @@ Conversion Writer(DType dtype) {
   };
 }
 
-bool IsProgram(const Node& node) { return node.Is<Cluster>() || HasFormula(node); }
+bool IsProgram(const Node& node) { return node.Is<Cluster>() || scalar::HasFormula(node); }
 
 absl::Status Supports(const Node& node) { return IsProgram(node) ? absl::OkStatus() : HasExactKernel(node); }
 
-absl::StatusOr<Kernel> Compile(const Node& node, const Target& target) {
-  return ElementwiseKernel(node, target.threads, BestInstructionSet());
+absl::StatusOr<Kernel> Compile(const Node& node, const CompileContext& context) {
+  return ElementwiseKernel(node, context.threads, BestInstructionSet());
 }
 
 }  // namespace
 
 bool CanJoinCluster(const Node& node) {
   // A program holds no integers, so nothing in it could read one.
-  return HasFormula(node) && !IsInteger(node.result()->type().dtype) && node.result()->type().is_static() &&
+  return scalar::HasFormula(node) && !IsInteger(node.result()->type().dtype) && node.result()->type().is_static() &&
          CountOf(node.result()) > 0;
 }
 
 Kernel ElementwiseKernel(const Node& node, int threads, InstructionSet set) {
   if (!IsProgram(node)) return ExactKernel(node, threads);
-  const Program program = ProgramOf(node);
+  const scalar::Program program = scalar::ProgramOf(node);
   std::vector<bool> is_read(node.num_operands());
-  for (const Instruction& instruction : program.instructions) {
-    if (instruction.opcode == Opcode::kInput) is_read[instruction.immediate] = true;
+  for (const scalar::Instruction& instruction : program.instructions) {
+    if (instruction.opcode == scalar::Opcode::kInput) is_read[instruction.immediate] = true;
   }
   return SweepKernel(node, {sizeof(float), Reader, Writer, true}, is_read, threads,
-                     [&](const std::vector<bool>& is_uniform) {
-                       std::optional<Computation> generated = JitComputation(program, is_uniform, set);
-                       return generated ? *std::move(generated) : PortableComputation(program, is_uniform);
-                     });
+                     [&](const std::vector<bool>& is_uniform) { return FastestComputation(program, is_uniform, set); });
 }
 
-Lowerings ElementwiseLowerings() {
+KernelFamily ElementwiseKernels() {
   return {{Ops<Cluster>(), Supports, ElementwiseLayouts, Compile},
-          {OpsWithFormulas(), Supports, ElementwiseLayouts, Compile},
+          {scalar::OpsWithFormulas(), Supports, ElementwiseLayouts, Compile},
           {OpsWithExactKernels(), Supports, ElementwiseLayouts, Compile}};
 }
 

@@ -2,21 +2,21 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
 
 #include "backends/onednn/elementwise/sweep.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "ir/ops/common/wide.h"
+#include "ir/support/hash_map.h"
 #include "ir/types/numeric.h"
 
 namespace graphopt::onednn {
 namespace {
 
-using Loop = void (*)(const Node& node, const void* const* inputs, void* output, int64_t count);
+using ExactLoop = void (*)(const Node& node, const void* const* inputs, void* output, int64_t count);
 
 // A lane holds the wide type of its element, as in the reference.
-Conversion Reader(DType dtype) {
+Conversion WideReader(DType dtype) {
   if (ElementSize(dtype) == 8) return {};
   return WithWideType(dtype, [&]<typename T>(T) -> Conversion {
     return [dtype](const void* from, int64_t count, void* to) {
@@ -25,7 +25,7 @@ Conversion Reader(DType dtype) {
   });
 }
 
-Conversion Writer(DType dtype) {
+Conversion WideWriter(DType dtype) {
   if (ElementSize(dtype) == 8) return {};
   return WithWideType(dtype, [&]<typename T>(T) -> Conversion {
     return [dtype](const void* from, int64_t count, void* to) {
@@ -95,36 +95,36 @@ void BitShift(const Node& node, const void* const* inputs, void* output, int64_t
 
 // Arithmetic is unsigned, so that overflow wraps around.
 template <typename T>
-const std::map<const OpDef*, Loop>& Loops() {
+const HashMap<OpId, ExactLoop>& ExactLoops() {
   using Bits = uint64_t;
   constexpr auto kAbs = [](T x) { return x > 0 ? x : WrappingMul<T>(x, -1); };
   constexpr auto kSign = [](T x) { return x > 0 ? 1 : -static_cast<int>(x != 0); };
   constexpr auto kRelu = [](T x) { return x > 0 ? x : 0; };
-  static const std::map<const OpDef*, Loop> kLoops = {
-      {&kOpDef<ops::Add>, Binary<Bits, std::plus{}>},
-      {&kOpDef<ops::Sub>, Binary<Bits, std::minus{}>},
-      {&kOpDef<ops::Mul>, Binary<Bits, std::multiplies{}>},
-      {&kOpDef<ops::Div>, Binary<T, std::divides{}>},
-      {&kOpDef<ops::Mod>, Mod<T>},
-      {&kOpDef<ops::Neg>, Unary<Bits, std::negate{}>},
-      {&kOpDef<ops::Abs>, Unary<T, kAbs>},
-      {&kOpDef<ops::Sign>, Unary<T, kSign>},
-      {&kOpDef<ops::Relu>, Unary<T, kRelu>},
-      {&kOpDef<ops::Sum>, Fold<Bits, std::plus{}>},
-      {&kOpDef<ops::Min>, Fold<T, Smaller<T>>},
-      {&kOpDef<ops::Max>, Fold<T, Larger<T>>},
-      {&kOpDef<ops::Clip>, Clip<T>},
-      {&kOpDef<ops::Equal>, Binary<Bits, std::equal_to{}>},
-      {&kOpDef<ops::Less>, Binary<T, std::less{}>},
-      {&kOpDef<ops::LessOrEqual>, Binary<T, std::less_equal{}>},
-      {&kOpDef<ops::Greater>, Binary<T, std::greater{}>},
-      {&kOpDef<ops::GreaterOrEqual>, Binary<T, std::greater_equal{}>},
-      {&kOpDef<ops::Where>, Where<Bits>},
-      {&kOpDef<ops::BitwiseNot>, Unary<Bits, std::bit_not{}>},
-      {&kOpDef<ops::BitwiseAnd>, Binary<Bits, std::bit_and{}>},
-      {&kOpDef<ops::BitwiseOr>, Binary<Bits, std::bit_or{}>},
-      {&kOpDef<ops::BitwiseXor>, Binary<Bits, std::bit_xor{}>},
-      {&kOpDef<ops::BitShift>, BitShift<T>},
+  static const HashMap<OpId, ExactLoop> kLoops = {
+      {kOpId<ops::Add>, Binary<Bits, std::plus{}>},
+      {kOpId<ops::Sub>, Binary<Bits, std::minus{}>},
+      {kOpId<ops::Mul>, Binary<Bits, std::multiplies{}>},
+      {kOpId<ops::Div>, Binary<T, std::divides{}>},
+      {kOpId<ops::Mod>, Mod<T>},
+      {kOpId<ops::Neg>, Unary<Bits, std::negate{}>},
+      {kOpId<ops::Abs>, Unary<T, kAbs>},
+      {kOpId<ops::Sign>, Unary<T, kSign>},
+      {kOpId<ops::Relu>, Unary<T, kRelu>},
+      {kOpId<ops::Sum>, Fold<Bits, std::plus{}>},
+      {kOpId<ops::Min>, Fold<T, Smaller<T>>},
+      {kOpId<ops::Max>, Fold<T, Larger<T>>},
+      {kOpId<ops::Clip>, Clip<T>},
+      {kOpId<ops::Equal>, Binary<Bits, std::equal_to{}>},
+      {kOpId<ops::Less>, Binary<T, std::less{}>},
+      {kOpId<ops::LessOrEqual>, Binary<T, std::less_equal{}>},
+      {kOpId<ops::Greater>, Binary<T, std::greater{}>},
+      {kOpId<ops::GreaterOrEqual>, Binary<T, std::greater_equal{}>},
+      {kOpId<ops::Where>, Where<Bits>},
+      {kOpId<ops::BitwiseNot>, Unary<Bits, std::bit_not{}>},
+      {kOpId<ops::BitwiseAnd>, Binary<Bits, std::bit_and{}>},
+      {kOpId<ops::BitwiseOr>, Binary<Bits, std::bit_or{}>},
+      {kOpId<ops::BitwiseXor>, Binary<Bits, std::bit_xor{}>},
+      {kOpId<ops::BitShift>, BitShift<T>},
   };
   return kLoops;
 }
@@ -139,9 +139,9 @@ bool IsSafeDivisor(const Value* divisor) {
 
 }  // namespace
 
-std::vector<const OpDef*> OpsWithExactKernels() {
-  std::vector<const OpDef*> ops = {&kOpDef<ops::Cast>};
-  for (const auto& [op, loop] : Loops<int64_t>()) ops.push_back(op);
+std::vector<OpId> OpsWithExactKernels() {
+  std::vector<OpId> ops = {kOpId<ops::Cast>};
+  for (const auto& [op, loop] : ExactLoops<int64_t>()) ops.push_back(op);
   return ops;
 }
 
@@ -151,7 +151,7 @@ absl::Status HasExactKernel(const Node& node) {
     if (IsNumeric(dtype) && IsNumeric(cast->to) && cast->to != DType::kFloat8E8M0) return absl::OkStatus();
     return Unsupported("there is no kernel from ", Name(dtype), " to ", Name(cast->to));
   }
-  if (!IsInteger(dtype) || !Loops<int64_t>().contains(&node.op().def()))
+  if (!IsInteger(dtype) || !ExactLoops<int64_t>().contains(node.op().id()))
     return Unsupported("there is no kernel for these element types");
   if (node.Is<ops::Div, ops::Mod>() && !IsSafeDivisor(node.operand(1)))
     return Unsupported("its divisor must be checked");
@@ -169,14 +169,14 @@ Kernel ExactKernel(const Node& node, int threads) {
       };
     });
   } else {
-    const Loop loop = (IsUnsigned(dtype) ? Loops<uint64_t>() : Loops<int64_t>()).at(&node.op().def());
+    const ExactLoop loop = (IsUnsigned(dtype) ? ExactLoops<uint64_t>() : ExactLoops<int64_t>()).at(node.op().id());
     computation.run = [&node, loop](const void* const* inputs, void* const* outputs, int64_t count, void* /*scratch*/) {
       loop(node, inputs, outputs[0], count);
     };
   }
   std::vector<bool> is_read;
   for (const Value* operand : node.operands()) is_read.push_back(operand != nullptr);
-  return SweepKernel(node, {8, Reader, cast ? NoConversion : Writer, false}, is_read, threads,
+  return SweepKernel(node, {8, WideReader, cast ? NoConversion : WideWriter, false}, is_read, threads,
                      [&](const std::vector<bool>& /*is_uniform*/) { return computation; });
 }
 

@@ -8,7 +8,7 @@
 namespace graphopt::onednn {
 
 // The ops that have an exact kernel for some element types.
-std::vector<const OpDef*> OpsWithExactKernels();
+std::vector<OpId> OpsWithExactKernels();
 
 // OK, or the reason why this node has none.
 absl::Status HasExactKernel(const Node& node);

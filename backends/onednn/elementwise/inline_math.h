@@ -1,11 +1,11 @@
 // Elementary functions as arithmetic, for a code generator that knows only the CPU's own instructions.
 #pragma once
 
-#include "backends/onednn/elementwise/program.h"
+#include "lowering/scalar/program.h"
 
 namespace graphopt::onednn {
 
 // The same program without kExp, kSigmoid, kTanh, kErf, kGeluErf and kGeluTanh.
-Program WithInlineMath(const Program& program);
+scalar::Program WithInlineMath(const scalar::Program& program);
 
 }  // namespace graphopt::onednn

@@ -14,6 +14,8 @@
 namespace graphopt::onednn {
 namespace {
 
+using scalar::Instruction, scalar::Opcode, scalar::Program, scalar::Slots;
+
 constexpr int kNone = Instruction::kNone;
 
 bool IsGenerated(const Instruction& instruction) {
@@ -36,8 +38,8 @@ struct Registers {
   static constexpr int kTailMask = kTemporaries;
 };
 
-std::optional<Registers> AllocateRegisters(const Program& program, const std::vector<bool>& is_uniform, int available) {
-  constexpr int kMostCopies = 4;
+std::optional<Registers> AllocateRegisters(const Program& program, const std::vector<bool>& is_uniform, int available,
+                                           int most_copies) {
   constexpr int kFirst = Registers::kTailMask + 1;
   Registers registers;
   for (const Instruction& instruction : program.instructions) {
@@ -45,7 +47,7 @@ std::optional<Registers> AllocateRegisters(const Program& program, const std::ve
                                                                     : instruction.opcode != Opcode::kConstant);
   }
   const Slots slots = AssignSlots(program, registers.varies);
-  registers.copies = std::min(kMostCopies, (available - kFirst) / std::max(slots.count, 1));
+  registers.copies = std::min(most_copies, (available - kFirst) / std::max(slots.count, 1));
   if (registers.copies == 0) return std::nullopt;
   int next = kFirst + slots.count * registers.copies;
   for (const int slot : slots.of_value) {
@@ -58,8 +60,9 @@ std::optional<Registers> AllocateRegisters(const Program& program, const std::ve
   return registers;
 }
 
-// The function takes the arguments of Computation::run, by the System V convention: inputs in rdi, outputs in rsi and
-// the count in rdx, which becomes what is left of it. rcx is the offset in bytes.
+// The arguments of a JitCode::Function come by the System V convention: inputs in rdi, outputs in rsi, the count in
+// rdx, the rows in rcx and the stride in r8. Within a row, rdx is what is left of the count and rcx the offset in
+// bytes.
 class Generator : public Xbyak::CodeGenerator {
  public:
   static size_t MostBytes(const Program& program) {
@@ -77,9 +80,20 @@ class Generator : public Xbyak::CodeGenerator {
       if (!registers_.varies[value] && registers_.of_value[value] != kNone)
         LoadInvariant(value, Vector(registers_.of_value[value]));
     }
-    xor_(ecx, ecx);
+    const Xbyak::Reg64 count = r9, rows_left = r10, row_offset = r11;
+    mov(count, rdx);
+    mov(rows_left, rcx);
+    xor_(row_offset, row_offset);
+    Xbyak::Label next_row;
+    L(next_row);
+    mov(rdx, count);
+    mov(rcx, row_offset);
     EmitLoop(registers_.copies, false);
+    if (registers_.copies > 1) EmitLoop(1, false);
     EmitLoop(1, true);
+    lea(row_offset, ptr[row_offset + r8 * sizeof(float)]);
+    dec(rows_left);
+    jg(next_row, T_NEAR);
     vzeroupper();
     ret();
     EmitData();
@@ -88,8 +102,8 @@ class Generator : public Xbyak::CodeGenerator {
  private:
   using Xmm = Xbyak::Xmm;
 
-  // More than both loops and the data take for any one instruction.
-  static constexpr size_t kBytesPerValue = 256;
+  // More than the loops and the data take for any one instruction.
+  static constexpr size_t kBytesPerValue = 320;
   static constexpr size_t kFetchDistance = 2048;
   static constexpr size_t kCacheLine = 64;
   // The predicates of vcmpps, and the modes of vroundps, that raise no exceptions.
@@ -262,12 +276,13 @@ class Generator : public Xbyak::CodeGenerator {
 
 }  // namespace
 
-std::optional<Computation> JitComputation(const Program& program, const std::vector<bool>& is_uniform,
-                                          InstructionSet set, bool fetches_ahead) {
+std::optional<JitCode> GenerateCode(const Program& program, const std::vector<bool>& is_uniform, InstructionSet set,
+                                    JitOptions options) {
   if (set == InstructionSet::kPortable || !std::ranges::all_of(program.instructions, IsGenerated)) return std::nullopt;
   const bool is_avx512 = set == InstructionSet::kAvx512;
   Program inlined = WithInlineMath(program);
-  std::optional<Registers> registers = AllocateRegisters(inlined, is_uniform, is_avx512 ? 32 : 16);
+  std::optional<Registers> registers =
+      AllocateRegisters(inlined, is_uniform, is_avx512 ? 32 : 16, options.most_vectors);
   if (!registers) return std::nullopt;
   // A kernel keeps only the code, since a generator is several times as large. The memory is writable while it is
   // generated and executable afterwards, never both.
@@ -275,12 +290,9 @@ std::optional<Computation> JitComputation(const Program& program, const std::vec
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return std::nullopt;
   const std::shared_ptr<void> code(memory, [bytes](void* at) { munmap(at, bytes); });
-  const Generator generator(memory, std::move(inlined), *std::move(registers), is_avx512, fetches_ahead);
+  const Generator generator(memory, std::move(inlined), *std::move(registers), is_avx512, options.fetches_ahead);
   if (mprotect(memory, bytes, PROT_READ | PROT_EXEC) != 0) return std::nullopt;
-  const auto function = generator.getCode<void (*)(const void* const*, void* const*, int64_t)>();
-  return Computation{is_avx512 ? "elementwise:jit:avx512" : "elementwise:jit:avx2",
-                     [code, function](const void* const* inputs, void* const* outputs, int64_t count,
-                                      void* /*scratch*/) { function(inputs, outputs, count); }};
+  return JitCode{code, generator.getCode<JitCode::Function>()};
 }
 
 }  // namespace graphopt::onednn
@@ -289,8 +301,8 @@ std::optional<Computation> JitComputation(const Program& program, const std::vec
 
 namespace graphopt::onednn {
 
-std::optional<Computation> JitComputation(const Program& /*program*/, const std::vector<bool>& /*is_uniform*/,
-                                          InstructionSet /*set*/, bool /*fetches_ahead*/) {
+std::optional<JitCode> GenerateCode(const scalar::Program& /*program*/, const std::vector<bool>& /*is_uniform*/,
+                                    InstructionSet /*set*/, JitOptions /*options*/) {
   return std::nullopt;
 }
 

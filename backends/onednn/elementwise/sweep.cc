@@ -9,6 +9,7 @@
 
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/lanes.h"
+#include "lowering/layout/loops.h"
 #include "lowering/layout/op_layouts.h"
 
 namespace graphopt::onednn {
@@ -48,11 +49,10 @@ struct Stream {
 class Sweep {
  public:
   Sweep(const Node& node, const LaneFormat& format, const std::vector<bool>& is_read, int threads)
-      : format_(format), num_operands_(node.num_operands()), outer_(MergedAxes(node, is_read)) {
-    const MergedAxis row = TakeInnermostAxis();
+      : format_(format), num_operands_(node.num_operands()), outer_(ElementwiseLoops(node, is_read)) {
+    const Loop row = TakeInnermostLoop();
     const int64_t capacity = kBlockBytes / format.bytes;
-    const MergedAxis rows =
-        !outer_.empty() && 2 * row.size <= capacity ? TakeInnermostAxis() : MergedAxis{1, row.strides};
+    const Loop rows = !outer_.counts.empty() && 2 * row.size <= capacity ? TakeInnermostLoop() : Loop{1, row.strides};
     row_length_ = row.size;
     plane_size_ = row.size * rows.size;
     scratch_bytes_ = RoundUp((3 * num_operands_ + node.num_results()) * int64_t{sizeof(void*)}, kCacheLine);
@@ -91,10 +91,17 @@ class Sweep {
   }
 
  private:
-  MergedAxis TakeInnermostAxis() {
-    MergedAxis axis = std::move(outer_.front());
-    outer_.erase(outer_.begin());
-    return axis;
+  struct Loop {
+    int64_t size;
+    // For each operand.
+    Sizes strides;
+  };
+
+  Loop TakeInnermostLoop() {
+    Loop loop{outer_.counts.back()};
+    outer_.counts.pop_back();
+    for (const Sizes& strides : outer_.strides) loop.strides.push_back(strides[outer_.counts.size()]);
+    return loop;
   }
 
   int64_t Reserve(int64_t bytes) { return std::exchange(scratch_bytes_, scratch_bytes_ + bytes); }
@@ -143,11 +150,11 @@ class Sweep {
 
   void FindPlane(const Buffers& buffers, int64_t plane, const char** starts) const {
     for (const Stream& input : inputs_) starts[input.index] = buffers.operand<char>(input.index);
-    for (const MergedAxis& axis : outer_) {
-      const int64_t position = plane % axis.size;
-      plane /= axis.size;
+    for (size_t loop = outer_.counts.size(); loop-- > 0;) {
+      const int64_t position = plane % outer_.counts[loop];
+      plane /= outer_.counts[loop];
       for (const Stream& input : inputs_)
-        starts[input.index] += position * axis.strides[input.index] * input.element_bytes;
+        starts[input.index] += position * outer_.strides[input.index][loop] * input.element_bytes;
     }
   }
 
@@ -204,7 +211,7 @@ class Sweep {
   LaneFormat format_;
   int64_t num_operands_;
   // The axes that number the planes, innermost first.
-  std::vector<MergedAxis> outer_;
+  Loops outer_;
   std::vector<Stream> inputs_;
   std::vector<Stream> outputs_;
   Computation computation_;

@@ -90,15 +90,15 @@ Matrices MatricesOfConv(const Node& node) {
 // Sums wrap around, as ONNX allows, so they are unsigned.
 class IntegerProduct {
  public:
-  IntegerProduct(const Node& node, const Target& target)
+  IntegerProduct(const Node& node, const CompileContext& context)
       : node_(&node),
         m_(node.Is<ops::ConvInteger>() ? MatricesOfConv(node) : MatricesOfMatMul(node)),
         left_flip_(node.operand(kLeft)->type().dtype == DType::kInt8 ? kSignBit : 0),
         right_flip_(node.operand(kRight)->type().dtype == DType::kUint8 ? kSignBit : 0),
         left_zeros_(node.operand(kLeftZero) ? CountOf(node.operand(kLeftZero)) : 0),
         right_zeros_(node.operand(kRightZero) ? CountOf(node.operand(kRightZero)) : 0),
-        threads_(ThreadsFor(m_.batches * m_.rows * (m_.depth + 8 * m_.columns), target.threads)) {
-    PrimitiveKernel kernel(node, target);
+        threads_(ThreadsFor(m_.batches * m_.rows * (m_.depth + 8 * m_.columns), context.threads)) {
+    PrimitiveKernel kernel(node, context);
     const auto plain = [&](DType dtype, int64_t rows, int64_t columns) {
       return Describe(dtype, {m_.batches, rows, columns}, {rows * columns, columns, 1});
     };
@@ -111,7 +111,7 @@ class IntegerProduct {
     const dnnl::matmul::primitive_desc descriptor(Engine(), left_.desc, constant ? AnyLayout(right) : right,
                                                   products_.desc, PrimitiveAttributes());
     if (constant) {
-      PackConstant(*constant, right, descriptor.weights_desc(), target);
+      PackConstant(*constant, right, descriptor.weights_desc(), context);
     } else {
       right_ = kernel.Scratch(right);
       column_sums_ = kernel.Scratch(column_zeros_.desc);
@@ -165,9 +165,9 @@ class IntegerProduct {
 
   // The cached tensor holds the packed codes, and then the sums.
   void PackConstant(const Tensor& constant, const dnnl::memory::desc& plain, const dnnl::memory::desc& wanted,
-                    const Target& target) {
+                    const CompileContext& context) {
     const int64_t sums_offset = RoundUp(static_cast<int64_t>(wanted.get_size()), sizeof(uint32_t));
-    const Tensor packed = target.weights.Get(constant, absl::StrCat(node_->op().name(), Spell(wanted)), [&] {
+    const Tensor packed = context.weights.Get(constant, absl::StrCat(node_->op().name(), Spell(wanted)), [&] {
       Tensor made = AllocateAligned(DType::kUint8, {sums_offset + m_.batches * m_.columns * int64_t{sizeof(uint32_t)}});
       uint8_t* bytes = made.mutable_values<uint8_t>().data();
       std::vector<int8_t> codes(constant.num_elements());
@@ -175,7 +175,7 @@ class IntegerProduct {
                 reinterpret_cast<uint32_t*>(bytes + sums_offset));
       dnnl::memory from(plain, Engine(), codes.data());
       dnnl::memory to(wanted, Engine(), bytes);
-      WithWholeTeam(target.threads, [&] { dnnl::reorder(from, to).execute(dnnl::stream(Engine()), from, to); });
+      ReorderNow(from, to, context.threads);
       return made;
     });
     right_ = {Argument::Source::kConstant, 0, wanted, packed};
@@ -243,7 +243,7 @@ absl::Status NeedsByteCodes(const Node& node) {
   return absl::OkStatus();
 }
 
-absl::Status SupportsMatMul(const Node& node) {
+absl::Status SupportsIntegerMatMul(const Node& node) {
   const Sizes left = SizesOf(node.operand(kLeft));
   const Sizes right = SizesOf(node.operand(kRight));
   if (right.size() < 2) return Unsupported("its right factor is a vector");
@@ -262,14 +262,14 @@ absl::Status SupportsConv(const Node& node) {
   return NeedsByteCodes(node);
 }
 
-absl::StatusOr<Kernel> CompileProduct(const Node& node, const Target& target) {
-  return IntegerProduct(node, target).ToKernel();
+absl::StatusOr<Kernel> CompileProduct(const Node& node, const CompileContext& context) {
+  return IntegerProduct(node, context).ToKernel();
 }
 
 }  // namespace
 
-Lowerings IntegerProductLowerings() {
-  return {{Ops<ops::MatMulInteger>(), SupportsMatMul, nullptr, CompileProduct},
+KernelFamily IntegerProductKernels() {
+  return {{Ops<ops::MatMulInteger>(), SupportsIntegerMatMul, nullptr, CompileProduct},
           {Ops<ops::ConvInteger>(), SupportsConv, ChannelsLastLayouts, CompileProduct}};
 }
 

@@ -9,6 +9,7 @@
 #include "graphopt/lowering/layouts.h"
 #include "ir/graph/only_user.h"
 #include "ir/ops/common/strided.h"
+#include "lowering/fusion/fused_ops.h"
 #include "lowering/layout/reordering.h"
 
 namespace graphopt::onednn {
@@ -53,7 +54,6 @@ bool IsBetterReorderedFirst(const Node& node, const Sizes& order) {
 // The panel kernel packs its right factor anyway, and needs only the rows of its left one to be contiguous. With one
 // matrix of weights, the rows may even come in any order, which the result then has too.
 NodeLayouts MatMulLayouts(const Node& node) {
-  if (node.As<FusedMatMul>()->algorithm.empty()) return {};
   const Value* left = node.operand(kInput);
   const Sizes order = WithLastAxisInnermost(left);
   const Layout right = node.operand(kWeights)->layout();
@@ -62,7 +62,7 @@ NodeLayouts MatMulLayouts(const Node& node) {
   return {{order, right, {}, order}, {order}};
 }
 
-Kernel CompilePanels(const Node& node, const Target& target) {
+Kernel CompilePanels(const Node& node, const CompileContext& context) {
   const Factor left = FactorOf(node, kInput);
   const Factor right = FactorOf(node, kWeights);
   MatrixProduct product{.rows = left.sizes.end()[-2],
@@ -71,11 +71,11 @@ Kernel CompilePanels(const Node& node, const Target& target) {
                         .left_stride = left.strides.end()[-2],
                         .right_row_stride = right.strides.end()[-2],
                         .right_column_stride = right.strides.back(),
-                        .activation = node.As<FusedMatMul>()->activation};
+                        .epilogue = Epilogue(node.As<FusedMatMul>()->activation)};
   if (HasOneWeightMatrix(node)) {
     product.rows = CountOf(node.operand(kInput)) / product.depth;
     product.left_stride = product.depth;
-    return CompileMatrixProduct(node, std::move(product), target);
+    return CompileMatrixProduct(node, std::move(product), context);
   }
   product.batches.clear();
   const Sizes sizes = SizesOf(node.result());
@@ -87,11 +87,11 @@ Kernel CompilePanels(const Node& node, const Target& target) {
       batch.right += index[axis] % right.sizes[axis] * right.strides[axis];
     }
   } while (Advance(index, sizes));
-  return CompileMatrixProduct(node, std::move(product), target);
+  return CompileMatrixProduct(node, std::move(product), context);
 }
 
-Kernel CompilePrimitive(const Node& node, const Target& target) {
-  PrimitiveKernel kernel(node, target);
+Kernel CompilePrimitive(const Node& node, const CompileContext& context) {
+  PrimitiveKernel kernel(node, context);
   const auto describe = [&](int operand) {
     const Factor factor = FactorOf(node, operand);
     return Describe(DType::kFloat32, factor.sizes, factor.strides);
@@ -111,16 +111,12 @@ Kernel CompilePrimitive(const Node& node, const Target& target) {
   return std::move(kernel).FinishAsProduct(descriptor, weights, node.As<FusedMatMul>()->activation);
 }
 
-absl::StatusOr<Kernel> CompileMatMul(const Node& node, const Target& target) {
-  const bool on_panels = node.As<FusedMatMul>()->algorithm == kPanels;
-  return on_panels ? CompilePanels(node, target) : CompilePrimitive(node, target);
-}
-
 }  // namespace
 
-Lowerings MatMulLowerings() {
+KernelFamily MatMulKernels() {
   return {{Ops<ops::MatMul, ops::Gemm>(), SupportsMatMul},
-          {Ops<FusedMatMul>(), SupportsMatMul, MatMulLayouts, CompileMatMul}};
+          {Ops<FusedMatMul>(), SupportsMatMul, nullptr, CompilePrimitive},
+          {Ops<FusedMatMul>(), SupportsMatMul, MatMulLayouts, CompilePanels, false, kOpId<Panels>}};
 }
 
 }  // namespace graphopt::onednn

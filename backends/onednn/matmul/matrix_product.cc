@@ -24,16 +24,16 @@ int64_t EvenPart(int64_t total, int64_t most, int64_t multiple) {
 // slab of the depth.
 class Multiplier {
  public:
-  Multiplier(const Node& node, MatrixProduct product, const Target& target)
+  Multiplier(const Node& node, MatrixProduct product, const CompileContext& context)
       : p_(std::move(product)),
         has_bias_(node.operand(kBias) != nullptr),
         has_residual_(node.operand(kResidual) != nullptr),
         threads_(ThreadsForProduct(std::ssize(p_.batches) * p_.rows * p_.columns * p_.depth, p_.columns * p_.depth,
-                                   target.threads)),
+                                   context.threads)),
         slab_(EvenPart(p_.depth, kMaxDepth, 1)) {
     if (const Tensor* weights = node.operand(kWeights)->constant(); weights && p_.batches.back().right == 0) {
       packed_ =
-          PackMatrix(*weights, p_.right_row_stride, p_.right_column_stride, p_.depth, p_.columns, target, p_.taps);
+          PackMatrix(*weights, p_.right_row_stride, p_.right_column_stride, p_.depth, p_.columns, context, p_.taps);
       packed_data_ = packed_.values<float>().data();
     }
     const bool weights_stay = packed_data_ && p_.depth * p_.columns <= kCachedWeights;
@@ -96,7 +96,7 @@ class Multiplier {
       if (first > 0) product.addend = product.result;
       if (first == 0 && has_residual_) product.addend = buffers.operand(kResidual) + place;
       if (first == 0 && has_bias_) product.bias = buffers.operand(kBias) + column;
-      if (is_last) product.activation = p_.activation;
+      if (is_last) product.epilogue = &p_.epilogue;
       const int64_t next_panel = panel + 1 < panels_ ? panel + 1 : 0;
       if (is_packed()) {
         product.panel = PackedPanel(panel, first);
@@ -138,10 +138,10 @@ int ThreadsForProduct(int64_t multiplications, int64_t weights, int threads) {
 }
 
 Tensor PackMatrix(const Tensor& matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
-                  const Target& target, int64_t taps) {
+                  const CompileContext& context, int64_t taps) {
   const int64_t width = PanelColumns();
   const std::string form = absl::StrCat("panels", ToString(Sizes{row_stride, column_stride, depth, width, taps}));
-  return target.weights.Get(matrix, form, [&] {
+  return context.weights.Get(matrix, form, [&] {
     Tensor packed = AllocateAligned(DType::kFloat32, {RoundUp(columns, VectorLanes()), depth});
     const char* source = matrix.bytes().data();
     float* panels = packed.mutable_values<float>().data();
@@ -153,7 +153,7 @@ Tensor PackMatrix(const Tensor& matrix, int64_t row_stride, int64_t column_strid
                   panels + column * depth + tap * (depth / taps) * RoundUp(count, VectorLanes()));
       }
     };
-    ParallelFor(ThreadsFor(matrix.num_bytes(), target.threads), CeilDiv(columns, width),
+    ParallelFor(ThreadsFor(matrix.num_bytes(), context.threads), CeilDiv(columns, width),
                 [&](int64_t begin, int64_t end, int) {
                   for (int64_t panel = begin; panel < end; ++panel) pack(panel * width);
                 });
@@ -161,8 +161,8 @@ Tensor PackMatrix(const Tensor& matrix, int64_t row_stride, int64_t column_strid
   });
 }
 
-Kernel CompileMatrixProduct(const Node& node, MatrixProduct product, const Target& target) {
-  const Multiplier multiplier(node, std::move(product), target);
+Kernel CompileMatrixProduct(const Node& node, MatrixProduct product, const CompileContext& context) {
+  const Multiplier multiplier(node, std::move(product), context);
   Kernel kernel{multiplier.is_packed() ? "panels" : "panels, packed on each run", multiplier,
                 multiplier.scratch_bytes()};
   if (node.operand(kResidual)) kernel.may_overwrite = {kResidual};

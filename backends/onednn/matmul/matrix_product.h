@@ -1,8 +1,8 @@
 // Matrix products on this backend's own panel kernel.
 #pragma once
 
+#include "backends/onednn/elementwise/epilogue.h"
 #include "backends/onednn/kernels.h"
-#include "lowering/fusion/activation.h"
 
 namespace graphopt::onednn {
 
@@ -32,7 +32,7 @@ struct MatrixProduct {
   int64_t result_stride = columns;
   // Their results follow each other.
   std::vector<Batch> batches = {{}};
-  Activation activation;
+  Epilogue epilogue;
   // If given, the left factor is in no memory, and this writes a block of it, row-major. Only for one batch and
   // constant weights.
   std::function<void(const Buffers&, const Block&, float*)> make_left;
@@ -40,12 +40,12 @@ struct MatrixProduct {
   int64_t taps = 1;
 };
 
-Kernel CompileMatrixProduct(const Node& node, MatrixProduct product, const Target& target);
+Kernel CompileMatrixProduct(const Node& node, MatrixProduct product, const CompileContext& context);
 
 // A constant matrix as panels, each of which starts `depth` * PanelColumns() floats after the one before. Its
 // rows, seen as [depth / taps, taps], are transposed: that gives a convolution's weights channels last.
 Tensor PackMatrix(const Tensor& matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
-                  const Target& target, int64_t taps = 1);
+                  const CompileContext& context, int64_t taps = 1);
 
 // Of at most `threads`, as many as pay for their start on this many multiplications, or on reading these weights.
 int ThreadsForProduct(int64_t multiplications, int64_t weights, int threads);

@@ -11,8 +11,8 @@
 namespace graphopt::onednn {
 namespace {
 
-int ThreadsForCoding(const Node& node, const Target& target) {
-  return ThreadsFor(CountOf(node.result()) * int64_t{sizeof(float) + 1}, target.threads);
+int ThreadsForCoding(const Node& node, const CompileContext& context) {
+  return ThreadsFor(CountOf(node.result()) * int64_t{sizeof(float) + 1}, context.threads);
 }
 
 absl::Status SupportsCoding(const Node& node) {
@@ -29,7 +29,7 @@ absl::Status SupportsCoding(const Node& node) {
 }
 
 // The tensor is cut into runs of memory, along which either the scale stays or each element has the next.
-absl::StatusOr<Kernel> CompileCoding(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileCoding(const Node& node, const CompileContext& context) {
   const auto* quantize = node.As<ops::QuantizeLinear>();
   const int64_t count = CountOf(node.result());
   const int64_t scales = CountOf(node.operand(1));
@@ -46,7 +46,7 @@ absl::StatusOr<Kernel> CompileCoding(const Node& node, const Target& target) {
     quantize ? Quantize(coding, buffers.operand(0) + at, length, buffers.result<uint8_t>() + at)
              : Dequantize(coding, buffers.operand<uint8_t>(0) + at, length, buffers.result() + at);
   };
-  return Kernel{"codes", [=, threads = ThreadsForCoding(node, target)](const Buffers& buffers) {
+  return Kernel{"codes", [=, threads = ThreadsForCoding(node, context)](const Buffers& buffers) {
                   ParallelFor(threads, count, [&](int64_t begin, int64_t end, int) {
                     for (int64_t at = begin; at < end; at += run - at % run)
                       convert(buffers, at, std::min(run - at % run, end - at));
@@ -57,8 +57,8 @@ absl::StatusOr<Kernel> CompileCoding(const Node& node, const Target& target) {
 
 NodeLayouts DynamicLayouts(const Node& node) { return {{node.operand(0)->layout()}, {node.operand(0)->layout()}}; }
 
-absl::StatusOr<Kernel> CompileDynamic(const Node& node, const Target& target) {
-  const int threads = ThreadsForCoding(node, target);
+absl::StatusOr<Kernel> CompileDynamic(const Node& node, const CompileContext& context) {
+  const int threads = ThreadsForCoding(node, context);
   const auto run = [threads, count = CountOf(node.result()), results = node.num_results()](const Buffers& buffers) {
     const float* x = buffers.operand(0);
     auto* parts = static_cast<Interval*>(buffers.scratch);
@@ -85,7 +85,7 @@ absl::StatusOr<Kernel> CompileDynamic(const Node& node, const Target& target) {
 
 }  // namespace
 
-Lowerings QuantizationLowerings() {
+KernelFamily QuantizationKernels() {
   return {{Ops<ops::QuantizeLinear, ops::DequantizeLinear>(), SupportsCoding, LikeFirstOperand, CompileCoding},
           {Ops<ops::DynamicQuantizeLinear>(), Always, DynamicLayouts, CompileDynamic}};
 }

@@ -15,7 +15,7 @@
 namespace graphopt::onednn {
 namespace {
 
-enum Operand : uint8_t { kX, kW, kR, kBiases, kLengths, kInitialState, kInitialCell, kPeepholes };
+enum RecurrentOperand : uint8_t { kX, kW, kR, kBiases, kLengths, kInitialState, kInitialCell, kPeepholes };
 enum Result : uint8_t { kAllStates, kLastState, kLastCell };
 
 // The inputs that are projected at a time, which stay in the second-level cache.
@@ -95,7 +95,7 @@ class GateWeights {
 
 class RecurrentLayer {
  public:
-  RecurrentLayer(const Node& node, const Target& target)
+  RecurrentLayer(const Node& node, const CompileContext& context)
       : node_(&node),
         op_(&RecurrenceOf(node)),
         cell_(CellOf(node)),
@@ -104,9 +104,9 @@ class RecurrentLayer {
         inputs_(SizesOf(node.operand(kX))[2]),
         hidden_(SizesOf(node.operand(kR))[2]),
         row_(SizesOf(node.operand(kR))[1]),
-        input_weights_(node, kW, target.weights),
-        state_weights_(node, kR, target.weights),
-        threads_(ThreadsForProduct(directions_ * steps_ * batch_ * row_ * (inputs_ + hidden_), 0, target.threads)) {
+        input_weights_(node, kW, context.weights),
+        state_weights_(node, kR, context.weights),
+        threads_(ThreadsForProduct(directions_ * steps_ * batch_ * row_ * (inputs_ + hidden_), 0, context.threads)) {
     // In the order of Scratch.
     const std::array floats = {
         input_weights_.scratch_floats(),      state_weights_.scratch_floats(), directions_ * row_,
@@ -306,13 +306,13 @@ NodeLayouts RecurrentLayouts(const Node& node) {
   return RecurrenceOf(node).layout ? NodeLayouts{} : NodeLayouts{{}, {Sizes{0, 2, 1, 3}}};
 }
 
-absl::StatusOr<Kernel> CompileRecurrent(const Node& node, const Target& target) {
-  return RecurrentLayer(node, target).ToKernel();
+absl::StatusOr<Kernel> CompileRecurrent(const Node& node, const CompileContext& context) {
+  return RecurrentLayer(node, context).ToKernel();
 }
 
 }  // namespace
 
-Lowerings RecurrentLowerings() {
+KernelFamily RecurrentKernels() {
   return {{Ops<ops::RNN, ops::GRU, ops::LSTM>(), SupportsRecurrent, RecurrentLayouts, CompileRecurrent}};
 }
 

@@ -46,7 +46,7 @@ Rule FuseShuffle() {
 
 Rule FuseSplit() {
   const Pattern first = Any(), second = Any(), shuffled = Op<ChannelShuffle>(first, second).UsedOnce();
-  return {kName, kDescription, Pattern::OfOps({&kOpDef<ops::Split>}, {shuffled}),
+  return {kName, kDescription, Pattern::OfOps(Ops<ops::Split>(), {shuffled}),
           [=](const Match& m, Builder& b) -> Rewrite {
             if (m.node(shuffled).num_results() > 1) return Refuse("it is split already");
             if (m.root().As<ops::Split>()->axis != 1) return Refuse("it splits another axis");
@@ -63,10 +63,10 @@ NodeLayouts ShuffleLayouts(const Node& node) {
   return {{layout, layout}, std::vector<Layout>(node.num_results(), layout)};
 }
 
-absl::StatusOr<Kernel> CompileShuffle(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileShuffle(const Node& node, const CompileContext& context) {
   const int64_t channels = SizesOf(node.operand(0))[1];
   const int64_t pixels = CountOf(node.operand(0)) / channels;
-  const int threads = ThreadsFor(4 * pixels * channels * int64_t{sizeof(float)}, target.threads);
+  const int threads = ThreadsFor(4 * pixels * channels * int64_t{sizeof(float)}, context.threads);
   const auto run = [=, parts = node.As<ChannelShuffle>()->parts](const Buffers& buffers) {
     ParallelFor(threads, pixels, [&](int64_t begin, int64_t end, int) {
       int64_t from = begin * channels;
@@ -102,6 +102,6 @@ absl::StatusOr<Values> ChannelShuffle::Decompose(const Node& node, Builder& b) c
 
 Rules ChannelShuffleRules() { return {FuseShuffle(), FuseSplit()}; }
 
-Lowerings ChannelShuffleLowerings() { return {{Ops<ChannelShuffle>(), NeedsFloat, ShuffleLayouts, CompileShuffle}}; }
+KernelFamily ChannelShuffleKernels() { return {{Ops<ChannelShuffle>(), NeedsFloat, ShuffleLayouts, CompileShuffle}}; }
 
 }  // namespace graphopt::onednn

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "backends/onednn/kernels.h"
-#include "backends/onednn/movement/into_concat.h"
 #include "backends/onednn/movement/strided_copy.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
@@ -18,11 +17,11 @@ int64_t ElementBytes(const Node& node) { return ElementSize(node.result()->type(
 
 absl::Status SupportsMove(const Node& node) { return StridedMoveOf(node).status(); }
 
-absl::StatusOr<Kernel> CompileMove(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileMove(const Node& node, const CompileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const StridedMove move, StridedMoveOf(node));
   const int64_t offset = move.offset * ElementBytes(node);
   if (move.is_view()) return Kernel{.implementation = "view", .view_offsets = {offset}};
-  const StridedCopy copy(ElementBytes(node), move.sizes, move.from_strides, move.to_strides, target.threads);
+  const StridedCopy copy(ElementBytes(node), move.sizes, move.from_strides, move.to_strides, context.threads);
   return Kernel{"copy", [copy, offset](const Buffers& buffers) {
                   copy(buffers.operand<char>(0) + offset, buffers.results[0]);
                   return absl::OkStatus();
@@ -30,7 +29,7 @@ absl::StatusOr<Kernel> CompileMove(const Node& node, const Target& target) {
 }
 
 // In memory, the whole is rows that each hold one run of every part.
-absl::StatusOr<Kernel> CompileConcatOrSplit(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileConcatOrSplit(const Node& node, const CompileContext& context) {
   const bool joins = node.Is<ops::Concat>();
   const Value* whole = joins ? node.result() : node.operand(0);
   const int64_t axis = joins ? node.As<ops::Concat>()->axis : node.As<ops::Split>()->axis;
@@ -46,21 +45,15 @@ absl::StatusOr<Kernel> CompileConcatOrSplit(const Node& node, const Target& targ
   };
   std::vector<Part> parts;
   const Values values = joins ? Values(node.operands().begin(), node.operands().end()) : node.results();
+  Sizes offsets;
   for (int64_t index = 0, offset = 0; index < std::ssize(values); ++index) {
     const int64_t bytes = SizesOf(values[index])[axis] * step_bytes;
-    if (joins && IsWrittenIntoConcat(values[index])) {
-      kernel.written_into_result.emplace_back(index, offset);
-    } else {
-      parts.push_back({static_cast<int>(index), offset, bytes});
-    }
-    offset += bytes;
+    if (!values[index]->strided_layout()) parts.push_back({static_cast<int>(index), offset, bytes});
+    offsets.push_back(std::exchange(offset, offset + bytes));
   }
-  if (!joins && rows == 1) {
-    for (const Part& part : parts) kernel.view_offsets.push_back(part.offset);
-    return kernel;
-  }
-  if (!kernel.written_into_result.empty()) kernel.implementation = parts.empty() ? "in place" : "partly in place";
-  const int threads = parts.empty() ? 1 : ThreadsFor(2 * rows * row_bytes, target.threads);
+  if (!joins && (rows == 1 || parts.empty())) return Kernel{.view_offsets = std::move(offsets)};
+  if (parts.size() < values.size()) kernel.implementation = parts.empty() ? "in place" : "partly in place";
+  const int threads = parts.empty() ? 1 : ThreadsFor(2 * rows * row_bytes, context.threads);
   // Threads share out the rows, or each run if there are few.
   const int64_t shares = rows < 4 * threads ? threads : 1;
   const int64_t band = std::max<int64_t>(8192 / row_bytes, 1);
@@ -90,7 +83,7 @@ absl::StatusOr<Kernel> CompileConcatOrSplit(const Node& node, const Target& targ
 
 }  // namespace
 
-Lowerings CopyLowerings() {
+KernelFamily CopyKernels() {
   return {{Ops<Reorder>(), Always, nullptr, CompileMove},
           {Ops<ops::Slice, ops::Expand, ops::Tile, ops::DepthToSpace, ops::SpaceToDepth>(), SupportsMove,
            MovementLayouts, CompileMove},

@@ -66,7 +66,7 @@ NodeLayouts GatherLayouts(const Node& node) {
   return node.operand(1)->type().rank() == 1 ? LikeFirstOperand(node) : NodeLayouts{};
 }
 
-absl::StatusOr<Kernel> CompileGather(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileGather(const Node& node, const CompileContext& context) {
   const int64_t axis = node.As<ops::Gather>()->axis;
   const int64_t size = SizesOf(node.operand(0))[axis];
   const int64_t inner = Strides(*node.operand(0))[axis];
@@ -78,7 +78,8 @@ absl::StatusOr<Kernel> CompileGather(const Node& node, const Target& target) {
       return Kernel{.implementation = "view", .view_offsets = {(index + size) % size * bytes}};
   }
   const IndexReader reader(node, {size});
-  const auto run = [=, threads = ThreadsFor(2 * rows * bytes, target.threads)](const Buffers& buffers) -> absl::Status {
+  const auto run = [=,
+                    threads = ThreadsFor(2 * rows * bytes, context.threads)](const Buffers& buffers) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const int64_t* indices, reader.Read(buffers));
     ParallelFor(threads, rows, [&](int64_t begin, int64_t end, int) {
       for (int64_t row = begin, count = 0; row < end; row += count) {
@@ -93,7 +94,7 @@ absl::StatusOr<Kernel> CompileGather(const Node& node, const Target& target) {
   return Kernel{"gather", run, reader.scratch_bytes()};
 }
 
-absl::StatusOr<Kernel> CompileGatherND(const Node& node, const Target& /*target*/) {
+absl::StatusOr<Kernel> CompileGatherND(const Node& node, const CompileContext& /*context*/) {
   const Sizes data = SizesOf(node.operand(0));
   const auto first = data.begin() + node.As<ops::GatherND>()->batch_dims;
   const Sizes bounds(first, first + SizesOf(node.operand(1)).back());
@@ -142,7 +143,7 @@ class OffsetReader {
   std::shared_ptr<Sizes> bases_ = std::make_shared<Sizes>();
 };
 
-absl::StatusOr<Kernel> CompileGatherElements(const Node& node, const Target& /*target*/) {
+absl::StatusOr<Kernel> CompileGatherElements(const Node& node, const CompileContext& /*context*/) {
   const OffsetReader reader(node, node.As<ops::GatherElements>()->axis);
   const auto run = [=, bytes = ElementSize(node.result()->type().dtype)](const Buffers& buffers) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const int64_t* offsets, reader.Read(buffers));
@@ -158,7 +159,7 @@ absl::Status SupportsScatterElements(const Node& node) {
   return Unsupported("there is no kernel for its reduction");
 }
 
-absl::StatusOr<Kernel> CompileScatterElements(const Node& node, const Target& /*target*/) {
+absl::StatusOr<Kernel> CompileScatterElements(const Node& node, const CompileContext& /*context*/) {
   const auto& [axis, reduction] = *node.As<ops::ScatterElements>();
   const OffsetReader reader(node, axis);
   const bool adds = reduction == ops::ScatterReduction::kAdd;
@@ -176,13 +177,13 @@ absl::StatusOr<Kernel> CompileScatterElements(const Node& node, const Target& /*
 
 // Each thread owns a range of the result's rows and adds to them in the order of the indices, so the sums do not depend
 // on the number of threads.
-absl::StatusOr<Kernel> CompileGatherGrad(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileGatherGrad(const Node& node, const CompileContext& context) {
   const int64_t axis = node.As<ops::GatherGrad>()->axis;
   const int64_t size = SizesOf(node.result())[axis];
   const int64_t width = Strides(*node.result())[axis];
   const int64_t rows = CountOf(node.result()) / width;
   const IndexReader reader(node, {size});
-  const int threads = ThreadsFor((CountOf(node.operand(0)) + rows * width) * int64_t{sizeof(float)}, target.threads);
+  const int threads = ThreadsFor((CountOf(node.operand(0)) + rows * width) * int64_t{sizeof(float)}, context.threads);
   const auto run = [=](const Buffers& buffers) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const int64_t* indices, reader.Read(buffers));
     ParallelFor(threads, rows, [&](int64_t begin, int64_t end, int) {
@@ -203,12 +204,12 @@ absl::StatusOr<Kernel> CompileGatherGrad(const Node& node, const Target& target)
   return Kernel{"gather-grad", run, reader.scratch_bytes()};
 }
 
-absl::StatusOr<Kernel> CompileEmbeddingBag(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileEmbeddingBag(const Node& node, const CompileContext& context) {
   const Sizes table = SizesOf(node.operand(0));
   const int64_t width = table[1];
   const int64_t bag = SizesOf(node.operand(1)).back();
   const IndexReader reader(node, {table[0]});
-  const int threads = ThreadsFor(2 * reader.count() * width * int64_t{sizeof(float)}, target.threads);
+  const int threads = ThreadsFor(2 * reader.count() * width * int64_t{sizeof(float)}, context.threads);
   const auto run = [=](const Buffers& buffers) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const int64_t* indices, reader.Read(buffers));
     ParallelFor(threads, reader.count() / bag, [&](int64_t begin, int64_t end, int) {
@@ -222,7 +223,7 @@ absl::StatusOr<Kernel> CompileEmbeddingBag(const Node& node, const Target& targe
 
 }  // namespace
 
-Lowerings GatherLowerings() {
+KernelFamily GatherKernels() {
   return {{Ops<ops::Gather>(), Always, GatherLayouts, CompileGather},
           {Ops<ops::GatherND>(), Always, nullptr, CompileGatherND},
           {Ops<ops::GatherElements>(), Always, nullptr, CompileGatherElements},

@@ -3,11 +3,12 @@
 #include <cstring>
 
 #include "backends/onednn/kernels.h"
-#include "backends/onednn/movement/into_concat.h"
+#include "backends/onednn/movement/spaced_pixels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/lowering/layouts.h"
+#include "ir/ops/common/resolved.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -41,7 +42,7 @@ Sizes SourcesAlong(int64_t size, int64_t before, int64_t after, Mode mode) {
 // A row of the result runs along the innermost padded axis. It is a few pieces, each copied or filled at once.
 class Padder {
  public:
-  Padder(const Node& node, const Target& target)
+  Padder(const Node& node, const CompileContext& context)
       : element_bytes_(ElementSize(node.result()->type().dtype)), has_fill_(node.operand(2) != nullptr) {
     const ops::PadAmounts amounts = *ops::ResolvePad(node);
     const Sizes sizes = SizesOf(node.operand(0));
@@ -64,7 +65,7 @@ class Padder {
     }
     offsets_.pop_back();
     rows_ = CountOf(node.result()) * element_bytes_ / row_bytes_;
-    threads_ = ThreadsFor(2 * rows_ * row_bytes_, target.threads);
+    threads_ = ThreadsFor(2 * rows_ * row_bytes_, context.threads);
     writer_.emplace(node.result(), row_bytes_);
   }
 
@@ -124,14 +125,16 @@ absl::Status SupportsPad(const Node& node) {
   return ops::ResolvePad(node) ? absl::OkStatus() : Unsupported("its amounts are only known at run time");
 }
 
-absl::StatusOr<Kernel> CompilePad(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompilePad(const Node& node, const CompileContext& context) {
   const int rank = node.result()->type().rank();
-  const Padder padder(node, target);
+  const Padder padder(node, context);
   return Kernel{rank > 2 ? absl::StrCat("pad", rank - 2, "d") : "pad", padder, padder.scratch_bytes()};
 }
 
 }  // namespace
 
-Lowerings PadLowerings() { return {{Ops<ops::Pad>(), SupportsPad, LikeFirstOperand, CompilePad}}; }
+KernelFamily PadKernels() {
+  return {{Ops<ops::Pad>(), SupportsPad, LikeFirstOperand, CompilePad, false, {}, SpacesRowsOfPixels}};
+}
 
 }  // namespace graphopt::onednn

@@ -2,7 +2,7 @@
 #include "graphopt/ir/ops/resize.h"
 
 #include "backends/onednn/kernels.h"
-#include "backends/onednn/movement/into_concat.h"
+#include "backends/onednn/movement/spaced_pixels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/lowering/layouts.h"
@@ -123,15 +123,17 @@ class Resizer {
   Sizes slots_;
 };
 
-absl::StatusOr<Kernel> CompileResize(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileResize(const Node& node, const CompileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const Resizing resizing, DescribeResize(node));
   if (resizing.axes.empty()) return Kernel{"view"};
-  const Resizer resizer(node, resizing, target.threads);
+  const Resizer resizer(node, resizing, context.threads);
   return Kernel{"resize", resizer, resizer.scratch_bytes()};
 }
 
 }  // namespace
 
-Lowerings ResizeLowerings() { return {{Ops<ops::Resize>(), SupportsResize, ResizeLayouts, CompileResize}}; }
+KernelFamily ResizeKernels() {
+  return {{Ops<ops::Resize>(), SupportsResize, ResizeLayouts, CompileResize, false, {}, SpacesRowsOfPixels}};
+}
 
 }  // namespace graphopt::onednn

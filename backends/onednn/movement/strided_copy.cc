@@ -6,6 +6,8 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "backends/onednn/simd/transpose.h"
+#include "ir/ops/common/axes.h"
+#include "lowering/layout/loops.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -18,26 +20,20 @@ constexpr int64_t kTileSide = 32;
 StridedCopy::StridedCopy(int64_t element_bytes, const Sizes& sizes, const Sizes& from_strides, const Sizes& to_strides,
                          int threads)
     : run_bytes_(element_bytes) {
-  std::vector<Loop> axes;
-  int64_t bytes = element_bytes;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (sizes[axis] != 1)
-      axes.push_back({sizes[axis], from_strides[axis] * element_bytes, to_strides[axis] * element_bytes});
-    bytes *= sizes[axis];
+  threads_ = ThreadsFor(2 * element_bytes * Product(ToDims(sizes)).value(), threads);
+  Sizes order = AllAxes(std::ssize(sizes));
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return to_strides[axis]; });
+  // Short contiguous axes make a run. Longer ones stay loops, which threads can share out.
+  for (; !order.empty() && run_bytes_ < kTileBytes; order.pop_back()) {
+    const int64_t axis = order.back();
+    const bool is_contiguous = from_strides[axis] == to_strides[axis] && to_strides[axis] * element_bytes == run_bytes_;
+    if (sizes[axis] != 1 && !is_contiguous) break;
+    run_bytes_ *= sizes[axis];
   }
-  threads_ = ThreadsFor(2 * bytes, threads);
-  std::ranges::sort(axes, {}, &Loop::to);
+  const Loops merged = MergeLoops(order, sizes, {from_strides, to_strides});
   std::vector<Loop> loops;
-  for (const Loop& axis : axes) {
-    if (loops.empty() && axis.from == run_bytes_ && axis.to == run_bytes_ && run_bytes_ < kTileBytes) {
-      run_bytes_ *= axis.count;
-    } else if (!loops.empty() && axis.from == loops.back().from * loops.back().count &&
-               axis.to == loops.back().to * loops.back().count) {
-      loops.back().count *= axis.count;
-    } else {
-      loops.push_back(axis);
-    }
-  }
+  for (size_t i = merged.counts.size(); i-- > 0;)
+    loops.push_back({merged.counts[i], merged.strides[0][i] * element_bytes, merged.strides[1][i] * element_bytes});
   loops.resize(std::max<size_t>(loops.size(), 2));
   // The columns are the innermost loop of the target, and the rows the innermost other one of the source.
   const auto rows = std::ranges::min_element(loops.begin() + 1, loops.end(), {},

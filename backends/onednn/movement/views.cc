@@ -6,11 +6,11 @@
 namespace graphopt::onednn {
 namespace {
 
-absl::StatusOr<Kernel> CompileView(const Node& /*node*/, const Target& /*target*/) { return Kernel{"view"}; }
+absl::StatusOr<Kernel> CompileView(const Node& /*node*/, const CompileContext& /*context*/) { return Kernel{"view"}; }
 
 }  // namespace
 
-Lowerings ViewLowerings() {
+KernelFamily ViewKernels() {
   return {{Ops<ops::Identity, ops::Reshape, ops::Flatten, ops::Squeeze, ops::Unsqueeze>(), Always, ViewLayouts,
            CompileView, true},
           {Ops<ops::Transpose>(), Always, ViewLayouts, CompileView, true}};

@@ -20,12 +20,12 @@ constexpr int64_t kPieceFloats = 8192;
 class Planes {
  public:
   // With `images` of 1, the whole batch is one image.
-  Planes(const Value* x, int64_t images, const Target& target)
+  Planes(const Value* x, int64_t images, const CompileContext& context)
       : channels_(SizesOf(x)[1]),
         all_channels_(images * channels_),
         pixels_(CountOf(x) / all_channels_),
         width_(x->layout().empty() && x->type().rank() > 2 && pixels_ > 1 ? 1 : channels_),
-        threads_(ThreadsFor(3 * CountOf(x) * int64_t{sizeof(float)}, target.threads)) {}
+        threads_(ThreadsFor(3 * CountOf(x) * int64_t{sizeof(float)}, context.threads)) {}
 
   int64_t channels() const { return channels_; }
   int64_t all_channels() const { return all_channels_; }
@@ -94,8 +94,8 @@ NodeLayouts GroupLayouts(const Node& node) {
   return node.operand(0)->layout().empty() ? NodeLayouts{} : ChannelsLastLayouts(node);
 }
 
-absl::StatusOr<Kernel> CompileGroups(const Node& node, const Target& target) {
-  const Planes planes(node.operand(0), SizesOf(node.result())[0], target);
+absl::StatusOr<Kernel> CompileGroups(const Node& node, const CompileContext& context) {
+  const Planes planes(node.operand(0), SizesOf(node.result())[0], context);
   const auto* grouped = node.As<ops::GroupNormalization>();
   const int64_t group_channels = grouped ? planes.channels() / grouped->num_groups : 1;
   const float epsilon = grouped ? grouped->epsilon : node.As<ops::InstanceNormalization>()->epsilon;
@@ -126,8 +126,8 @@ absl::Status SupportsMoments(const Node& node) {
 
 NodeLayouts MomentsLayouts(const Node& node) { return {ChannelsLastLayouts(node).operands}; }
 
-absl::StatusOr<Kernel> CompileMoments(const Node& node, const Target& target) {
-  const Planes planes(node.operand(0), 1, target);
+absl::StatusOr<Kernel> CompileMoments(const Node& node, const CompileContext& context) {
+  const Planes planes(node.operand(0), 1, context);
   const bool gives_variance = node.num_results() > 1;
   const auto run = [=](const Buffers& buffers) {
     planes.Measure(buffers.operand(0), 1, static_cast<float*>(buffers.scratch),
@@ -146,8 +146,8 @@ absl::Status SupportsLrn(const Node& node) {
   return NeedsFloat(node);
 }
 
-absl::StatusOr<Kernel> CompileLrn(const Node& node, const Target& target) {
-  PrimitiveKernel kernel(node, target);
+absl::StatusOr<Kernel> CompileLrn(const Node& node, const CompileContext& context) {
+  PrimitiveKernel kernel(node, context);
   const ops::LRN& op = *node.As<ops::LRN>();
   const dnnl::memory::desc image = Describe(node.operand(0));
   kernel.Add(dnnl::lrn_forward::primitive_desc(Engine(), dnnl::prop_kind::forward_inference,
@@ -159,7 +159,7 @@ absl::StatusOr<Kernel> CompileLrn(const Node& node, const Target& target) {
 
 }  // namespace
 
-Lowerings ImageNormalizationLowerings() {
+KernelFamily ImageNormalizationKernels() {
   return {{Ops<ops::GroupNormalization, ops::InstanceNormalization>(), SupportsGroups, GroupLayouts, CompileGroups},
           {Ops<ops::ChannelMoments>(), SupportsMoments, MomentsLayouts, CompileMoments},
           {Ops<ops::LRN>(), SupportsLrn, ChannelsLastLayouts, CompileLrn}};

@@ -78,14 +78,14 @@ std::vector<Stage> StagesOf(const Value* x, const Sizes& axes) {
   return stages;
 }
 
-absl::StatusOr<Kernel> CompileFold(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileFold(const Node& node, const CompileContext& context) {
   const std::vector<Stage> stages = StagesOf(node.operand(0), ReductionOf(node)->axes);
   Fold fold = node.Is<ops::ReduceMax>() ? Fold::kMax : Fold::kSum;
   if (node.Is<ops::GlobalMaxPool>()) fold = Fold::kMaxOfNumbers;
   if (node.Is<ops::ReduceMin>()) fold = Fold::kMin;
   const int64_t count = CountOf(node.operand(0)) / CountOf(node.result());
   const float scale = node.Is<ops::ReduceMean, ops::GlobalAveragePool>() ? 1.0F / static_cast<float>(count) : 1;
-  const auto run = [=, threads = target.threads](const Buffers& buffers) {
+  const auto run = [=, threads = context.threads](const Buffers& buffers) {
     const float* x = buffers.operand(0);
     for (const Stage& stage : stages) {
       const bool is_last = &stage == &stages.back();
@@ -99,12 +99,12 @@ absl::StatusOr<Kernel> CompileFold(const Node& node, const Target& target) {
                 stages.back().offset * int64_t{sizeof(float)}};
 }
 
-absl::StatusOr<Kernel> CompileArgExtreme(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileArgExtreme(const Node& node, const CompileContext& context) {
   const auto [outer, count, inner] = FoldAround(node.operand(0), ReductionOf(node)->axes);
   const auto* largest = node.As<ops::ArgMax>();
   const bool takes_last = largest ? largest->select_last_index : node.As<ops::ArgMin>()->select_last_index;
   const float sign = largest ? 1 : -1;
-  const int threads = ThreadsFor(outer * count * inner * int64_t{sizeof(float)}, target.threads);
+  const int threads = ThreadsFor(outer * count * inner * int64_t{sizeof(float)}, context.threads);
   const auto search = [=](const float* x) {
     const int64_t step = takes_last ? -1 : 1;
     int64_t best = takes_last ? count - 1 : 0;
@@ -126,7 +126,7 @@ absl::StatusOr<Kernel> CompileArgExtreme(const Node& node, const Target& target)
 
 }  // namespace
 
-Lowerings ReductionLowerings() {
+KernelFamily ReductionKernels() {
   return {{Ops<ops::ReduceSum, ops::ReduceMean, ops::ReduceMax, ops::ReduceMin, ops::GlobalAveragePool,
                ops::GlobalMaxPool>(),
            SupportsReduction, ReductionLayouts, CompileFold},

@@ -10,10 +10,10 @@ namespace {
 
 // Runs rows(buffers, offset, count) on shares of the rows.
 template <typename Rows>
-Kernel RowKernel(const Node& node, const Target& target, const char* implementation, Rows rows) {
+Kernel RowKernel(const Node& node, const CompileContext& context, const char* implementation, Rows rows) {
   const int64_t length = RowLength(node);
   const int64_t count = CountOf(node.result()) / length;
-  const int threads = ThreadsFor(4 * count * length * int64_t{sizeof(float)}, target.threads);
+  const int threads = ThreadsFor(4 * count * length * int64_t{sizeof(float)}, context.threads);
   const auto run = [=](const Buffers& buffers) {
     ParallelFor(threads, count, [&](int64_t begin, int64_t end, int) { rows(buffers, begin * length, end - begin); });
     return absl::OkStatus();
@@ -21,8 +21,8 @@ Kernel RowKernel(const Node& node, const Target& target, const char* implementat
   return {.implementation = implementation, .run = run, .may_overwrite = {0}};
 }
 
-absl::StatusOr<Kernel> CompileSoftmax(const Node& node, const Target& target) {
-  return RowKernel(node, target, "softmax",
+absl::StatusOr<Kernel> CompileSoftmax(const Node& node, const CompileContext& context) {
+  return RowKernel(node, context, "softmax",
                    [length = RowLength(node), take_log = node.Is<ops::LogSoftmax>()](const Buffers& buffers, int64_t at,
                                                                                      int64_t count) {
                      SoftmaxRows(buffers.operand(0) + at, count, length, take_log, buffers.result() + at);
@@ -34,11 +34,11 @@ absl::Status SupportsNormalization(const Node& node) {
   return OperandsFitRow(node) ? NeedsOneResult(node) : Unsupported("its scale or bias broadcasts");
 }
 
-absl::StatusOr<Kernel> CompileNormalization(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileNormalization(const Node& node, const CompileContext& context) {
   const auto* layer = node.As<ops::LayerNormalization>();
   const Normalization shape{RowLength(node), layer ? layer->epsilon : node.As<ops::RMSNormalization>()->epsilon,
                             layer != nullptr};
-  return RowKernel(node, target, "normalize",
+  return RowKernel(node, context, "normalize",
                    [shape, has_bias = node.operand(2) != nullptr](const Buffers& buffers, int64_t at, int64_t count) {
                      Normalization normalization = shape;
                      normalization.scale = buffers.operand(1);
@@ -49,7 +49,7 @@ absl::StatusOr<Kernel> CompileNormalization(const Node& node, const Target& targ
 
 }  // namespace
 
-Lowerings RowNormalizationLowerings() {
+KernelFamily RowNormalizationKernels() {
   return {
       {Ops<ops::Softmax, ops::LogSoftmax>(), NeedsFloat, RowLayouts, CompileSoftmax},
       {Ops<ops::LayerNormalization, ops::RMSNormalization>(), SupportsNormalization, RowLayouts, CompileNormalization}};

@@ -1,10 +1,9 @@
 #include "backends/onednn/primitives/primitives.h"
 
-#include <cstdlib>
 #include <cstring>
 
+#include "backends/onednn/elementwise/epilogue.h"
 #include "backends/onednn/parallel.h"
-#include "backends/onednn/simd/activation.h"
 #include "backends/rounding.h"
 #include "ir/support/pages.h"
 #include "lowering/fusion/fused_ops.h"
@@ -28,7 +27,7 @@ class Runner {
     int64_t start_bytes;
   };
 
-  explicit Runner(std::shared_ptr<const Shared> shared) : shared_(std::move(shared)), stream_(Engine()) {
+  explicit Runner(std::shared_ptr<const Shared> shared) : shared_(std::move(shared)), stream_(shared_->threads) {
     for (const PrimitiveKernel::Call& call : shared_->calls) {
       for (const auto& [role, argument] : call.arguments) {
         bound_.push_back({role, memories_.emplace_back(argument.desc, Engine(), nullptr).get()});
@@ -42,13 +41,7 @@ class Runner {
     if (shared_->start_bytes > 0 && buffers.operands[shared_->start] != buffers.results[0]) {
       std::memcpy(buffers.results[0], buffers.operands[shared_->start], shared_->start_bytes);
     }
-    absl::Status status;
-    WithWholeTeam(shared_->threads, [&] { status = Execute(buffers); });
-    return status;
-  }
-
- private:
-  absl::Status Execute(const Buffers& buffers) const {
+    const ThreadScope scope(shared_->threads);
     const dnnl_exec_arg_t* next = bound_.data();
     for (const PrimitiveKernel::Call& call : shared_->calls) {
       const dnnl_exec_arg_t* first = next;
@@ -61,24 +54,14 @@ class Runner {
     return absl::OkStatus();
   }
 
+ private:
   std::shared_ptr<const Shared> shared_;
-  dnnl::stream stream_;
+  Stream stream_;
   std::vector<memory> memories_;
   std::vector<dnnl_exec_arg_t> bound_;
 };
 
 }  // namespace
-
-const dnnl::engine& Engine() {
-  static const dnnl::engine kEngine = [] {
-    // A plan holds its own primitives, so oneDNN's cache only has to reach back to the last layer of the same shape. By
-    // default it keeps 1,024 of them, with their code, long after their plans are gone.
-    constexpr int kCachedPrimitives = 32;
-    if (!std::getenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY")) dnnl::set_primitive_cache_capacity(kCachedPrimitives);
-    return dnnl::engine(dnnl::engine::kind::cpu, 0);
-  }();
-  return kEngine;
-}
 
 memory::desc Describe(DType dtype, const Sizes& sizes, const Sizes& strides) {
   const std::map<DType, memory::data_type> types = {{DType::kFloat32, memory::data_type::f32},
@@ -155,10 +138,10 @@ Argument PrimitiveKernel::Packed(int operand, const memory::desc& plain, const m
     Tensor packed = AllocateAligned(DType::kUint8, {static_cast<int64_t>(wanted.get_size())});
     memory from(plain, Engine(), const_cast<char*>(constant->bytes().data()));
     memory to(wanted, Engine(), packed.mutable_data());
-    WithWholeTeam(target_->threads, [&] { dnnl::reorder(from, to).execute(dnnl::stream(Engine()), from, to); });
+    ReorderNow(from, to, context_->threads);
     return packed;
   };
-  return {Source::kConstant, 0, wanted, target_->weights.Get(*constant, Spell(plain) + Spell(wanted), pack)};
+  return {Source::kConstant, 0, wanted, context_->weights.Get(*constant, Spell(plain) + Spell(wanted), pack)};
 }
 
 void PrimitiveKernel::Add(const dnnl::primitive_desc& descriptor, std::map<int, Argument> arguments) {
@@ -186,14 +169,15 @@ Kernel PrimitiveKernel::FinishAsProduct(const dnnl::primitive_desc& descriptor, 
   if (node_->operand(kResidual)) kernel_.may_overwrite = {kResidual};
   Add(descriptor, std::move(arguments));
   const int64_t count = CountOf(node_->result());
-  const int threads = ThreadsFor(count * int64_t{sizeof(float)}, target_->threads);
+  const int threads = ThreadsFor(count * int64_t{sizeof(float)}, context_->threads);
   Kernel product = std::move(*this).Finish();
-  if (activation.kind == Activation::Kind::kNone) return product;
+  if (!activation) return product;
   // oneDNN's own activations turn NaN into a number.
-  product.run = [run = std::move(product.run), activation, count, threads](const Buffers& buffers) -> absl::Status {
+  product.run = [run = std::move(product.run), epilogue = Epilogue(activation), count,
+                 threads](const Buffers& buffers) -> absl::Status {
     ABSL_RETURN_IF_ERROR(run(buffers));
     ParallelFor(threads, count, [&](int64_t begin, int64_t end, int /*thread*/) {
-      Activate(activation, buffers.result() + begin, end - begin);
+      epilogue.Apply(buffers.result() + begin, 0, 1, end - begin);
     });
     return absl::OkStatus();
   };
@@ -204,7 +188,7 @@ Kernel PrimitiveKernel::Finish() && {
   const bool starts = !kernel_.may_overwrite.empty();
   const int64_t bytes = CountOf(node_->result()) * ElementSize(node_->result()->type().dtype);
   kernel_.run = Runner(std::make_shared<const Runner::Shared>(
-      std::move(calls_), target_->threads, starts ? kernel_.may_overwrite[0].operand : 0, starts ? bytes : 0));
+      std::move(calls_), context_->threads, starts ? kernel_.may_overwrite[0].operand : 0, starts ? bytes : 0));
   return std::move(kernel_);
 }
 

@@ -5,14 +5,12 @@
 #include <vector>
 
 #include "backends/onednn/kernels.h"
-#include "backends/onednn/primitives/team.h"
+#include "backends/onednn/primitives/stream.h"
 #include "graphopt/ir/ops/convolution.h"
 #include "lowering/fusion/activation.h"
 #include "oneapi/dnnl/dnnl.hpp"
 
 namespace graphopt::onednn {
-
-const dnnl::engine& Engine();
 
 // A float32, int32, int8 or uint8 value in its layout.
 dnnl::memory::desc Describe(const Value* value);
@@ -52,7 +50,8 @@ void* AddressOf(const Argument& argument, const Buffers& buffers);
 // Primitive descriptors are to be made while one of these lives.
 class PrimitiveKernel {
  public:
-  PrimitiveKernel(const Node& node, const Target& target) : node_(&node), target_(&target), threads_(target.threads) {}
+  PrimitiveKernel(const Node& node, const CompileContext& context)
+      : node_(&node), context_(&context), threads_(context.threads) {}
 
   static Argument Operand(int index, const dnnl::memory::desc& desc) {
     return {Argument::Source::kOperand, index, desc};
@@ -77,7 +76,7 @@ class PrimitiveKernel {
 
  private:
   const Node* node_;
-  const Target* target_;
+  const CompileContext* context_;
   ThreadScope threads_;
   std::vector<Call> calls_;
   Kernel kernel_;

@@ -81,6 +81,12 @@ HWY_INLINE Vec Exp(Vec x) {
 #endif
 }
 
+// For -126 <= x <= 128.
+HWY_INLINE Vec Exp2(Vec x) {
+  const Vec rounded = hn::Add(x, Splat(kRounder));
+  return PowerOfTwo(rounded, hn::Sub(x, hn::Sub(rounded, Splat(kRounder))));
+}
+
 HWY_INLINE Vec Sigmoid(Vec x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
 
 HWY_INLINE Vec Tanh(Vec x) {
@@ -88,41 +94,6 @@ HWY_INLINE Vec Tanh(Vec x) {
   const Vec small = hn::Mul(x, Polynomial(hn::Mul(x, x), 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315));
   const Vec large = hn::MulSub(Splat(2), Sigmoid(hn::Add(x, x)), Splat(1));
   return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.2F)), small, large);
-}
-
-// 1 - erf(x) for x >= 0, by formula 7.1.26 of Abramowitz and Stegun.
-HWY_INLINE Vec Erfc(Vec x) {
-  const Vec t = hn::Div(Splat(1), hn::MulAdd(x, Splat(0.3275911F), Splat(1)));
-  const Vec series = Polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
-  return hn::Mul(hn::Mul(series, t), Exp(hn::Neg(hn::Mul(x, x))));
-}
-
-// Near 0 that difference cancels, so there it is Taylor's series.
-HWY_INLINE Vec Erf(Vec x) {
-  const Vec small = hn::Mul(x, Polynomial(hn::Mul(x, x), 1.12837917F, -0.376126389F, 0.112837917F, -0.0268661706F,
-                                          0.00522397763F, -0.000854832702F));
-  const Vec large = hn::CopySign(hn::Sub(Splat(1), Erfc(hn::Abs(x))), x);
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(0.5F)), small, large);
-}
-
-// The tail of the normal distribution beyond |x| is 2 to the power of a minimax polynomial, and under 1e-9 past 6.
-HWY_INLINE Vec GeluErf(Vec x) {
-  const Vec magnitude = hn::Abs(x);
-  const Vec power = Polynomial(magnitude, -1.0F, -1.15112768F, -0.459001825F, -0.0531052208F, 0.00788567935F,
-                               -0.000711013806F, 2.65736201e-05F);
-  const Vec rounded = hn::Add(power, Splat(kRounder));
-  const Vec tail = hn::IfThenElseZero(hn::Lt(magnitude, Splat(6)),
-                                      PowerOfTwo(rounded, hn::Sub(power, hn::Sub(rounded, Splat(kRounder)))));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
-}
-
-// (1 + tanh(u)) / 2 = sigmoid(2u).
-HWY_INLINE Vec GeluTanh(Vec x) {
-  return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), 1.59576912F, 1.59576912F * 0.044715F))));
-}
-
-HWY_INLINE Vec HardSigmoid(Vec x, float alpha, float beta) {
-  return Clamp(hn::MulAdd(x, Splat(alpha), Splat(beta)), Splat(0), Splat(1));
 }
 
 }  // namespace graphopt::onednn::HWY_NAMESPACE

@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "backends/onednn/simd/panel.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h.
-#include "backends/onednn/simd/activation-inl.h"
+#include "backends/onednn/simd/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {
@@ -83,7 +83,7 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const c
       for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
     }
   }
-  const Clipper clip(p.activation);
+  const Clipper clip(*p.epilogue);
   const float* addend = p.addend ? p.addend + first_row * result_stride : nullptr;
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
@@ -93,7 +93,7 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const c
       Store(clip(addend ? hn::Add(sums[r][v], Load(addend + at, lanes(v))) : sums[r][v]), result + at, lanes(v));
     }
   }
-  FinishActivation(p.activation, result, result_stride, kRows, p.columns);
+  p.epilogue->Finish(result, result_stride, kRows, p.columns);
 }
 
 template <int kVectors>

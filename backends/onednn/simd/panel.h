@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "backends/onednn/elementwise/epilogue.h"
 #include "backends/onednn/simd/fetch_queue.h"
-#include "lowering/fusion/activation.h"
 
 namespace graphopt::onednn {
 
@@ -36,7 +36,7 @@ struct PanelProduct {
   const float* bias = nullptr;
   // Null, or laid out like the result, which it may be.
   const float* addend = nullptr;
-  Activation activation;
+  const Epilogue* epilogue = &kNoEpilogue;
   // Null, or the panel that comes next, which is fetched into the cache meanwhile.
   const float* next_panel = nullptr;
   // Null, or other memory, of which one step is fetched for each kPanelRows rows.

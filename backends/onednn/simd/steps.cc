@@ -17,7 +17,9 @@ HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {
 namespace {
 
+using scalar::Opcode;
 using simd::Place;
+using simd::ScalarFunction;
 using simd::Step;
 using Words = hn::RebindToSigned<Tag>;
 
@@ -96,11 +98,8 @@ void RunStep(const Step& step, Source first, Source second, Source third, float*
     GRAPHOPT_STEP(kXor, hn::Xor(a, b));
     GRAPHOPT_STEP(kShiftIntoExponent, hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(Words(), a))));
     GRAPHOPT_STEP(kExp, Exp(a));
-    GRAPHOPT_STEP(kSigmoid, Sigmoid(a));
+    GRAPHOPT_STEP(kExp2, Exp2(a));
     GRAPHOPT_STEP(kTanh, Tanh(a));
-    GRAPHOPT_STEP(kErf, Erf(a));
-    GRAPHOPT_STEP(kGeluErf, GeluErf(a));
-    GRAPHOPT_STEP(kGeluTanh, GeluTanh(a));
     GRAPHOPT_STEP(kLog, Completed(hn::Log(Tag(), a), a, kLeast, kMost, ScalarLog));
     GRAPHOPT_STEP(kLog1p, Completed(hn::Log1p(Tag(), a), a, 0, kMost, ScalarLog1p));
     GRAPHOPT_STEP(kSin, Completed(hn::IfThenElse(hn::Eq(a, hn::Zero(Tag())), a, hn::Sin(Tag(), a)), a, -kWidestAngle,

@@ -3,9 +3,12 @@
 
 #include <cstdint>
 
-#include "backends/onednn/elementwise/opcode.h"
+#include "lowering/scalar/opcode.h"
 
 namespace graphopt::onednn::simd {
+
+using scalar::Opcode;
+using ScalarFunction = float (*)(float, float);
 
 // The floats that one slot of scratch memory holds.
 inline constexpr int64_t kChunk = 512;

@@ -34,7 +34,7 @@ RectifiedBatchNorm AttributesOf(const Node& node) {
 
 class Normalizer {
  public:
-  Normalizer(const Node& node, const Roles& roles, const Target& target)
+  Normalizer(const Node& node, const Roles& roles, const CompileContext& context)
       : op_(AttributesOf(node)),
         roles_(roles),
         rectifies_(node.Is<RectifiedBatchNorm, RectifiedBatchNormGrad>()),
@@ -43,7 +43,7 @@ class Normalizer {
         channels_(SizesOf(node.result())[1]),
         pixels_(CountOf(node.result()) / channels_),
         plane_(pixels_ / SizesOf(node.result())[0]),
-        threads_(ThreadsFor(2 * CountOf(node.result()) * int64_t{sizeof(float)}, target.threads)) {}
+        threads_(ThreadsFor(2 * CountOf(node.result()) * int64_t{sizeof(float)}, context.threads)) {}
 
   // The factors come first, and the gradient has two sums for each channel: in all, then for each piece.
   int64_t ScratchBytes(bool of_gradient) const {
@@ -126,8 +126,8 @@ NodeLayouts GradientLayouts(const Node& node) {
   return layouts;
 }
 
-absl::StatusOr<Kernel> CompileForward(const Node& node, const Target& target) {
-  const Normalizer normalizer(node, kForward, target);
+absl::StatusOr<Kernel> CompileForward(const Node& node, const CompileContext& context) {
+  const Normalizer normalizer(node, kForward, context);
   const auto run = [=](const Buffers& buffers) {
     normalizer.Forward(buffers);
     return absl::OkStatus();
@@ -135,8 +135,8 @@ absl::StatusOr<Kernel> CompileForward(const Node& node, const Target& target) {
   return Kernel{"batch-norm", run, normalizer.ScratchBytes(false), {0}};
 }
 
-absl::StatusOr<Kernel> CompileGradient(const Node& node, const Target& target) {
-  const Normalizer normalizer(node, kBackward, target);
+absl::StatusOr<Kernel> CompileGradient(const Node& node, const CompileContext& context) {
+  const Normalizer normalizer(node, kBackward, context);
   const auto run = [=](const Buffers& buffers) {
     normalizer.Backward(buffers);
     return absl::OkStatus();
@@ -146,7 +146,7 @@ absl::StatusOr<Kernel> CompileGradient(const Node& node, const Target& target) {
 
 }  // namespace
 
-Lowerings BatchNormalizationLowerings() {
+KernelFamily BatchNormalizationKernels() {
   return {{Ops<ops::BatchNormalization, RectifiedBatchNorm>(), SupportsBatchNorm, ChannelsLastLayouts, CompileForward},
           {Ops<ops::BatchNormalizationGrad, RectifiedBatchNormGrad>(), SupportsBatchNorm, GradientLayouts,
            CompileGradient}};

@@ -32,11 +32,11 @@ std::vector<Loop> LoopsOf(const Value* value) {
   return loops;
 }
 
-absl::StatusOr<Kernel> CompileDropout(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileDropout(const Node& node, const CompileContext& context) {
   const ops::KeyedDropout op = *node.As<ops::KeyedDropout>();
   const std::vector<Loop> loops = LoopsOf(node.result());
   const int64_t count = CountOf(node.result());
-  const int threads = ThreadsFor(2 * count * int64_t{sizeof(float)}, target.threads);
+  const int threads = ThreadsFor(2 * count * int64_t{sizeof(float)}, context.threads);
   const auto run = [=](const Buffers& buffers) {
     const DropoutDraw draw = DrawOf(op, *buffers.operand<int64_t>(1));
     ParallelFor(threads, count, [&](int64_t begin, int64_t end, int) {
@@ -54,6 +54,6 @@ absl::StatusOr<Kernel> CompileDropout(const Node& node, const Target& target) {
 
 }  // namespace
 
-Lowerings DropoutLowerings() { return {{Ops<ops::KeyedDropout>(), NeedsFloat, LikeFirstOperand, CompileDropout}}; }
+KernelFamily DropoutKernels() { return {{Ops<ops::KeyedDropout>(), NeedsFloat, LikeFirstOperand, CompileDropout}}; }
 
 }  // namespace graphopt::onednn

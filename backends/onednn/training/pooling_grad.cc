@@ -74,12 +74,12 @@ NodeLayouts PoolingGradLayouts(const Node& node) {
   return {{layout, node.Is<ops::MaxPoolGrad>() ? layout : node.operand(1)->layout()}, {layout}};
 }
 
-absl::StatusOr<Kernel> CompilePoolingGrad(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompilePoolingGrad(const Node& node, const CompileContext& context) {
   const auto table = std::make_shared<const WindowTable>(node);
   const bool takes_maxima = node.Is<ops::MaxPoolGrad>();
   const int64_t images = SizesOf(node.result())[0], channels = SizesOf(node.result())[1];
   const int64_t pixels = PixelsOf(node.result()), windows = PixelsOf(node.operand(0));
-  const int threads = ThreadsFor(2 * CountOf(node.result()) * int64_t{sizeof(float)}, target.threads);
+  const int threads = ThreadsFor(2 * CountOf(node.result()) * int64_t{sizeof(float)}, context.threads);
   // Windows may overlap, so threads that share an image each take some of its channels.
   const int64_t width = RoundUp(CeilDiv(channels, CeilDiv(threads, images)), VectorLanes());
   const int64_t parts = CeilDiv(channels, width);
@@ -104,7 +104,7 @@ absl::StatusOr<Kernel> CompilePoolingGrad(const Node& node, const Target& target
 
 }  // namespace
 
-Lowerings PoolingGradLowerings() {
+KernelFamily PoolingGradKernels() {
   return {{Ops<ops::MaxPoolGrad, ops::AveragePoolGrad>(), SupportsPoolingGrad, PoolingGradLayouts, CompilePoolingGrad}};
 }
 

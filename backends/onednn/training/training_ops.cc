@@ -9,6 +9,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/edit.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -37,7 +38,7 @@ Rule FuseReluGrad() {
   const Pattern dropped = Op<ops::KeyedDropout>(gradient, key).UsedOnce();
   const Pattern cut = Op<ops::Where>(Op<ops::Greater>(y, Number(0)), OneOf({dropped, gradient}), Number(0)).UsedOnce();
   return {"fuse-batch-norm-grad", "The gradients of a Relu and a dropout are taken within that of the normalization.",
-          Pattern::OfOps({&kOpDef<ops::BatchNormalizationGrad>}, {cut, x, scale, mean, variance}),
+          Pattern::OfOps(Ops<ops::BatchNormalizationGrad>(), {cut, x, scale, mean, variance}),
           [=](const Match& m, Builder& b) -> Rewrite {
             RectifiedBatchNormGrad fused{m.attrs<RectifiedBatchNorm>(y)};
             if (m.node(y).operand(RectifiedBatchNorm::kKey)) return Refuse("the Relu's result is not what is compared");
@@ -109,7 +110,7 @@ absl::StatusOr<bool> MergeBiasGrads(Graph& graph, PassManager& manager) {
 }  // namespace
 
 ops::Conv ConvOfWeightGrad(const Node& node) {
-  ops::Conv conv = Unwrapped<ops::ConvWeightGrad>(node)->conv;
+  ops::Conv conv = node.As<ops::ConvWeightGrad>()->conv;
   const Sizes image = SizesOf(node.operand(0));
   conv.window.FillDefaults(static_cast<int>(image.size()) - 2);
   conv.window.pads = conv.window.ResolvePads({image.begin() + 2, image.end()});
@@ -149,20 +150,5 @@ Pass MergeBiasGradPass() {
   return {std::string(kMergeBiasGrad), "Sums the gradient of a convolution's bias while that of its weights is taken.",
           MergeBiasGrads};
 }
-
-template <OpStruct T>
-Rule WinogradRule() {
-  return {std::string(kWinograd),
-          absl::StrCat("A 3x3 ", T::kInfo.name, " runs by Winograd's algorithm where that costs less."),
-          Pattern::OfOps({&kOpDef<T>}, {}), [](const Match& m, Builder& b) -> Rewrite {
-            const Node& node = m.root();
-            if (!HasKernel(node).ok()) return Refuse("it has no kernel");
-            if (const absl::Status status = SuitsWinograd(node); !status.ok()) return Refuse(status.message());
-            return b.AddNode({ByWinograd<T>{*node.As<T>()}, OperandsOf(node), node.num_results()});
-          }};
-}
-
-template Rule WinogradRule<ops::ConvTranspose>();
-template Rule WinogradRule<ops::ConvWeightGrad>();
 
 }  // namespace graphopt::onednn

@@ -8,27 +8,7 @@
 
 namespace graphopt::onednn {
 
-// A ConvTranspose or a ConvWeightGrad for which Winograd's algorithm is chosen.
-template <OpStruct T>
-struct ByWinograd {
-  static constexpr OpInfo kInfo{std::is_same_v<T, ops::ConvTranspose> ? "WinogradConvTranspose" : "WinogradWeightGrad",
-                                2, 0, "graphopt"};
-  T op;
-
-  void Fields(FieldVisitor& f) { op.Fields(f); }
-  absl::Status Infer(InferContext& c) const { return op.Infer(c); }
-  absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const {
-    return b.AddNode({op, Values(node.operands().begin(), node.operands().end()), node.num_results()});
-  }
-};
-
-// Null unless the node is a T, by whichever algorithm.
-template <OpStruct T>
-const T* Unwrapped(const Node& node) {
-  return node.Is<ByWinograd<T>>() ? &node.As<ByWinograd<T>>()->op : node.As<T>();
-}
-
-// That of a ConvWeightGrad, by whichever algorithm, with its defaults and pads spelled out.
+// That of a ConvWeightGrad, with its defaults and pads spelled out.
 ops::Conv ConvOfWeightGrad(const Node& node);
 
 // BatchNormalization, then Relu, then KeyedDropout if there is a key. Operands: those of the first, [key].
@@ -60,9 +40,5 @@ Pass FuseBatchNormPass();
 
 // Has a ConvWeightGrad give the sum that is the gradient of the bias.
 Pass MergeBiasGradPass();
-
-// Makes a ByWinograd<T> where that costs less.
-template <OpStruct T>
-Rule WinogradRule();
 
 }  // namespace graphopt::onednn

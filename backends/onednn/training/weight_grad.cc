@@ -12,8 +12,8 @@ NodeLayouts WeightGradLayouts(const Node& node) {
   return {{layout, layout}};
 }
 
-Kernel CompilePrimitive(const Node& node, const Target& target) {
-  PrimitiveKernel kernel(node, target);
+Kernel CompilePrimitive(const Node& node, const CompileContext& context) {
+  PrimitiveKernel kernel(node, context);
   const ops::Conv conv = ConvOfWeightGrad(node);
   const auto [strides, gaps, before, after] = DescribeWindow(conv.window, conv.window.pads);
   const dnnl::memory::desc image = Describe(node.operand(0));
@@ -38,17 +38,16 @@ Kernel CompilePrimitive(const Node& node, const Target& target) {
   return std::move(kernel).Finish();
 }
 
-absl::StatusOr<Kernel> CompileWeightGrad(const Node& node, const Target& target) {
+absl::StatusOr<Kernel> CompileWeightGrad(const Node& node, const CompileContext& context) {
   // Winograd's transforms mix the taps, and oneDNN skips the padding.
-  const auto compile = node.Is<ops::ConvWeightGrad>() ? CompilePrimitive : CompileWinogradWeightGrad;
-  return ResummingNonFinite(compile(node, target), node, target);
+  const auto compile = node.op().RunsOn<Winograd>() ? CompileWinogradWeightGrad : CompilePrimitive;
+  return ResummingNonFinite(compile(node, context), node, context);
 }
 
 }  // namespace
 
-Lowerings WeightGradLowerings() {
-  return {{Ops<ops::ConvWeightGrad, ByWinograd<ops::ConvWeightGrad>>(), SupportsConv, WeightGradLayouts,
-           CompileWeightGrad}};
+KernelFamily WeightGradKernels() {
+  return {{Ops<ops::ConvWeightGrad>(), SupportsConv, WeightGradLayouts, CompileWeightGrad}};
 }
 
 }  // namespace graphopt::onednn

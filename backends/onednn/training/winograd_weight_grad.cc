@@ -21,8 +21,8 @@ constexpr int64_t kRows = 32;
 // weights. Until they are finished, the taps of each panel of image channels lie one after the other.
 class WinogradWeightGrad {
  public:
-  WinogradWeightGrad(const Node& node, const Target& target)
-      : tiling_(*Tiling::Of(node)), has_bias_(node.num_results() > 1), threads_(target.threads) {
+  WinogradWeightGrad(const Node& node, const CompileContext& context)
+      : tiling_(*Tiling::Of(node)), has_bias_(node.num_results() > 1), threads_(context.threads) {
     const int64_t blocks = CeilDiv(tiling_.tiles(), kBlockTiles);
     // Threads that share a band each transform its patches.
     bands_ = std::min(blocks >= 2 * threads_ ? threads_ : CeilDiv(threads_, output_panels_), tiling_.tiles());
@@ -154,8 +154,8 @@ class WinogradWeightGrad {
 
 }  // namespace
 
-Kernel CompileWinogradWeightGrad(const Node& node, const Target& target) {
-  return WinogradWeightGrad(node, target).ToKernel();
+Kernel CompileWinogradWeightGrad(const Node& node, const CompileContext& context) {
+  return WinogradWeightGrad(node, context).ToKernel();
 }
 
 }  // namespace graphopt::onednn

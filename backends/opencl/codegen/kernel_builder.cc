@@ -77,11 +77,7 @@ struct KernelBuilder::Work {
 };
 
 KernelBuilder::KernelBuilder(const Node& node, const ClDevice& device, WeightCache& weights)
-    : node_(&node),
-      num_operands_(node.num_operands()),
-      device_(&device),
-      weights_(&weights),
-      work_(std::make_unique<Work>()) {}
+    : node_(&node), device_(&device), weights_(&weights), work_(std::make_unique<Work>()) {}
 
 KernelBuilder::~KernelBuilder() = default;
 
@@ -104,9 +100,12 @@ Argument KernelBuilder::Packed(int operand, const std::string& form, absl::Funct
   return Keep(weights_->Upload(*device_, *node_->operand(operand)->constant(), form, make));
 }
 
-void KernelBuilder::AddTableUploadedEachRun(const Sizes& values) {
-  const Tensor table = Tensor::FromInts(DType::kInt32, {std::ssize(values)}, values);
-  const Device::Buffer buffer = values.empty() ? nullptr : Keep(device_->Allocate(table.num_bytes()));
+void KernelBuilder::AddFoldedTable(const Tensor& table) {
+  tables_.push_back(table.num_elements() == 0 ? Argument(Device::Buffer()) : Constant(table));
+}
+
+void KernelBuilder::AddTableUploadedEachRun(const Tensor& table) {
+  const Device::Buffer buffer = table.num_elements() == 0 ? nullptr : Keep(device_->Allocate(table.num_bytes()));
   if (buffer) work_->uploads.emplace_back(table, buffer);
   tables_.emplace_back(buffer);
 }

@@ -16,6 +16,8 @@ class ClDevice;
 
 // Numbers that follow from the shapes and layouts of a node's values. A kernel reads them as ints.
 struct Table {
+  Tensor ToTensor() const { return Tensor::FromInts(DType::kInt32, {std::ssize(values)}, values); }
+
   std::string_view name;
   Sizes values;
 };
@@ -26,8 +28,6 @@ struct Operand {
   // An absent operand is a null pointer.
   int index;
 };
-// For the builder: an operand after those of the node.
-struct TableOperand : Operand {};
 struct Result {
   int index = 0;
 };
@@ -44,7 +44,7 @@ struct Fault {
 
 class Argument {
  public:
-  using Held = std::variant<int32_t, float, Operand, TableOperand, Result, Scratch, LocalMemory, Fault, Device::Buffer>;
+  using Held = std::variant<int32_t, float, Operand, Result, Scratch, LocalMemory, Fault, Device::Buffer>;
 
   // Every integer, bool and enum is passed as an `int`, so a uint32_t keeps its bits.
   template <typename T>
@@ -90,7 +90,7 @@ class KernelBuilder {
   // The launches of a node share one scratch buffer, whose contents do not outlast the step.
   void NeedScratch(int64_t bytes) { kernel_.scratch_bytes = std::max(kernel_.scratch_bytes, bytes); }
 
-  // One of Lowering::tables, as a `global const int*`.
+  // One of KernelRow::tables, as a `global const int*`.
   const Argument& table(int index) const { return tables_.at(index); }
   // Uploaded now.
   Argument Constant(const Tensor& tensor);
@@ -101,8 +101,8 @@ class KernelBuilder {
   void Launch(const Program& program, std::string_view name, const Grid& grid, const std::vector<Argument>& arguments);
 
   // For the backend: the two ways in which a table reaches a kernel.
-  void AddTableOperand() { tables_.emplace_back(TableOperand{{num_operands_++}}); }
-  void AddTableUploadedEachRun(const Sizes& values);
+  void AddFoldedTable(const Tensor& table);
+  void AddTableUploadedEachRun(const Tensor& table);
   absl::StatusOr<Kernel> Finish() &&;
 
  private:
@@ -111,8 +111,6 @@ class KernelBuilder {
   Device::Buffer Keep(absl::StatusOr<Device::Buffer> buffer);
 
   const Node* node_;
-  // With the tables that are operands.
-  int num_operands_;
   const ClDevice* device_;
   WeightCache* weights_;
   Kernel kernel_;

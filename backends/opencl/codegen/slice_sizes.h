@@ -1,47 +1,45 @@
 // Kernels find their elements through slice sizes and other strides, which they read from the device's memory. Those
-// follow from static shapes, so the backend's last pass makes them constant operands: they are uploaded once, with the
+// follow from static shapes, so the backend's last pass folds them into the nodes: they are uploaded once, with the
 // weights, and not on every call.
 //
 // That repeats what the types say. Nothing that could change a shape or a layout comes after the pass, and Verify
 // catches whatever does.
 #pragma once
 
-#include "graphopt/lowering/backend.h"
+#include <optional>
+
+#include "backends/opencl/codegen/kernel_builder.h"
+#include "graphopt/passes/pass.h"
 
 namespace graphopt::opencl {
 
-// A node of `op`, with its Lowering::tables as further operands.
-struct WithTables {
-  Operator op = Reorder{};
-  int64_t num_tables = 0;
+// A ReduceSum. After its data come its tables as constant operands, which start with the slice sizes of the input and
+// of the output.
+struct OclBatchedReduceAdd {
+  static constexpr OpInfo kInfo{"OclBatchedReduceAdd", 1, 0, "graphopt"};
+  Sizes axes;
+  bool keepdims = true;
 
-  void Fields(FieldVisitor& f);
+  void Fields(FieldVisitor& f) { f("axes", axes), f("keepdims", keepdims); }
   absl::Status Infer(InferContext& c) const;
   // Computes the tables again from the current shapes, and compares.
   absl::Status Verify(const Node& node) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
-
-  // A graph of the one node that `node` stands for, on values of the same types and layouts.
-  absl::StatusOr<std::unique_ptr<Graph>> Original(const Node& node) const;
 };
 
-// A ReduceSum. Its tables start with the slice sizes of the input and of the output.
-struct OclBatchedReduceAdd : WithTables {
-  static constexpr OpInfo kInfo{"OclBatchedReduceAdd", 1, 0, "graphopt"};
+// The choice of kernel for any other node that has tables: a broadcast, a transposing copy, a slice, a pad.
+struct OclStrided {
+  static constexpr OpInfo kInfo{.name = "OclStrided", .domain = "opencl"};
+  Tables tables;
+
+  void Fields(FieldVisitor& f) {
+    for (Table& table : tables) f(table.name, table.values);
+  }
+  absl::Status Verify(const Node& node) const;
 };
 
-// A Cluster that broadcasts.
-struct OclCluster : WithTables {
-  static constexpr OpInfo kInfo{"OclCluster", 0, 0, "graphopt", {"body"}};
-};
-
-// Any other op: a broadcast, a transposing copy, a slice, a pad.
-struct OclStrided : WithTables {
-  static constexpr OpInfo kInfo{"OclStrided", 0, 0, "graphopt"};
-};
-
-// Null unless the node is of one of those three.
-const WithTables* AsWithTables(const Node& node);
+// The verified tables that the pass has folded into `node`, if it has.
+absl::StatusOr<std::optional<std::vector<Tensor>>> FoldedTables(const Node& node);
 
 Pass FoldSliceSizesPass();
 

@@ -1,4 +1,4 @@
-// The OpenCL C files of the folder cl/, which are embedded in the library, and the programs made of them.
+// This backend's OpenCL C files, which are embedded in the library, and the programs made of them.
 #pragma once
 
 #include <string>
@@ -8,14 +8,14 @@
 
 namespace graphopt::opencl {
 
-// The text of a file there; empty if there is none of this name.
+// The text of a file, by its name without the folder; empty if there is none of this name.
 std::string_view EmbeddedFile(std::string_view name);
 
 // Each distinct one is built once for a device, which takes long. So sizes are passed as arguments, and only what a
 // compiler must know is defined here.
 class Program {
  public:
-  // The name of a file in cl/. Its lines of the form `#include "name.cl"` stand for other files there.
+  // Lines of the form `#include "name.cl"` in `file` stand for other files.
   explicit Program(std::string_view file) : file_(file) {}
 
   // `value` is one line.

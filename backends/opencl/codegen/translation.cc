@@ -6,18 +6,31 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
-#include "backends/opencl/codegen/formulas.h"
+#include "backends/opencl/codegen/integer_formulas.h"
+#include "backends/opencl/codegen/scalar_code.h"
 #include "backends/opencl/kernels/kernels.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "lowering/fusion/fused_ops.h"
+#include "lowering/scalar/formulas.h"
 
 namespace graphopt::opencl {
 namespace {
 
+// A kernel's arguments may take only 1024 bytes on some devices.
+constexpr int kMaxOperands = 64;
+
+// As elements.cl has it; empty for a type that is not there.
+std::string_view VectorType(DType dtype) {
+  if (dtype == DType::kFloat32 || dtype == DType::kFloat16 || dtype == DType::kBfloat16) return "Floats";
+  if (dtype == DType::kBool) return "Ints";
+  if (!IsInteger(dtype) || BitWidth(dtype) < 8) return "";
+  return dtype == DType::kUint64 ? "Ulongs" : "Longs";
+}
+
 std::string_view StoredType(DType dtype) { return dtype == DType::kFloat32 ? "float" : BitsType(dtype); }
 
 bool MayDivideByZero(const Node& node) {
-  if (!node.Is<ops::Div, ops::Mod>() || IsFloat(DataType(node))) return false;
+  if (!node.Is<ops::Div, ops::Mod>()) return false;
   const Tensor* divisor = node.operand(1)->constant();
   return !divisor || std::ranges::count(divisor->ToInts(), 0) > 0;
 }
@@ -94,48 +107,55 @@ class Translator {
     return name;
   }
 
-  // With the operands and the attributes of `node` in their places.
+  // With the operands of `node` in their places.
   std::string Filled(std::string_view formula, const Node& node) {
     std::vector<std::pair<std::string, std::string>> fillings;
     for (int i = 0; i < kMaxOperandsInFormula; ++i) {
       const std::string place = absl::StrCat("$", i);
       if (absl::StrContains(formula, place)) fillings.emplace_back(place, NameOf(node.operand(i)));
     }
-    for (const auto& [name, value] : node.op().attributes()) {
-      if (!absl::StrContains(formula, "$" + name)) continue;
-      const auto* real = std::get_if<float>(&value);
-      fillings.emplace_back("$" + name, real ? Parameter("float", *real) : Parameter("int", std::get<int64_t>(value)));
-    }
     return absl::StrReplaceAll(formula, fillings);
   }
 
-  void Compute(const Node& node) {
+  // Constant operands are inputs too, so that nodes which differ only in those share one kernel.
+  std::string ComputeOnFloats(const Node& node) {
+    scalar::Program program;
+    std::vector<std::string> inputs;
+    HashMap<const Value*, uint32_t> indices;
+    const scalar::Term result = scalar::FormulaOf(node, [&](const Value* value) {
+      const auto [found, is_new] = indices.try_emplace(value, inputs.size());
+      const DType dtype = ElementType(value);
+      const std::string_view as_floats =
+          IsFloat(dtype) ? "$0" : (IsInteger(dtype) ? "CONVERT(float, $0)" : "OF_BITS($0)");
+      if (is_new) inputs.push_back(absl::Substitute(as_floats, NameOf(value)));
+      return scalar::Term::Input(program, found->second);
+    });
+    program.outputs = {result.PositionIn(program)};
+    const std::string name = absl::StrCat("v", num_variables_++);
+    absl::StrAppend(&translation_.statements, "Floats ", name, "; ", ScalarCode(program, inputs, {name}));
+    return ElementType(node.result()) == DType::kBool ? absl::StrCat("BITS(", name, ")") : name;
+  }
+
+  std::string ComputeOnIntegers(const Node& node) {
     const DType dtype = ElementType(node.result());
     std::string result;
     // Makes `result` the formula of itself and a further operand.
     const auto combine = [&](std::string_view formula, int operand) {
-      if (!node.operand(operand)) return;
-      const std::string expression = absl::Substitute(formula, result, NameOf(node.operand(operand)));
-      result = IsFloat(dtype) ? Variable(dtype, expression) : Rounded(dtype, expression);
+      if (node.operand(operand))
+        result = Rounded(dtype, absl::Substitute(formula, result, NameOf(node.operand(operand))));
     };
-    if (node.Is<ops::Sum, ops::Mean, ops::Max, ops::Min>()) {
+    if (node.Is<ops::Sum, ops::Max, ops::Min>()) {
       result = NameOf(node.operand(0));
-      for (int i = 1; i < node.num_operands(); ++i) combine(FormulaOf(node), i);
-      if (node.Is<ops::Mean>()) absl::StrAppend(&result, " / ", node.num_operands());
+      for (int i = 1; i < node.num_operands(); ++i) combine(IntegerFormulaOf(node), i);
     } else {
-      result = Filled(FormulaOf(node), node);
+      result = Filled(IntegerFormulaOf(node), node);
     }
     if (node.Is<ops::Clip>()) {
-      if (IsFloat(dtype) && !node.operand(1))
-        result = Variable(dtype, absl::Substitute("$0 < -FLT_MAX ? -FLT_MAX : $0", result));
       combine("$0 < $1 ? $1 : $0", 1);
-      if (IsFloat(dtype) && !node.operand(2))
-        result = Variable(dtype, absl::Substitute("$0 > FLT_MAX ? FLT_MAX : $0", result));
       combine("$0 > $1 ? $1 : $0", 2);
     } else if (const auto* mod = node.As<ops::Mod>(); mod && !mod->fmod) {
       result = Variable(dtype, result);
       combine("($0 != 0) && (($0 > 0) != ($1 > 0)) ? $0 + $1 : $0", 1);
-      if (IsFloat(dtype)) combine("copysign($0, $1)", 1);
     }
     if (MayDivideByZero(node)) {
       const std::string check = Filled("CHECK_DIVISOR($1); ", node);
@@ -143,7 +163,12 @@ class Translator {
       divides_ = true;
     }
     // A comparison is as wide as its operands.
-    if (dtype == DType::kBool && IsInteger(DataType(node))) result = absl::StrCat("CONVERT(int, ", result, ")");
+    return dtype == DType::kBool && IsInteger(DataType(node)) ? absl::StrCat("CONVERT(int, ", result, ")") : result;
+  }
+
+  void Compute(const Node& node) {
+    const DType dtype = ElementType(node.result());
+    const std::string result = IntegerFormulaOf(node).empty() ? ComputeOnFloats(node) : ComputeOnIntegers(node);
     names_[node.result()] = dtype == DType::kBool ? Variable(dtype, result) : Rounded(dtype, result);
   }
 
@@ -154,6 +179,27 @@ class Translator {
 };
 
 }  // namespace
+
+absl::Status HasTranslation(const Node& node) {
+  if (node.num_operands() > kMaxOperands) return Unsupported("it has more than ", kMaxOperands, " operands");
+  Values values = node.results();
+  values.insert(values.end(), node.operands().begin(), node.operands().end());
+  for (const Value* value : values) {
+    if (value && VectorType(ElementType(value)).empty())
+      return Unsupported("there is no kernel for ", Name(ElementType(value)));
+  }
+  if (scalar::HasFormula(node) || !IntegerFormulaOf(node).empty()) return absl::OkStatus();
+  if (node.Is<ops::Pow>())
+    return Unsupported("there is no exact kernel for an exponent of ", Name(ElementType(node.operand(1))));
+  return Unsupported("there is no kernel for ", Name(DataType(node)));
+}
+
+bool CanJoinCluster(const Node& node) {
+  return node.op().Has(kElementwise) && node.num_operands() <= kMaxOperandsInFormula && HasKernel(node).ok() &&
+         HasTranslation(node).ok();
+}
+
+bool IsRead(const Value* operand) { return operand && !(operand->constant() && CountOf(operand) == 1); }
 
 Translation Translate(const Node& node) { return Translator().Run(node); }
 

@@ -17,4 +17,13 @@ struct Translation {
 
 Translation Translate(const Node& node);
 
+// For an elementwise node: OK, or the reason why not.
+absl::Status HasTranslation(const Node& node);
+
+// Whether the node can be part of a Cluster that has a translation.
+bool CanJoinCluster(const Node& node);
+
+// A constant of one element is passed as a number, and so is not read.
+bool IsRead(const Value* operand);
+
 }  // namespace graphopt::opencl

@@ -4,14 +4,14 @@
 
 namespace graphopt::opencl {
 
-#define GRAPHOPT_KERNEL_FAMILY(Family) Lowerings Family##Lowerings();
+#define GRAPHOPT_KERNEL_FAMILY(Family) KernelFamily Family##Kernels();
 #include "backends/opencl/kernels/families.def"
 
-const OpDef* OpNamed(std::string_view name) { return OpRegistry::Builtin().Find("", name).at(0); }
+OpId OpNamed(std::string_view name) { return OpRegistry::Builtin().Find("", name).at(0)->id; }
 
-const KernelTable<Lowering>& Kernels() {
-  static const KernelTable<Lowering> kKernels({
-#define GRAPHOPT_KERNEL_FAMILY(Family) Family##Lowerings(),
+const KernelTable<KernelRow>& Kernels() {
+  static const KernelTable<KernelRow> kKernels({
+#define GRAPHOPT_KERNEL_FAMILY(Family) Family##Kernels(),
 #include "backends/opencl/kernels/families.def"
   });
   return kKernels;

@@ -12,26 +12,28 @@
 namespace graphopt::opencl {
 
 // How some ops are run. No tensor has 2^31 elements, so kernels index with `int`, and none is empty.
-struct Lowering {
-  std::vector<const OpDef*> ops;
+struct KernelRow {
+  std::vector<OpId> ops;
   absl::Status (*supports)(const Node&);
   // Null for row-major throughout.
   NodeLayouts (*layouts)(const Node&);
   // Null for an op that a selection pass always replaces. If it launches nothing, the node is a view of operand 0.
   void (*compile)(const Node&, KernelBuilder&);
-  // The sizes and strides that the kernel reads from memory, for a node that has its layouts. The last pass makes them
-  // constant operands; see slice_sizes.h.
+  // The sizes and strides that the kernel reads from memory, for a node that has its layouts. The last pass folds them
+  // into the node; see slice_sizes.h.
   Tables (*tables)(const Node&) = nullptr;
   // Whether it copes with empty tensors after all. Their buffers are null.
   bool takes_empty = false;
+  // If set, the row is for the nodes on which this kernel is chosen.
+  std::optional<OpId> kernel;
 };
 
 // For one of ONNX's ops, also if its struct is private.
-const OpDef* OpNamed(std::string_view name);
+OpId OpNamed(std::string_view name);
 
-using Lowerings = std::vector<Lowering>;
+using KernelFamily = std::vector<KernelRow>;
 
-const KernelTable<Lowering>& Kernels();
+const KernelTable<KernelRow>& Kernels();
 // OK, or the reason why not.
 absl::Status HasKernel(const Node& node);
 

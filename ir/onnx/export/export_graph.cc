@@ -39,10 +39,8 @@ bool MisleadsChecker(const Node& node, int opset) {
          (overhangs(node.As<ops::MaxPool>()) || overhangs(node.As<ops::AveragePool>()));
 }
 
-// The sequence length of a transformer, if it is dynamic. Once ONNX Runtime is told that this is the same on both sides
-// of a residual sum, it fuses the sum with the normalization after it, into a CPU kernel that is slower than the two
-// were.
-Dim DimToLeaveUnnamed(const Graph& graph) {
+// The sequence length of a transformer, if it is dynamic.
+Dim SequenceLength(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     if (!node.Is<ops::LayerNormalization, ops::ReduceMean>() || !node.operand(0)->ProducedBy<ops::Add>()) continue;
     const Type& sum = node.operand(0)->type();
@@ -53,10 +51,13 @@ Dim DimToLeaveUnnamed(const Graph& graph) {
 
 class Exporter {
  public:
-  Exporter(const Model& model, Strictness strictness) : model_(&model), strictness_(strictness) {}
+  Exporter(const Model& model, const Target& target, Strictness strictness)
+      : model_(&model),
+        strictness_(strictness),
+        unnamed_(target.spellings.hides_sequence_length ? SequenceLength(*model.graph) : Dim::Unknown()) {}
 
   absl::StatusOr<ExportedModel> Run() && {
-    ABSL_ASSIGN_OR_RETURN(const std::optional<int64_t> source_bytes, OpenEnvelope(*model_, *exported_.proto));
+    ABSL_RETURN_IF_ERROR(OpenEnvelope(*model_, *exported_.proto));
     const Graph& graph = *model_->graph;
     onnx::GraphProto& proto = *exported_.proto->mutable_graph();
     Open(graph, proto);
@@ -88,7 +89,7 @@ class Exporter {
       return name;
     };
     RestoreValueNotes(graphs_, {names_, add});
-    if (source_bytes && Outgrows(*source_bytes)) DropInferredTypes();
+    if (model_->envelope && Outgrows(model_->envelope->source_bytes)) DropInferredTypes();
     return std::move(exported_);
   }
 
@@ -264,9 +265,12 @@ class Exporter {
     }
     proto.set_op_type(spelled.op);
     if (!spelled.domain.empty()) proto.set_domain(spelled.domain);
-    const auto* opaque = node.As<ops::Opaque>();
-    RequireOpset(*exported_.proto, spelled.domain,
-                 spelled.domain.empty() ? model_->opset : (opaque ? opaque->version : 1));
+    const int version = spelled.domain.empty() ? model_->opset : node.op().version();
+    const int64_t imported = RequireOpset(*exported_.proto, spelled.domain, version);
+    if (std::max<int64_t>(imported, 1) < node.op().def().info.version && strictness_ == Strictness::kExact) {
+      return Unsupported(node.Describe(), " needs version ", version, " of the domain ", Quoted(spelled.domain),
+                         ", but the model has version ", imported);
+    }
     if (!node.origin().name.empty()) proto.set_name(node_names_.Take(node.origin().name));
     for (const VersionedNode::Operand& operand : spelled.operands) proto.add_input(NameOf(operand, node.graph()));
     for (const Attribute& attribute : spelled.attributes) ToProto(attribute, *proto.add_attribute());
@@ -379,7 +383,7 @@ class Exporter {
 
   const Model* model_;
   Strictness strictness_;
-  Dim unnamed_ = DimToLeaveUnnamed(*model_->graph);
+  Dim unnamed_;
   DistinctNames distinct_{*model_->graph};
   bool declares_sizes_ = true;
   ExportedModel exported_;
@@ -400,8 +404,8 @@ class Exporter {
 
 }  // namespace
 
-absl::StatusOr<ExportedModel> Export(const Model& model, Strictness strictness) {
-  return Exporter(model, strictness).Run();
+absl::StatusOr<ExportedModel> Export(const Model& model, const Target& target, Strictness strictness) {
+  return Exporter(model, target, strictness).Run();
 }
 
 }  // namespace graphopt

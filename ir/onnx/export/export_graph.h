@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graphopt/ir/model.h"
+#include "graphopt/ir/target.h"
 #include "ir/onnx/encoding/protos.h"
 #include "ir/support/hash_map.h"
 
@@ -30,6 +31,7 @@ enum class Strictness : uint8_t {
   kLenient,
 };
 
-absl::StatusOr<ExportedModel> Export(const Model& model, Strictness strictness = Strictness::kExact);
+absl::StatusOr<ExportedModel> Export(const Model& model, const Target& target = Target::OnnxRuntime(),
+                                     Strictness strictness = Strictness::kExact);
 
 }  // namespace graphopt

@@ -106,6 +106,10 @@ bool Replaces(const fs::path& written, const fs::path& read) {
   return fs::exists(read, error) && (entry(written) == entry(read) || entry(written) == fs::canonical(read, error));
 }
 
+std::vector<fs::path> SourceFiles(const Model& model) {
+  return model.envelope ? model.envelope->source_files : std::vector<fs::path>();
+}
+
 // A model that was renamed or copied still reads its data under the old name.
 absl::Status CheckSourceSurvives(const Model& model, const fs::path& path, const fs::path& written) {
   const std::vector<fs::path> files = SourceFiles(model);
@@ -140,7 +144,8 @@ void RemoveSpares(const Model& model, const fs::path& path) {
 // Two files cannot be replaced at once, and the old model would read the new data wrongly. So the data goes under a
 // spare name first, with a model that names it: at every moment, `path` is a whole model. The data is
 // written twice, since ONNX refuses to read a file that has two names.
-absl::Status ReplaceWithData(const Model& model, ModelFormat format, const fs::path& path, const fs::path& data) {
+absl::Status ReplaceWithData(const Model& model, const Target& target, ModelFormat format, const fs::path& path,
+                             const fs::path& data) {
   std::error_code error;
   // One that is taken may be what an interrupted run left the model with.
   int number = std::max(getpid(), kLeastSpare);
@@ -151,7 +156,7 @@ absl::Status ReplaceWithData(const Model& model, ModelFormat format, const fs::p
   OutputFile interim(path);
   OutputFile final(path);
   for (const auto& [file, weights] : {std::pair(&interim, &interim_weights), std::pair(&final, &final_weights)}) {
-    ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
+    ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model, target));
     MoveWeightsTo(weights, exported);
     ABSL_RETURN_IF_ERROR(Write(std::move(exported), format, *file));
     ABSL_RETURN_IF_ERROR(weights->Sync());
@@ -168,7 +173,7 @@ absl::Status ReplaceWithData(const Model& model, ModelFormat format, const fs::p
 
 absl::Status Save(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
   ABSL_RETURN_IF_ERROR(CheckSourceSurvives(model, path, path));
-  ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model));
+  ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model, options.target));
   const ModelFormat format = FormatOf(path);
   const bool is_stream = IsStream(path);
   const fs::path data = path.string() + ".data";
@@ -184,7 +189,7 @@ absl::Status Save(const Model& model, const std::filesystem::path& path, const S
     ABSL_RETURN_IF_ERROR(CheckSourceSurvives(model, path, data));
     std::error_code ignored;
     if (fs::is_regular_file(path, ignored) && fs::is_regular_file(data, ignored)) {
-      return ReplaceWithData(model, format, path, data);
+      return ReplaceWithData(model, options.target, format, path, data);
     }
     MoveWeightsTo(&weights, exported);
   }
@@ -242,7 +247,7 @@ absl::StatusOr<std::string> ModelToText(const Model& model) {
 }
 
 absl::StatusOr<std::string> DumpText(const Model& model, WeightFile* weights) {
-  ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model, Strictness::kLenient));
+  ABSL_ASSIGN_OR_RETURN(ExportedModel exported, Export(model, Target::OnnxRuntime(), Strictness::kLenient));
   MoveWeightsTo(weights, exported);
   if (weights) ABSL_RETURN_IF_ERROR(weights->Commit());
   return PrintText(exported);

@@ -188,9 +188,19 @@ class Printer {
   void PrintComment(const Node& node) {
     std::string comment = List(node.results(), [](const Value* value) {
       const Type& type = value->type();
-      return absl::StrCat(type.ToString(), type.contents ? " = " + ToString(*type.contents) : "",
-                          value->layout().empty() ? "" : " in layout " + ToString(value->layout()));
+      const StridedLayout* strided = value->strided_layout();
+      return absl::StrCat(
+          type.ToString(), type.contents ? " = " + ToString(*type.contents) : "",
+          value->layout().empty() ? "" : " in layout " + ToString(value->layout()),
+          strided ? " with strides " + ToString(strided->strides) + " from " + strided->offset.ToString() : "");
     });
+    if (const Operator* kernel = node.op().kernel()) {
+      absl::StrAppend(&comment, "; on kernel ", kernel->name());
+      for (const auto& [name, value] : kernel->attributes()) {
+        if (const auto* sizes = std::get_if<Sizes>(&value))
+          absl::StrAppend(&comment, ", ", name, " ", ToString(*sizes));
+      }
+    }
     if (!node.origin().rule.empty()) {
       absl::StrAppend(&comment, "; by ", node.origin().rule, " from ", List(node.origin().sources, Quoted));
     }

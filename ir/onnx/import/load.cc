@@ -59,7 +59,8 @@ absl::StatusOr<Model> Import(onnx::ModelProto& proto, const File& file,
   ABSL_RETURN_IF_ERROR(CheckNesting(proto.graph(), limits));
   ExternalData external(file, path);
   ABSL_ASSIGN_OR_RETURN(Model model, ImportModel(proto, external, ops, limits));
-  ABSL_ASSIGN_OR_RETURN(model.envelope, SealEnvelope(proto, source_bytes, path, external));
+  ABSL_ASSIGN_OR_RETURN(Envelope envelope, SealEnvelope(proto, source_bytes, path, external));
+  model.envelope = std::make_shared<const Envelope>(std::move(envelope));
   return model;
 }
 

@@ -43,8 +43,17 @@ target_link_libraries(graphopt_onnx PUBLIC $<BUILD_INTERFACE:protobuf::libprotob
 target_compile_options(graphopt_onnx PRIVATE -O1 -w -fno-semantic-interposition)
 set_target_properties(graphopt_onnx PROPERTIES
   EXPORT_NAME onnx SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-target_precompile_headers(graphopt_onnx PRIVATE <onnx/defs/schema.h>)
-set_source_files_properties(${generated} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# A few units take a fraction of the time of sixty. An op's old and new versions have local names in common, and the
+# specializations in tensor_proto_util.cc must come before any use.
+foreach(source IN LISTS sources)
+  if(source MATCHES "/defs/[a-z_]+/(old|defs|utils)\\.cc$")
+    string(REPLACE utils defs group ${CMAKE_MATCH_1})
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  elseif(NOT source MATCHES tensor_proto_util)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP rest)
+  endif()
+endforeach()
+set_target_properties(graphopt_onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
 if(GRAPHOPT_SANITIZER)
   # Like the libraries that are installed ready built.
   target_compile_options(graphopt_onnx PRIVATE -fno-sanitize=all)

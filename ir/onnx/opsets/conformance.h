@@ -1,6 +1,7 @@
 // Holds nodes against the schemas of their ops.
 #pragma once
 
+#include "graphopt/ir/graph.h"
 #include "graphopt/ir/ops/core.h"
 #include "ir/onnx/opsets/opset_history.h"
 
@@ -32,6 +33,9 @@ absl::Status CheckOperandTypes(const onnx::OpSchema& schema, const VersionedNode
 
 // How `node` is written in a model of `opset`, without the attributes that have their default values.
 absl::StatusOr<VersionedNode> SpellForOpset(const Node& node, int opset);
+
+// Fails, with the reason, if opset `opset` of ONNX cannot express `node`.
+absl::Status CheckExportable(const Node& node, int opset);
 
 // The same op as `opset` has it, if nothing that a node with this many operands and results uses is different there.
 std::optional<ops::Opaque> InOpset(const ops::Opaque& op, int num_operands, int num_results, int opset);

@@ -28,8 +28,6 @@ Sizes IntsOf(const ops::Opaque& op, std::string_view name) {
   return value ? *value : Sizes{};
 }
 
-Values OperandsOf(const Node& node) { return {node.operands().begin(), node.operands().end()}; }
-
 absl::StatusOr<onnx::AttributeProto> SerializedOf(const ops::Opaque& op, std::string_view name) {
   const auto* value = std::get_if<SerializedAttribute>(FindAttribute(op.attributes, name));
   onnx::AttributeProto proto;

@@ -27,8 +27,6 @@ absl::StatusOr<Operator> Today(const ops::Opaque& op) {
   return Operator::FromAttributes(kOpDef<T>, attributes);
 }
 
-Values OperandsOf(const Node& node) { return {node.operands().begin(), node.operands().end()}; }
-
 Value* ScalesOf(const ops::Opaque& op, const Node& node, Builder& b) {
   if (node.operand(1)) return node.operand(1);
   const std::vector<float> of_image = {1, 1, AttributeOr(op, "height_scale", 1.0F),
@@ -134,13 +132,13 @@ absl::StatusOr<Values> GroupNormalization(const ops::Opaque& op, const Node& nod
   return Values{b.Add(normalization, operands)};
 }
 
-struct Row {
+struct LayerRow {
   std::string_view op;
   int since;
   int before;
   LegacyDecomposition decompose;
 };
-constexpr Row kRows[] = {
+constexpr LayerRow kLayerRows[] = {
     {"BatchNormalization", 1, 14, BatchNormalization},
     {"Dropout", 1, 10, Dropout},
     {"Gemm", 1, 7, Gemm},
@@ -153,9 +151,9 @@ constexpr Row kRows[] = {
 }  // namespace
 
 LegacyDecomposition FindLegacyNnDecomposition(const ops::Opaque& op) {
-  const Row* row = std::ranges::find(kRows, op.name, &Row::op);
+  const LayerRow* row = std::ranges::find(kLayerRows, op.name, &LayerRow::op);
   const bool applies =
-      op.domain.empty() && row != std::end(kRows) && op.version >= row->since && op.version < row->before;
+      op.domain.empty() && row != std::end(kLayerRows) && op.version >= row->since && op.version < row->before;
   return applies ? row->decompose : nullptr;
 }
 

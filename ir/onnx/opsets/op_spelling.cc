@@ -27,7 +27,7 @@ absl::StatusOr<Operator> Recognize(VersionedNode& node, int version, const OpReg
     op.traits = TraitsOf(schema);
     return op;
   };
-  const auto defs = ops.Find(node.domain, node.op);
+  const auto defs = ops.Find(node.domain, node.op, version);
   if (defs.empty() || (schema ? !IsReviewed(*schema) : node.domain.empty())) return opaque();
   VersionedNode newest = node;
   if (schema) AddDefaults(*schema, newest.attributes);

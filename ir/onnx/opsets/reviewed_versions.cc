@@ -8,13 +8,13 @@
 namespace graphopt {
 namespace {
 
-struct Row {
+struct Reviewed {
   std::string_view domain;
   int since;
   std::string_view ops;
 };
 // docs/adding-an-op.md says what to check before an op is added.
-constexpr Row kReviewed[] = {
+constexpr Reviewed kReviewed[] = {
     {"", 1,
      "Abs Add And ArgMax ArgMin AveragePool BatchNormalization Cast Ceil Clip Concat Constant Conv ConvTranspose "
      "DepthToSpace Div Dropout Elu Equal Exp Flatten Floor GRU Gather Gemm GlobalAveragePool GlobalLpPool "
@@ -120,7 +120,7 @@ constexpr Row kReviewed[] = {
 bool IsReviewed(std::string_view domain, std::string_view op, int since) {
   static const auto kVersions = [] {
     std::set<std::tuple<int, std::string_view, std::string_view>> versions;
-    for (const Row& row : kReviewed) {
+    for (const Reviewed& row : kReviewed) {
       for (const std::string_view name : absl::StrSplit(row.ops, ' ')) versions.emplace(row.since, name, row.domain);
     }
     return versions;

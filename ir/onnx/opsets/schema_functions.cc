@@ -3,10 +3,10 @@
 #include <set>
 
 #include "graphopt/ir/model.h"
+#include "ir/graph/schemas.h"
 #include "ir/onnx/import/import_graph.h"
 #include "ir/onnx/opsets/conformance.h"
 #include "ir/onnx/opsets/legacy.h"
-#include "ir/onnx/opsets/schema.h"
 #include "onnx/defs/schema.h"
 #include "onnx/shape_inference/attribute_binder.h"
 

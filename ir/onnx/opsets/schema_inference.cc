@@ -3,9 +3,9 @@
 
 #include "absl/strings/numbers.h"
 #include "graphopt/ir/limits.h"
+#include "ir/graph/schemas.h"
 #include "ir/onnx/encoding/protos.h"
 #include "ir/onnx/opsets/conformance.h"
-#include "ir/onnx/opsets/schema.h"
 #include "onnx/defs/schema.h"
 
 namespace graphopt {

@@ -5,7 +5,7 @@
 
 namespace graphopt {
 
-AxisView::AxisView(const Sizes& sizes, int64_t axis) : length(sizes[axis]) {
+AroundAxis::AroundAxis(const Sizes& sizes, int64_t axis) : length(sizes[axis]) {
   for (int64_t i = 0; i < axis; ++i) outer *= sizes[i];
   for (int64_t i = axis + 1; i < std::ssize(sizes); ++i) inner *= sizes[i];
 }
@@ -20,8 +20,8 @@ Tensor Take(const Tensor& data, int64_t axis, const Sizes& positions) {
   if (data.is_splat()) return Tensor::Splat(data, WithAxis(data.sizes(), axis, count));
   Tensor result(data.dtype(), WithAxis(data.sizes(), axis, count));
   if (result.num_elements() == 0) return result;
-  const AxisView from(data.sizes(), axis);
-  const AxisView to(result.sizes(), axis);
+  const AroundAxis from(data.sizes(), axis);
+  const AroundAxis to(result.sizes(), axis);
   for (int64_t before = 0; before < from.outer; ++before) {
     for (int64_t first = 0, run = 1; first < count; first += run) {
       run = 1;

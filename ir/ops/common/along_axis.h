@@ -9,8 +9,8 @@
 namespace graphopt {
 
 // A tensor seen as three axes: all before one axis, that axis, and all after it.
-struct AxisView {
-  AxisView(const Sizes& sizes, int64_t axis);
+struct AroundAxis {
+  AroundAxis(const Sizes& sizes, int64_t axis);
 
   int64_t Offset(int64_t before, int64_t along, int64_t after = 0) const {
     return (before * length + along) * inner + after;

@@ -9,7 +9,7 @@
 namespace graphopt::ops {
 namespace {
 
-constexpr int64_t kBlock = 512;
+constexpr int64_t kMapBlock = 512;
 
 std::optional<Dims> MapContents(const InferContext& c, const Sizes& sizes, SymbolicFormula formula) {
   std::vector<Dims> contents;
@@ -58,7 +58,7 @@ Tensor MapBlocks(const EvalContext& c, int count, BlockKernel<Wide> kernel) {
   for (int i = 0; i < count; ++i) uniform &= !c.has(i) || c.tensor(i).is_splat() || c.tensor(i).num_elements() == 1;
   Tensor result(c.result_type().dtype, uniform ? Sizes{} : c.result_sizes());
 
-  const int64_t block = std::min(kBlock, result.num_elements());
+  const int64_t block = std::min(kMapBlock, result.num_elements());
   std::vector<Wide> buffer((count + 1) * block);
   std::vector<const Wide*> loaded(count);
   std::vector<Tensor> sources(count);

@@ -3,6 +3,7 @@
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
+#include "graphopt/ir/ops/elementwise.h"
 #include "ir/ops/elementwise/map.h"
 
 namespace graphopt::ops {
@@ -38,19 +39,13 @@ struct BitCast {
   }
 };
 
-struct IsInf {
-  static constexpr OpInfo kInfo{"IsInf", 1, kElementwise};
-  bool detect_negative = true;
-  bool detect_positive = true;
-
-  void Fields(FieldVisitor& f) { f("detect_negative", detect_negative), f("detect_positive", detect_positive); }
-  absl::Status Infer(InferContext& c) const { return InferMap(c, kInfo.name, true); }
-  absl::Status Evaluate(EvalContext& c) const {
-    return MapUnary<double>(c, [&](double x) { return std::isinf(x) && (x < 0 ? detect_negative : detect_positive); });
-  }
-};
-
 }  // namespace
+
+absl::Status IsInf::Infer(InferContext& c) const { return InferMap(c, kInfo.name, true); }
+
+absl::Status IsInf::Evaluate(EvalContext& c) const {
+  return MapUnary<double>(c, [&](double x) { return std::isinf(x) && (x < 0 ? detect_negative : detect_positive); });
+}
 
 void RegisterRepresentationOps(OpRegistry& registry) { registry.Register<BitCast, IsInf>(); }
 

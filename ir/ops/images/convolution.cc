@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_format.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
 #include "ir/ops/common/matrix_product.h"
@@ -64,6 +65,18 @@ absl::Status Conv::Infer(InferContext& c) const {
     c.Dispute();
   }
   return c.Yield(c.dtype(0), std::move(dims));
+}
+
+void Conv::Cost(CostContext& c) const {
+  constexpr double kMostSpareTaps = 0x1p16;
+  c.AddProducts(c.result_dims(), c.dims(1, 1));
+  // A window that lies almost wholly outside its image only costs time.
+  const Type& image = c.operands().type(0);
+  const double taps = CostContext::Extent(ToDims(window.kernel_shape));
+  if (image.is_static() && taps > 8 * CostContext::Extent(c.dims(0, 2)) + kMostSpareTaps) {
+    c.refusal = absl::ResourceExhaustedError(
+        absl::StrFormat("its window of %.0f elements is far larger than its image, %s", taps, image.ToString()));
+  }
 }
 
 absl::Status Conv::Evaluate(EvalContext& c) const {
@@ -144,6 +157,8 @@ absl::Status ConvTranspose::Infer(InferContext& c) const {
   }
   return c.Yield(c.dtype(0), std::move(dims));
 }
+
+void ConvTranspose::Cost(CostContext& c) const { c.AddProducts(c.dims(0), c.dims(1, 1)); }
 
 absl::Status ConvTranspose::Evaluate(EvalContext& c) const {
   if (!c.result_type().is_static()) return Invalid("the result is too large");

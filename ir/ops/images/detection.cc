@@ -121,6 +121,20 @@ struct RoiAlign {
     }
     return mode == Mode::kMax ? maximum : sum / static_cast<double>(rows.size() * columns.size());
   }
+
+  void Cost(CostContext& c) const {
+    double samples = CostContext::Extent({sampling_ratio, sampling_ratio});
+    // Without a ratio there is about one sample for each element that a box covers.
+    if (const Tensor* boxes = c.operands().constant(1); sampling_ratio <= 1 && boxes && IsFloat(boxes->dtype())) {
+      const auto side = [&](int64_t i) {
+        return std::abs((boxes->DoubleAt(i + 2) - boxes->DoubleAt(i)) * spatial_scale) + 1;
+      };
+      double area = 0;
+      for (int64_t at = 0; at + 4 <= boxes->num_elements(); at += 4) area += side(at) * side(at + 1);
+      samples = std::fmax(area / CostContext::Extent(c.result_dims(0, 1)) / CostContext::Extent(c.result_dims(2)), 1);
+    }
+    c.AddSteps(4 * CostContext::Extent(c.result_dims()) * samples);
+  }
 };
 
 // Operands: image, boxes [batch entry, x1, y1, x2, y2] that include both ends. An empty bin gives 0.
@@ -182,6 +196,10 @@ struct MaxRoiPool {
       for (int64_t x = columns.begin; x < columns.end; ++x) maximum = std::max(maximum, image[offset + y * width + x]);
     }
     return maximum;
+  }
+
+  void Cost(CostContext& c) const {
+    c.AddSteps(CostContext::Extent(c.dims(1, 0, 1)) * CostContext::Extent(c.dims(0, 1)));
   }
 };
 
@@ -264,6 +282,11 @@ struct NonMaxSuppression {
       if (std::ranges::none_of(selected, covers)) selected.push_back(candidate);
     }
     return selected;
+  }
+
+  void Cost(CostContext& c) const {
+    // Far more boxes may be allowed than are ever kept.
+    c.AddSteps(CostContext::Extent(c.dims(1)) * std::clamp(c.number(2).value_or(0), 0.0, 0x1p14));
   }
 };
 

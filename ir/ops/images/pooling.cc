@@ -18,6 +18,11 @@
 namespace graphopt::ops {
 namespace {
 
+void CountTaps(const Windowing& window, CostContext& c) {
+  const double taps = std::min(CostContext::Extent(ToDims(window.kernel_shape)), CostContext::Extent(c.dims(0, 2)));
+  c.AddSteps(CostContext::Extent(c.result_dims()) * taps);
+}
+
 absl::StatusOr<Type> PooledType(InferContext& c, const Windowing& window, bool ceil_mode, SamePads same) {
   if (!IsNumeric(c.dtype(0))) return Invalid("it takes numbers, not ", Name(c.dtype(0)));
   ABSL_RETURN_IF_ERROR(CheckRankAtLeast(c, 0, "image", 3));
@@ -134,6 +139,8 @@ struct LpPool {
       return std::pow(sum, 1 / static_cast<double>(p));
     }));
   }
+
+  void Cost(CostContext& c) const { CountTaps(window, c); }
 };
 
 struct GlobalLpPool {
@@ -162,6 +169,8 @@ absl::Status MaxPool::Infer(InferContext& c) const {
   return c.YieldAll({type, {DType::kInt64, type.shape}});
 }
 
+void MaxPool::Cost(CostContext& c) const { CountTaps(window, c); }
+
 absl::Status MaxPool::Evaluate(EvalContext& c) const {
   const Reals image(c.tensor(0));
   const Sizes spatial = Spatial(c.tensor(0).sizes());
@@ -189,6 +198,8 @@ absl::Status AveragePool::Infer(InferContext& c) const {
   ABSL_ASSIGN_OR_RETURN(Type type, PooledType(c, window, ceil_mode, SamePads::kCoverGaps));
   return c.Yield(std::move(type));
 }
+
+void AveragePool::Cost(CostContext& c) const { CountTaps(window, c); }
 
 absl::Status AveragePool::Evaluate(EvalContext& c) const {
   const Reals image(c.tensor(0));

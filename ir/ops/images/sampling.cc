@@ -130,6 +130,10 @@ struct GridSample {
     }
     return c.YieldDoubles(samples);
   }
+
+  void Cost(CostContext& c) const {
+    c.AddSteps(CostContext::Extent(c.result_dims()) * std::pow(4, c.dims(0, 2).size()));
+  }
 };
 
 // A Conv whose taps are moved, and weighted, anew at each place. Operands: image, weights, offsets [batch, offset group
@@ -217,6 +221,12 @@ struct DeformConv {
       }
     }
     return columns;
+  }
+
+  void Cost(CostContext& c) const {
+    c.AddProducts(c.result_dims(), c.dims(1, 1));
+    c.AddSteps(CostContext::Extent(c.dims(2)) * CostContext::Extent(c.dims(0, 1, 2)) *
+               std::pow(4, c.dims(0, 2).size()));
   }
 };
 

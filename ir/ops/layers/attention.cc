@@ -100,6 +100,15 @@ absl::Status Attention::Infer(InferContext& c) const {
                      {c.dtype(0), Dims{query.batch, query.count, query.sequence, total}}});
 }
 
+void Attention::Cost(CostContext& c) const {
+  // Each element of the queries, and of the result, meets every key once: the new ones and those of the past.
+  for (const int keys : {1, 4}) {
+    if (!c.operands().has(keys)) continue;
+    c.AddProducts(c.dims(0), c.dims(keys, -2, -1));
+    c.AddProducts(c.result_dims(), c.dims(keys, -2, -1));
+  }
+}
+
 absl::Status RotaryEmbedding::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 2));
   ABSL_ASSIGN_OR_RETURN(const Heads heads, SplitHeads(c.type(0), num_heads));

@@ -336,6 +336,11 @@ absl::Status LRN::Infer(InferContext& c) const {
   return size > 0 ? InferAlongAxis(c, 1) : Invalid("size must be positive, not ", size);
 }
 
+void LRN::Cost(CostContext& c) const {
+  c.AddSteps(CostContext::Extent(c.result_dims()) *
+             std::min(CostContext::Extent({size}), CostContext::Extent(c.dims(0, 1, 2))));
+}
+
 absl::Status LRN::Evaluate(EvalContext& c) const {
   Line source;
   return MapLines(c, 1, [&](Line& line) {

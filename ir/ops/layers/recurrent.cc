@@ -213,11 +213,18 @@ absl::Status Recur(const Recurrence& op, const Kind& kind, EvalContext& c, Step 
   return c.YieldAll({results.begin(), results.end()});
 }
 
+// Each step of each sequence meets all weights, those of the input and those of the state.
+void CountProducts(CostContext& c) {
+  for (const int weights : {1, 2}) c.AddProducts(c.dims(0, 0, -1), c.dims(weights));
+}
+
 }  // namespace
 
 void RNN::Normalize(const InferContext& c) { NormalizeRecurrence(recurrence, kRnn, c); }
 
 absl::Status RNN::Infer(InferContext& c) const { return InferRecurrence(recurrence, kRnn, c); }
+
+void RNN::Cost(CostContext& c) const { CountProducts(c); }
 
 absl::Status RNN::Evaluate(EvalContext& c) const {
   return Recur(recurrence, kRnn, c, [](const Layer& layer, const Vector& x, Vector& state, Vector& /*cell*/) {
@@ -229,6 +236,8 @@ absl::Status RNN::Evaluate(EvalContext& c) const {
 void GRU::Normalize(const InferContext& c) { NormalizeRecurrence(recurrence, kGru, c); }
 
 absl::Status GRU::Infer(InferContext& c) const { return InferRecurrence(recurrence, kGru, c); }
+
+void GRU::Cost(CostContext& c) const { CountProducts(c); }
 
 absl::Status GRU::Evaluate(EvalContext& c) const {
   return Recur(recurrence, kGru, c, [&](const Layer& layer, const Vector& x, Vector& state, Vector& /*cell*/) {
@@ -251,6 +260,8 @@ absl::Status GRU::Evaluate(EvalContext& c) const {
 void LSTM::Normalize(const InferContext& c) { NormalizeRecurrence(recurrence, kLstm, c); }
 
 absl::Status LSTM::Infer(InferContext& c) const { return InferRecurrence(recurrence, kLstm, c); }
+
+void LSTM::Cost(CostContext& c) const { CountProducts(c); }
 
 absl::Status LSTM::Evaluate(EvalContext& c) const {
   return Recur(recurrence, kLstm, c, [&](const Layer& layer, const Vector& x, Vector& state, Vector& cell) {

@@ -31,7 +31,7 @@ struct Cumulative {
   absl::Status Evaluate(EvalContext& c) const {
     const Tensor& data = c.tensor(0);
     if (data.num_elements() == 0) return c.Yield(data);
-    const AxisView view(data.sizes(), NormalizeAxes(c.tensor(1).ToInts(), data.rank())->front());
+    const AroundAxis view(data.sizes(), NormalizeAxes(c.tensor(1).ToInts(), data.rank())->front());
     return WithWideType(data.dtype(), [&]<typename Wide>(Wide) {
       std::vector<Wide> values = ToWide<Wide>(data);
       for (int64_t line = 0; line < view.outer * view.inner; ++line) {
@@ -63,7 +63,7 @@ struct LogCumSumExp {
 
   absl::Status Evaluate(EvalContext& c) const {
     std::vector<double> values = c.tensor(0).ToDoubles();
-    const AxisView view(c.tensor(0).sizes(), axis);
+    const AroundAxis view(c.tensor(0).sizes(), axis);
     for (int64_t line = 0; line < view.outer * view.inner; ++line) {
       double total = -HUGE_VAL;
       for (int64_t i = 0; i < view.length; ++i) {
@@ -115,6 +115,8 @@ struct Det {
     for (int64_t i = 0; i < std::ssize(results); ++i) results[i] = Determinant(matrices.data() + i * size * size, size);
     return c.YieldDoubles(results);
   }
+
+  void Cost(CostContext& c) const { c.AddSteps(CostContext::Extent(c.dims(0)) * CostContext::Extent(c.dims(0, -1))); }
 };
 
 }  // namespace

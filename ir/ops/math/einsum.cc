@@ -187,6 +187,16 @@ absl::Status Einsum::Infer(InferContext& c) const {
   return c.Yield(c.dtype(0), std::move(dims));
 }
 
+void Einsum::Cost(CostContext& c) const {
+  std::vector<Dims> shapes(c.operands().num_operands());
+  for (int i = 0; i < std::ssize(shapes); ++i) shapes[i] = c.dims(i);
+  const absl::StatusOr<Equation> parsed = ParseEquation(equation, shapes);
+  if (!parsed.ok()) return;
+  Dims loops = {std::ssize(shapes)};
+  for (const auto& [label, dim] : parsed->dims) loops.push_back(dim);
+  c.AddSteps(CostContext::Extent(loops));
+}
+
 absl::Status Einsum::Evaluate(EvalContext& c) const {
   std::vector<Dims> shapes(c.num_operands());
   for (int i = 0; i < c.num_operands(); ++i) shapes[i] = ToDims(c.tensor(i).sizes());

@@ -104,6 +104,8 @@ absl::Status MatMul::Infer(InferContext& c) const {
   return c.Yield(c.dtype(0), std::move(dims));
 }
 
+void MatMul::Cost(CostContext& c) const { c.AddProducts(c.result_dims(), c.dims(0, -1)); }
+
 absl::Status MatMul::Evaluate(EvalContext& c) const {
   Tensor result = c.NewResult();
   if (result.num_elements() == 0) return c.Yield(result);
@@ -140,6 +142,8 @@ absl::Status Gemm::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckBroadcastsTo(c, 2, "addend", dims));
   return c.Yield(c.dtype(0), std::move(dims));
 }
+
+void Gemm::Cost(CostContext& c) const { c.AddProducts(c.result_dims(), trans_a ? c.dims(0, 0, 1) : c.dims(0, -1)); }
 
 absl::Status Gemm::Evaluate(EvalContext& c) const {
   const auto factor = [&](int operand, bool transposed) {

@@ -9,6 +9,7 @@
 #include "ir/graph/inference.h"
 #include "ir/ops/common/along_axis.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
 #include "ir/ops/common/wide.h"
 #include "ir/ops/elementwise/symbolic_formulas.h"
 

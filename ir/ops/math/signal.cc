@@ -14,6 +14,16 @@
 namespace graphopt::ops {
 namespace {
 
+// For each element of the spectrum, a transform takes the sum of its length's prime factors.
+void CountButterflies(double length, CostContext& c) {
+  auto rest = static_cast<int64_t>(std::clamp(length, 1.0, 0x1p40));
+  int64_t sum = 0;
+  for (int64_t factor = 2; factor * factor <= rest; ++factor) {
+    for (; rest % factor == 0; rest /= factor) sum += factor;
+  }
+  c.AddSteps(CostContext::Extent(c.result_dims()) * static_cast<double>(sum + rest));
+}
+
 using Complex = std::complex<double>;
 using Signal = std::vector<Complex>;
 
@@ -126,6 +136,13 @@ struct DFT {
     }
     return c.YieldDoubles(result);
   }
+
+  void Cost(CostContext& c) const {
+    const auto axis = static_cast<int>(std::clamp(c.number(2).value_or(-2), -1e4, 1e4));
+    const double length =
+        std::max(CostContext::Extent(c.dims(0, axis, axis + 1)), CostContext::Extent(c.result_dims(axis, axis + 1)));
+    CountButterflies(c.number(1).value_or(length), c);
+  }
 };
 
 // Operands: signal [batch, length, parts], frame step, [window], [frame length]. Result: [batch, frame, frequency, 2].
@@ -168,6 +185,10 @@ struct STFT {
       for (int64_t k = 0; k < sizes[2]; ++k) result.insert(result.end(), {spectrum[k].real(), spectrum[k].imag()});
     }
     return c.YieldDoubles(result);
+  }
+
+  void Cost(CostContext& c) const {
+    CountButterflies(c.number(3).value_or(CostContext::Extent(c.operands().has(2) ? c.dims(2) : c.dims(0, 1, 2))), c);
   }
 };
 

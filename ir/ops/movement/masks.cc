@@ -41,7 +41,7 @@ struct OneHot {
 
   absl::Status Evaluate(EvalContext& c) const {
     Tensor result = Duplicate(Tensor::Splat(Cut(c.tensor(2).Reshaped({2}), 0, 0, 1), c.result_sizes()));
-    const AxisView view(result.sizes(), axis < 0 ? axis + result.rank() : axis);
+    const AroundAxis view(result.sizes(), axis < 0 ? axis + result.rank() : axis);
     const Sizes indices = c.tensor(0).ToInts();
     for (int64_t i = 0; i < std::ssize(indices); ++i) {
       const int64_t index = indices[i] < 0 ? indices[i] + view.length : indices[i];
@@ -132,8 +132,8 @@ struct TensorScatter {
     const Tensor& update = c.tensor(1);
     if (update.num_elements() == 0) return c.Yield(c.tensor(0));
     Tensor cache = Duplicate(c.tensor(0));
-    const AxisView from(update.sizes(), axis);
-    const AxisView to(cache.sizes(), axis);
+    const AroundAxis from(update.sizes(), axis);
+    const AroundAxis to(cache.sizes(), axis);
     for (int64_t before = 0; before < from.outer; ++before) {
       const int64_t start = c.has(2) ? c.tensor(2).IntAt(before / (from.outer / update.size(0))) : 0;
       if (mode == Mode::kLinear && (start < 0 || start > to.length - from.length)) {

@@ -82,8 +82,8 @@ struct TopK {
 
   absl::Status Select(EvalContext& c, absl::FunctionRef<bool(int64_t, int64_t)> beats) const {
     const Tensor& data = c.tensor(0);
-    const AxisView from(data.sizes(), axis);
-    const AxisView to(c.result_sizes(), axis);
+    const AroundAxis from(data.sizes(), axis);
+    const AroundAxis to(c.result_sizes(), axis);
     Tensor values = c.NewResult();
     Tensor indices(DType::kInt64, c.result_sizes());
     for (int64_t line = 0; to.length > 0 && line < from.outer * from.inner; ++line) {

@@ -8,6 +8,7 @@
 #include "ir/ops/common/axes.h"
 #include "ir/ops/common/index_operands.h"
 #include "ir/ops/common/operand_checks.h"
+#include "ir/ops/common/resolved.h"
 #include "ir/ops/common/strided.h"
 
 namespace graphopt::ops {

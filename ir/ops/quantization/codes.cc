@@ -54,7 +54,7 @@ absl::Status CheckWord(DType dtype) {
 
 // One line of a packed tensor.
 struct Stream {
-  AxisView words;
+  AroundAxis words;
   int64_t word_bytes;
   int64_t line;
 
@@ -85,7 +85,7 @@ struct Pack {
     ABSL_ASSIGN_OR_RETURN(const Groups groups, coding.Resolve());
     Tensor result = c.NewResult();
     const absl::Span<const uint8_t> codes = c.tensor(0).values<uint8_t>();
-    const AxisView view(c.tensor(0).sizes(), coding.axis);
+    const AroundAxis view(c.tensor(0).sizes(), coding.axis);
     auto* bytes = static_cast<uint8_t*>(result.mutable_data());
     for (Stream out{{result.sizes(), coding.axis}, ElementSize(output_type), 0}; out.line < view.outer * view.inner;
          ++out.line) {
@@ -130,7 +130,7 @@ struct Unpack {
     const Tensor& words = c.tensor(0);
     const std::string_view bytes = words.bytes();
     const absl::Span<uint8_t> codes = result.mutable_values<uint8_t>();
-    const AxisView view(result.sizes(), coding.axis);
+    const AroundAxis view(result.sizes(), coding.axis);
     for (Stream in{{words.sizes(), coding.axis}, ElementSize(words.dtype()), 0}; in.line < view.outer * view.inner;
          ++in.line) {
       for (int64_t first = 0, start = 0; first < view.length; first += groups.size, start += groups.width) {

@@ -212,6 +212,8 @@ absl::Status MatMulInteger::Infer(InferContext& c) const {
   return InferProduct(c, 0, 1, DType::kInt32);
 }
 
+void MatMulInteger::Cost(CostContext& c) const { c.AddProducts(c.result_dims(), c.dims(0, -1)); }
+
 absl::StatusOr<Values> MatMulInteger::Decompose(const Node& node, Builder& b) const {
   ABSL_RETURN_IF_ERROR(CheckRanked(node));
   Value* left = Centered(b, node.operand(0), PerRow(b, node.operand(2), node.operand(0)), DType::kInt32);
@@ -224,6 +226,8 @@ absl::Status ConvInteger::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(InferConvolution(c, window, group, 1, DType::kInt32));
   return CheckBroadcastsTo(c, 3, "weights' zero point", {c.dims(1)[0]});
 }
+
+void ConvInteger::Cost(CostContext& c) const { c.AddProducts(c.result_dims(), c.dims(1, 1)); }
 
 // The sums are exact. Groups that are small enough take floats; a dense float convolution may be computed by a
 // transform that rounds.
@@ -248,6 +252,8 @@ absl::Status QLinearMatMul::Infer(InferContext& c) const {
   }
   return InferProduct(c, 0, 3, c.dtype(7));
 }
+
+void QLinearMatMul::Cost(CostContext& c) const { c.AddProducts(c.result_dims(), c.dims(0, -1)); }
 
 absl::StatusOr<Values> QLinearMatMul::Decompose(const Node& node, Builder& b) const {
   ABSL_RETURN_IF_ERROR(CheckRanked(node));
@@ -274,6 +280,8 @@ absl::Status QLinearConv::Infer(InferContext& c) const {
   }
   return CheckDims(c, 8, "bias", {c.dims(3)[0]});
 }
+
+void QLinearConv::Cost(CostContext& c) const { c.AddProducts(c.result_dims(), c.dims(3, 1)); }
 
 absl::StatusOr<Values> QLinearConv::Decompose(const Node& node, Builder& b) const {
   ABSL_RETURN_IF_ERROR(CheckRanked(node));

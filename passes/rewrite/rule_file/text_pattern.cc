@@ -94,14 +94,10 @@ TextPattern::TextPattern(TextFunction function, std::shared_ptr<const OpRegistry
 }
 
 Pattern TextPattern::ResultPattern(const TextNode& node, int index) const {
-  Pattern::Definition definition{Pattern::Definition::Kind::kOps};
-  for (const std::string& operand : node.operands) definition.children.push_back(patterns_.at(operand));
-  const auto defs = ops_->Find(node.domain, node.op);
-  definition.ops.assign(defs.begin(), defs.end());
-  if (defs.empty()) definition.ops = {&kOpDef<ops::Opaque>};
-  definition.holds = [index, domain = node.domain, name = node.op](const Value& value) {
-    return value.index() == index && value.producer()->op().name() == name && value.producer()->op().domain() == domain;
-  };
+  std::vector<Pattern> operands;
+  operands.reserve(node.operands.size());
+  for (const std::string& operand : node.operands) operands.push_back(patterns_.at(operand));
+  Pattern::Definition definition = ResultOfNamed(*ops_, node.domain, node.op, index, std::move(operands));
   definition.requirement =
       absl::StrCat(node.results.size() == 1 ? "come from " : absl::StrCat("be result ", index, " of "), node.op,
                    " (line ", node.line, ")");
@@ -170,7 +166,7 @@ absl::Status TextPattern::CheckNode(const TextNode& text, const Node& node, Vari
       return Invalid("its operand ", i, " is not ", Show(expected.operands[i].literal));
     }
   }
-  if (&expected.op.def() != &node.op().def()) return Invalid("it is another form of the op");
+  if (expected.op.id() != node.op().id()) return Invalid("it is another form of the op");
   if (node.Is<ops::Opaque>()) return CompareAttributes(spelled, AttributesWithDefaults(expected.op));
   InferContext context = ContextOf(node);
   ABSL_ASSIGN_OR_RETURN(const Operator normal, InferTypes(expected.op, context));

@@ -121,17 +121,25 @@ absl::StatusOr<Affine> BeforeReshape(Affine map, const Node& reshape, Builder& b
   return Invalid(reshape.Describe(), " makes the constant's axis out of several");
 }
 
-absl::StatusOr<Value*> Fold(const Affine& map, Builder& b, int distance);
+// How far the search for weights has gone, and for whom.
+struct Reach {
+  Reach Further() const { return {target, distance + 1}; }
+
+  const Target* target;
+  int distance = 0;
+};
+
+absl::StatusOr<Value*> Fold(const Affine& map, Builder& b, Reach reach);
 
 // `node` again, with `map` folded into the operand that is its x.
-absl::StatusOr<Value*> FoldThrough(const Node& node, const Affine& map, Builder& b, int distance) {
-  ABSL_ASSIGN_OR_RETURN(Value * folded, Fold(map, b, distance + 1));
+absl::StatusOr<Value*> FoldThrough(const Node& node, const Affine& map, Builder& b, Reach reach) {
+  ABSL_ASSIGN_OR_RETURN(Value * folded, Fold(map, b, reach.Further()));
   Values operands(node.operands().begin(), node.operands().end());
   std::ranges::replace(operands, map.x, folded);
   return b.Copy(node, operands).front();
 }
 
-absl::StatusOr<Value*> FoldIntoMatMul(const Affine& map, const Node& product, Builder& b, int distance) {
+absl::StatusOr<Value*> FoldIntoMatMul(const Affine& map, const Node& product, Builder& b, Reach reach) {
   if (map.shift) return Invalid(product.Describe(), " has no bias");
   Value* left = product.operand(0);
   Value* right = product.operand(1);
@@ -143,18 +151,18 @@ absl::StatusOr<Value*> FoldIntoMatMul(const Affine& map, const Node& product, Bu
     return b.Add(product.op(), map.Apply(b, left, BeforeAxes(1)), right);
   }
   if (map.axis) return Invalid("the constant is not along the channels of constant weights of ", product.Describe());
-  const absl::StatusOr<Value*> folded = FoldThrough(product, {left, std::nullopt, map.scale}, b, distance);
-  return folded.ok() ? folded : FoldThrough(product, {right, std::nullopt, map.scale}, b, distance);
+  const absl::StatusOr<Value*> folded = FoldThrough(product, {left, std::nullopt, map.scale}, b, reach);
+  return folded.ok() ? folded : FoldThrough(product, {right, std::nullopt, map.scale}, b, reach);
 }
 
 // (y + bias) * scale + shift is y * scale + (bias * scale + shift).
-absl::StatusOr<Value*> FoldIntoBias(const Affine& map, const Node& sum, Builder& b, int distance) {
+absl::StatusOr<Value*> FoldIntoBias(const Affine& map, const Node& sum, Builder& b, Reach reach) {
   const int index = sum.operand(1)->constant() ? 1 : 0;
   Value* bias = sum.operand(index);
   Value* y = sum.operand(1 - index);
   if (!bias->constant() || !BroadcastsTo(bias->type(), y->type())) return Invalid(sum.Describe(), " adds no bias");
   if (map.scale) {
-    ABSL_ASSIGN_OR_RETURN(y, Fold({y, map.axis, map.scale}, b, distance + 1));
+    ABSL_ASSIGN_OR_RETURN(y, Fold({y, map.axis, map.scale}, b, reach.Further()));
   } else if (IsExtremeAddend(*bias->constant())) {
     return Invalid("the addend of ", sum.Describe(), " is so small or large that its rounding matters");
   }
@@ -162,17 +170,18 @@ absl::StatusOr<Value*> FoldIntoBias(const Affine& map, const Node& sum, Builder&
 }
 
 // (y * factor) * scale is y * (factor * scale).
-absl::StatusOr<Value*> FoldIntoFactor(const Affine& map, const Node& product, Builder& b) {
+absl::StatusOr<Value*> FoldIntoFactor(const Affine& map, const Node& product, Builder& b, const Target& target) {
   const int index = product.operand(1)->constant() ? 1 : 0;
   Value* factor = product.operand(index);
-  if (map.shift || !factor->constant() || !IsModerateFactor(*factor->constant()) || EndsFusedSpelling(product)) {
+  if (map.shift || !factor->constant() || !IsModerateFactor(*factor->constant()) ||
+      EndsFusedSpelling(product, target)) {
     return Invalid(product.Describe(), " has no factor that can take it");
   }
   return b.Add(Mul{}, product.operand(1 - index), map.Apply(b, factor, LayoutForX(map)));
 }
 
-absl::StatusOr<Value*> Fold(const Affine& map, Builder& b, int distance) {
-  if (!map.x->producer() || !map.x->type().is_ranked() || distance > kMaxDistance) {
+absl::StatusOr<Value*> Fold(const Affine& map, Builder& b, Reach reach) {
+  if (!map.x->producer() || !map.x->type().is_ranked() || reach.distance > kMaxDistance) {
     return Invalid("no weights come before it");
   }
   const Node& node = *map.x->producer();
@@ -181,17 +190,17 @@ absl::StatusOr<Value*> Fold(const Affine& map, Builder& b, int distance) {
   }
   if (node.op().Has(kReshapes)) {
     ABSL_ASSIGN_OR_RETURN(const Affine before, BeforeReshape(map, node, b));
-    return FoldThrough(node, before, b, distance);
+    return FoldThrough(node, before, b, reach);
   }
   if (const auto* transpose = node.As<ops::Transpose>()) {
     const std::optional<int64_t> axis = map.axis ? std::optional(transpose->perm[*map.axis]) : std::nullopt;
-    return FoldThrough(node, {node.operand(0), axis, map.scale, map.shift}, b, distance);
+    return FoldThrough(node, {node.operand(0), axis, map.scale, map.shift}, b, reach);
   }
   if (node.Is<ops::Conv, ops::ConvTranspose, ops::Gemm>()) return FoldIntoLayer(map, node, b);
-  if (node.Is<ops::MatMul>()) return FoldIntoMatMul(map, node, b, distance);
-  if (node.Is<Add>()) return FoldIntoBias(map, node, b, distance);
+  if (node.Is<ops::MatMul>()) return FoldIntoMatMul(map, node, b, reach);
+  if (node.Is<Add>()) return FoldIntoBias(map, node, b, reach);
   // Two factors in a row are for merge-factors, which also looks at the second.
-  if (node.Is<Mul>() && distance > 0) return FoldIntoFactor(map, node, b);
+  if (node.Is<Mul>() && reach.distance > 0) return FoldIntoFactor(map, node, b, *reach.target);
   if (map.x->index() == 0 && node.Is<ops::BatchNormalization, ops::InstanceNormalization, ops::GroupNormalization,
                                      ops::LayerNormalization, ops::RMSNormalization>()) {
     return FoldIntoNorm(map, node, b);
@@ -258,7 +267,9 @@ absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b) {
   return map;
 }
 
-absl::StatusOr<Value*> FoldIntoProducer(const Affine& map, Builder& b) { return Fold(map, b, 0); }
+absl::StatusOr<Value*> FoldIntoProducer(const Affine& map, const Target& target, Builder& b) {
+  return Fold(map, b, {&target});
+}
 
 Value* BiasOf(const Node& layer, Builder& b) {
   const float beta = layer.Is<ops::Gemm>() ? layer.As<ops::Gemm>()->beta : 1;

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "graphopt/ir/target.h"
 #include "graphopt/passes/rule.h"
 
 namespace graphopt {
@@ -41,7 +42,7 @@ absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b);
 
 // The result of `map`, from a copy of the layer that gives its x and of the nodes that only move elements in between.
 // A failure is a reason to refuse.
-absl::StatusOr<Value*> FoldIntoProducer(const Affine& map, Builder& b);
+absl::StatusOr<Value*> FoldIntoProducer(const Affine& map, const Target& target, Builder& b);
 
 // What a Conv, ConvTranspose or Gemm adds to its product; zeros, one for each channel, if nothing.
 Value* BiasOf(const Node& layer, Builder& b);

@@ -92,8 +92,8 @@ Value* Stretched(Value* x, std::vector<Stretch> stretches, Builder& b) {
   return b.Add(ops::Expand{}, x, b.Add(ops::Concat{0}, shape));
 }
 
-// A mask that has fewer elements than there are keys would hide the others. ONNX Runtime also wants a row for each of
-// `queries`, if those are given.
+// A mask that has fewer elements than there are keys would hide the others. It also gets a row for each of `queries`,
+// if those are given.
 Value* WithRows(Value* mask, Value* queries, Value* keys, Builder& b) {
   if (!mask) return nullptr;
   const Type& type = mask->type();
@@ -143,6 +143,7 @@ struct Parts {
   Value* given_values = nullptr;
   AttentionMasks masks;
   bool zeroes_nan = false;
+  bool wants_rows = false;
 
   // A mask of rank 3 beside operands of rank 3 starts with the batch.
   Value* Aligned(Value* mask, Builder& b) const {
@@ -163,14 +164,11 @@ Rewrite AsBackendOp(Parts parts, Builder& b) {
 
 Rewrite AsStandardOp(Parts parts, Builder& b) {
   if (parts.masks.visible) return Refuse("a mask replaces scores, and ONNX's op only adds to them");
-  for (const Value* operand : {parts.queries, parts.keys, parts.values}) {
-    if (std::ranges::count(operand->type().dims(), Dim(0)) > 0) return Refuse("ONNX Runtime takes no empty operand");
-  }
   // The op takes the root of its scale.
   if (*parts.op.scale < 0) parts.queries = b.Add(ops::Neg{}, parts.queries);
   parts.op.scale = std::abs(*parts.op.scale);
   Value* mask = parts.masks.addend ? WithoutLowest(parts.masks.addend, b) : nullptr;
-  mask = parts.Aligned(WithRows(mask, parts.queries, parts.keys, b), b);
+  mask = parts.Aligned(WithRows(mask, parts.wants_rows ? parts.queries : nullptr, parts.keys, b), b);
   Value* y = b.Add(parts.op, parts.queries, parts.keys, parts.values, mask);
   if (!parts.zeroes_nan) return y;
   // A row of weights is NaN as a whole, and then so is its row of the result, which is the smaller tensor.
@@ -206,7 +204,9 @@ Rule RecognizeAttention(Rewrite (*build)(Parts, Builder&)) {
             Value* k = WithoutScale(m[keys], scale);
             if (!std::isnormal(static_cast<float>(scale))) return Refuse("the scale is out of range");
 
-            Parts parts{.op = {.scale = static_cast<float>(scale)}, .zeroes_nan = m[guarded] != nullptr};
+            Parts parts{.op = {.scale = static_cast<float>(scale)},
+                        .zeroes_nan = m[guarded] != nullptr,
+                        .wants_rows = m.target().spellings.attention_masks_have_rows};
             if (rank == 3) parts.op.q_num_heads = parts.op.kv_num_heads = 1;
             if (precision != dtype) parts.op.softmax_precision = precision;
             AttentionMasks& masks = parts.masks;
@@ -314,7 +314,7 @@ Rule RecognizeGroupedQueries() {
 
 }  // namespace
 
-// No opset can express the first form, so a model that has to stay portable gets the second.
+// No opset can express the first form, so a file gets the second.
 Rules AttentionRules() {
   return {RecognizeAttention(AsBackendOp), RecognizeAttention(AsStandardOp), RecognizeCausalMask(),
           RecognizeGroupedQueries()};

@@ -8,6 +8,7 @@
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
 #include "passes/algebra/reshaping.h"
 
 namespace graphopt {
@@ -18,7 +19,7 @@ using ops::Reshape;
 using ops::Transpose;
 
 // How many nodes may lie between a projection and its heads.
-constexpr size_t kMaxDistance = 8;
+constexpr size_t kMostViews = 8;
 
 // Where the elements of one tensor are in another, which is row-major.
 struct View {
@@ -115,7 +116,7 @@ Value* Merged(Value* heads, Builder& b) {
     return x ? b.Add(rotary, x, producer->operand(1), producer->operand(2), producer->operand(3)) : nullptr;
   }
   Values path;
-  for (Value* value = heads; value->producer() && path.size() < kMaxDistance;) {
+  for (Value* value = heads; value->producer() && path.size() < kMostViews;) {
     const Node& node = *value->producer();
     if (!node.op().Has(kReshapes) && !node.Is<Transpose, ops::Split, ops::Slice, ops::Gather>()) break;
     path.push_back(value);

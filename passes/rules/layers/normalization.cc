@@ -7,6 +7,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/passes/rule.h"
+#include "ir/ops/common/resolved.h"
 #include "passes/rules/arithmetic.h"
 
 namespace graphopt {

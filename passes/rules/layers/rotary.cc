@@ -7,6 +7,7 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
+#include "ir/ops/common/resolved.h"
 #include "passes/rules/arithmetic.h"
 
 namespace graphopt {
@@ -19,7 +20,7 @@ using ops::Slice;
 using ops::Split;
 
 // How many nodes may lie between a table and the place where its halves are made.
-constexpr int kMaxDistance = 8;
+constexpr int kMostStepsToTable = 8;
 
 // Whether `part` is half `index` of the last axis of the heads `x`. If x is a slice, it may be cut from x's own data.
 bool IsHalf(const Value& part, const Value& x, int index) {
@@ -70,7 +71,7 @@ bool TreatsHalvesAlike(const Node& node) {
 // The first half of the last axis of `table`, or null unless the second half is known to be the same.
 Value* FirstOfEqualHalves(Value* table, int64_t half, Builder& b, int distance = 0) {
   const Type& type = table->type();
-  if (!type.is_ranked() || type.rank() == 0 || type.dim(-1) != 2 * half || distance > kMaxDistance) return nullptr;
+  if (!type.is_ranked() || type.rank() == 0 || type.dim(-1) != 2 * half || distance > kMostStepsToTable) return nullptr;
   if (table->constant()) {
     if (!HasEqualHalves(*table->constant(), half)) return nullptr;
     return b.Add(Slice{}, table, b.Ints({0}), b.Ints({half}), b.Ints({-1}));
@@ -101,7 +102,7 @@ Value* FitTable(Value* table, int heads_axis, Value* x, Builder& b) {
 }
 
 Rule RecognizeRotaryEmbedding() {
-  const auto part = [] { return Pattern::OfOps({&kOpDef<Slice>, &kOpDef<Split>}, {}).Ranked(); };
+  const auto part = [] { return Pattern::OfOps(Ops<Slice, Split>(), {}).Ranked(); };
   const auto joined = [](const Pattern& first, const Pattern& second) {
     const auto joins_halves = [](const Value& value) {
       return value.producer()->num_operands() == 2 && value.ProducedBy<Concat>()->axis == 3;

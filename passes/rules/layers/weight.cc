@@ -41,7 +41,7 @@ Rule FoldBackward(std::string name, std::string description, AffinePattern affin
               return Refuse("a factor of 0 keeps the sign, which may matter");
             }
             const absl::StatusOr<Affine> map = ReadAffine(m.root(), m[x], b);
-            return OrRefuse(map.ok() ? FoldIntoProducer(*map, b) : map.status());
+            return OrRefuse(map.ok() ? FoldIntoProducer(*map, m.target(), b) : map.status());
           }};
 }
 
@@ -119,7 +119,8 @@ Rule FoldForward(std::string name, std::string description, AffinePattern affine
             // The input may be far from the unit range that the weights were made for.
             if (BitWidth(m.type(x).dtype) < 32) return Refuse("weights of 16 bits would lose too many digits");
             if (m.constant(weights).num_elements() == 0) return Refuse("the weights are empty");
-            if (EndsFusedSpelling(m.node(input))) return Refuse("it is part of a function that runtimes fuse");
+            if (EndsFusedSpelling(m.node(input), m.target()))
+              return Refuse("it is part of a function that runtimes fuse");
             const absl::StatusOr<Affine> map = ReadAffine(m.node(input), m[x], b);
             if (!map.ok()) return Refuse(map.status().message());
             // (x + 1) * inf is a number where x * inf + inf is not.

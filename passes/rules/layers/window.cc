@@ -9,6 +9,7 @@
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
 
 namespace graphopt {
 namespace {

@@ -3,6 +3,7 @@
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/rule.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
 #include "passes/algebra/axis_map.h"
 
 namespace graphopt {

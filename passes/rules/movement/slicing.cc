@@ -10,7 +10,8 @@
 #include "ir/graph/only_user.h"
 #include "ir/ops/common/along_axis.h"
 #include "ir/ops/common/axes.h"
-#include "passes/algebra/axis_slice.h"
+#include "ir/ops/common/resolved.h"
+#include "passes/algebra/axis_range.h"
 #include "passes/rewrite/savings.h"
 
 namespace graphopt {
@@ -133,37 +134,37 @@ Rule FlattenConcat() {
           }};
 }
 
-// For each operand of a Concat, the piece along its axis that it is.
-std::vector<std::optional<Piece>> PiecesOf(const Node& concat) {
-  std::vector<std::optional<Piece>> pieces;
+// For each operand of a Concat, the range along its axis that it is.
+std::vector<std::optional<AxisRange>> RangesOf(const Node& concat) {
+  std::vector<std::optional<AxisRange>> ranges;
   for (const Value* part : concat.operands()) {
-    std::optional<Piece>& piece = pieces.emplace_back(PieceOf(*part));
-    if (piece && (piece->drops_axis || piece->axis != concat.As<Concat>()->axis)) piece.reset();
+    std::optional<AxisRange>& range = ranges.emplace_back(RangeOf(*part));
+    if (range && (range->drops_axis || range->axis != concat.As<Concat>()->axis)) range.reset();
   }
-  return pieces;
+  return ranges;
 }
 
 // Null if its bounds are only known at run time.
-Value* BuildPiece(Builder& b, const Piece& piece) {
-  if (piece.start == 0 && piece.length == piece.source->type().dim(piece.axis)) return piece.source;
-  const std::optional<Sizes> bounds = ToSizes({piece.start, piece.start + piece.length});
-  return bounds ? BuildSlice(b, piece.source, {{piece.axis, {bounds->front(), bounds->back()}}}) : nullptr;
+Value* BuildRange(Builder& b, const AxisRange& range) {
+  if (range.start == 0 && range.length == range.source->type().dim(range.axis)) return range.source;
+  const std::optional<Sizes> bounds = ToSizes({range.start, range.start + range.length});
+  return bounds ? BuildSlice(b, range.source, {{range.axis, {bounds->front(), bounds->back()}}}) : nullptr;
 }
 
 Rule JoinAdjacentPieces() {
   const Pattern concat = Op<Concat>().Ranked();
   return {"join-adjacent-pieces", "Pieces that are neighbours in a tensor and in a Concat are one piece.", concat,
           [=](const Match& m, Builder& b) -> Rewrite {
-            const std::vector<std::optional<Piece>> pieces = PiecesOf(m.root());
+            const std::vector<std::optional<AxisRange>> ranges = RangesOf(m.root());
             Values parts;
             for (int first = 0, end = 1; first < m.root().num_operands(); first = end++) {
-              std::optional<Piece> run = pieces[first];
-              for (; run && end < std::ssize(pieces) && pieces[end] && pieces[end]->source == run->source &&
-                     pieces[end]->start == run->start + run->length;
+              std::optional<AxisRange> run = ranges[first];
+              for (; run && end < std::ssize(ranges) && ranges[end] && ranges[end]->source == run->source &&
+                     ranges[end]->start == run->start + run->length;
                    ++end) {
-                run->length = run->length + pieces[end]->length;
+                run->length = run->length + ranges[end]->length;
               }
-              if (Value* joined = end > first + 1 ? BuildPiece(b, *run) : nullptr) {
+              if (Value* joined = end > first + 1 ? BuildRange(b, *run) : nullptr) {
                 parts.push_back(joined);
               } else {
                 std::ranges::copy(m.root().operands().subspan(first, end - first), std::back_inserter(parts));
@@ -180,21 +181,21 @@ Rule GatherPieces() {
   const Pattern concat = Op<Concat>().Ranked();
   return {"gather-pieces", "Pieces of one tensor that are joined in another order, as in a roll, are a Gather.", concat,
           [=](const Match& m, Builder& b) -> Rewrite {
-            const std::vector<std::optional<Piece>> pieces = PiecesOf(m.root());
+            const std::vector<std::optional<AxisRange>> ranges = RangesOf(m.root());
             const int64_t axis = m.attrs<Concat>(concat).axis;
             const Dims& dims = m.type(concat).dims();
             if (dims[axis].AtMost(kMaxIndices) != Answer::kYes) return Refuse("the axis may be long");
             Sizes indices;
-            for (const std::optional<Piece>& piece : pieces) {
-              if (!piece || piece->source != pieces.front()->source || !ToSizes({piece->start, piece->length})) {
+            for (const std::optional<AxisRange>& range : ranges) {
+              if (!range || range->source != ranges.front()->source || !ToSizes({range->start, range->length})) {
                 return Refuse("the parts are not fixed pieces of one tensor");
               }
-              for (int64_t i = 0; i < piece->length.value(); ++i) indices.push_back(piece->start.value() + i);
+              for (int64_t i = 0; i < range->length.value(); ++i) indices.push_back(range->start.value() + i);
             }
             if (Product({dims.begin() + axis + 1, dims.end()}).AtLeast(kMinGatheredRow) != Answer::kYes) {
               return Refuse("the rows may be short");
             }
-            Value* result = b.Add(ops::Gather{axis}, pieces.front()->source, b.Ints(indices));
+            Value* result = b.Add(ops::Gather{axis}, ranges.front()->source, b.Ints(indices));
             if (SavingsOf(b, {{m[concat], result}}).nodes <= 0) return Refuse("the pieces have other uses");
             return result;
           }};

@@ -196,6 +196,19 @@ TEST_CASE("the activation of one of oneDNN's convolutions keeps NaN", "[kernels]
   }
 }
 
+TEST_CASE("every function of one float is an epilogue, as generated code or interpreted", "[kernels]") {
+  for (const char* op : {"Abs", "Atan", "Celu", "Elu", "Erf", "Exp", "Gelu", "HardSwish", "Log", "Mish", "Relu", "Selu",
+                         "Sin", "Softplus", "Softsign", "Swish"}) {
+    // Rows of several vectors and a part of one.
+    const PlanSummary plan = CheckOnednn(
+        absl::StrCat("g (float[13,5] x, float[5,91] const_w) => (float[] y) { m = MatMul(x, const_w) y = ", op,
+                     "(m) }"),
+        {.tolerance = 1e-3});
+    INFO(op);
+    CHECK(plan.steps.size() == 1);
+  }
+}
+
 TEST_CASE("reductions and normalizations", "[kernels]") {
   for (const char* axes : {"{0,2}", "{2,3}", "{1,3}", "{0,1}"}) {
     for (const char* op : {"ReduceSum <keepdims = 0>", "ReduceMean", "ReduceMax <keepdims = 0>", "ReduceMin"}) {

@@ -9,10 +9,6 @@ namespace {
 
 constexpr double kTolerance = 1e-3;
 
-int64_t CountSteps(const PlanSummary& plan, const std::string& op) {
-  return std::ranges::count(plan.steps, op, &StepInfo::op);
-}
-
 // The body may read e, which is x expanded to `wide` channels, and d, which is e after a depthwise convolution.
 std::string Block(const Sizes& image, int wide, const std::string& kernel, const std::string& attributes,
                   const std::string& body, const std::string& outputs = "float[] y") {

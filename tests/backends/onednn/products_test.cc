@@ -45,11 +45,24 @@ TEST_CASE("attention reads the parts of a Split in place", "[products]") {
            "g (float[2,5,21] q, float[2,42,70] x) => (float[] y) { t = Transpose <perm = [0,2,1]> (x) v, k = Split "
            "<axis = "
            "2, num_outputs = 2> (t) y = Attention <q_num_heads = 3, kv_num_heads = 3> (q, k, v) }",
+           R"(g (float[2,7,5,8] x) => (float[] y) <int64[3] s = {4,1,2}> {
+             q, u, k = Split <axis = 1> (x, s) y = Attention (q, k, k) })",
+           R"(g (float[2,5,48] x, float[2,5,4] c, float[2,5,4] s) => (float[] y) {
+             q, k, v = Split <axis = 2, num_outputs = 3> (x)
+             a = RotaryEmbedding <num_heads = 2> (q, c, s) b = RotaryEmbedding <num_heads = 2> (k, c, s)
+             y = Attention <q_num_heads = 2, kv_num_heads = 2> (a, b, v) })",
        }) {
-    CheckOnEachTarget(graph, {"SlicedAttention"});
+    CheckOnEachTarget(graph, {"[attention]"});
     CHECK(splits(graph, {}) == 0);
     CHECK(splits(graph, {.skip = {"attend-in-place"}}) == 1);
   }
+  // A mask and an output are dense.
+  CHECK(splits(R"(g (float[1,4,12] x) => (float[] y) { q, k, m = Split <axis = 2, num_outputs = 3> (x)
+    y = Attention <q_num_heads = 1, kv_num_heads = 1> (q, k, k, m) })",
+               {}) == 1);
+  CHECK(splits(R"(g (float[1,4,8] x) => (float[] y, float[] k) { q, k = Split <axis = 2, num_outputs = 2> (x)
+    y = Attention <q_num_heads = 1, kv_num_heads = 1> (q, k, k) })",
+               {}) == 1);
   CHECK(splits("g (float[2,15,8] x) => (float[] y) { q, k, v = Split <axis = 1, num_outputs = 3> (x) y = Attention "
                "<q_num_heads = 2, kv_num_heads = 2> (q, k, v) }",
                {"[attention]"}) == 1);
@@ -89,7 +102,7 @@ TEST_CASE("the interpreter takes the ops of fuse-blocks apart into what they wer
   observer.inputs = ValueOf(SampleInputs(model));
   RequireOk(Executable::Compile(model, OnednnBackend({1}), {.passes = {.observers = {&observer}}}).status());
   CHECK(observer.ops ==
-        std::set<std::string>{"ChannelShuffle", "Constant", "DepthwiseBlock", "ScaledConv", "SlicedAttention"});
+        std::set<std::string>{"Attention", "ChannelShuffle", "Constant", "DepthwiseBlock", "ScaledConv", "Split"});
   const std::vector<Datum> expected = ValueOf(Interpret(*model.graph, observer.inputs));
   for (size_t i = 0; i < expected.size(); ++i)
     CHECK(Compare(observer.outputs.at(i), expected[i], {1e-5, 1e-5}).mismatch.empty());

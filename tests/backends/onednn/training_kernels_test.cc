@@ -22,10 +22,6 @@ void CheckEachTarget(const std::string& graph, const KernelCheck& check) {
   CheckOnEachTarget(WithOurOps(graph), check);
 }
 
-int64_t CountSteps(const PlanSummary& plan, std::string_view op) {
-  return std::ranges::count(plan.steps, op, &StepInfo::op);
-}
-
 void CheckIsOptimizedOnednn(const std::string& graph) {
   const std::string plan =
       Check(graph, {.implementation = "onednn:", .tolerance = 3e-4, .skip = {"winograd"}}).ToString();
@@ -58,9 +54,12 @@ TEST_CASE("Winograd with weights that change", "[training kernels]") {
   CheckEachTarget(graph("ConvTranspose <pads = [1,0,2,1]>", "2,67,12,15", "67,70", "70"), large);
   CheckEachTarget(graph("ConvTranspose <pads = [3,1,0,4]>", "3,33,17,18", "33,30", "30"), large);
   CheckEachTarget(graph("ConvTranspose <pads = [1,1,1,1]>", "25,45,2,2", "45,67", "67"), small);
-  Check(R"(g (float[2,32,16,15] x, float[32,32,3,3] const_w) => (float[] y, float[] z) {
+  const PlanSummary both = Check(R"(g (float[2,32,16,15] x, float[32,32,3,3] const_w) => (float[] y, float[] z) {
     y = Conv(x, const_w) z = ConvTranspose(x, const_w) })",
-        {.implementation = "WinogradConvTranspose", .tolerance = 1e-3});
+                                 {.tolerance = 1e-3});
+  const auto transposed = std::ranges::find(both.steps, "ConvTranspose", &StepInfo::op);
+  REQUIRE(transposed != both.steps.end());
+  CHECK(transposed->implementation.starts_with("winograd"));
 }
 
 TEST_CASE("Winograd's gradient of the weights", "[training kernels]") {

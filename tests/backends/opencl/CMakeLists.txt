@@ -4,6 +4,7 @@ add_executable(opencl_tests ${sources} ../harness.cc ../random_models.cc
   ../../lowering/runtime/endurance.cc ../../lowering/runtime/serving.cc)
 graphopt_configure(opencl_tests)
 graphopt_precompile(opencl_tests)
+graphopt_compile_by_folder(opencl_tests)
 find_package(OpenCL REQUIRED)
 target_link_libraries(opencl_tests PRIVATE graphopt_testing graphopt_fuzz GraphOpt::backends OpenCL::OpenCL hwy::hwy)
 catch_discover_tests(opencl_tests TEST_PREFIX "opencl: " DISCOVERY_MODE PRE_TEST)

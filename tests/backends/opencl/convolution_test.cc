@@ -18,16 +18,16 @@ struct Case {
   std::string implementation = "product_";
 };
 
-void CheckProduct(const std::string& text, const std::string& implementation) {
+void CheckAsProduct(const std::string& text, const std::string& implementation) {
   CheckOpenCl(text, {.implementation = implementation, .tolerance = 3e-4}, {Shaped::kLikeCpu, Shaped::kLikeGpu});
 }
 
 // With weights that are constant, and that are not.
 void CheckWithWeights(const std::string& op, const Case& c) {
   for (const char* name : {"w", "const_w"}) {
-    CheckProduct(absl::Substitute("g (float[$0] x, float[$1] $2) => (float[] y) { y = $3 <$4> (x, $2) }", c.image,
-                                  c.other, name, op, c.attributes),
-                 c.implementation);
+    CheckAsProduct(absl::Substitute("g (float[$0] x, float[$1] $2) => (float[] y) { y = $3 <$4> (x, $2) }", c.image,
+                                    c.other, name, op, c.attributes),
+                   c.implementation);
   }
 }
 
@@ -75,9 +75,9 @@ TEST_CASE("transposed convolutions on OpenCL", "[opencl][convolution]") {
        }) {
     CheckWithWeights("ConvTranspose", c);
   }
-  CheckProduct(R"(g (float[1,4,3] x, float[4,3,1] w, float[6] b) => (float[] y) {
+  CheckAsProduct(R"(g (float[1,4,3] x, float[4,3,1] w, float[6] b) => (float[] y) {
     y = ConvTranspose <group = 2, strides = [2]> (x, w, b) })",
-               "product_");
+                 "product_");
 }
 
 TEST_CASE("the gradients of a convolution's weights and bias on OpenCL", "[opencl][convolution]") {
@@ -91,10 +91,10 @@ TEST_CASE("the gradients of a convolution's weights and bias on OpenCL", "[openc
            {"2,7,4,3", "2,7,4,3", "kernel_shape = [3,3], group = 7, pads = [1,1,1,1]", "product_depthwise"},
            {"3,2,180", "3,6,178", "kernel_shape = [3], group = 2", "product_depthwise in parts"},
        }) {
-    CheckProduct(absl::Substitute(R"($3 g (float[$0] x, float[$1] dy) => (float[] dw, float[] db) {
+    CheckAsProduct(absl::Substitute(R"($3 g (float[$0] x, float[$1] dy) => (float[] dw, float[] db) {
       dw, db = graphopt.ConvWeightGrad <$2> (x, dy) })",
-                                  c.image, c.other, c.attributes, kOpsets),
-                 c.implementation);
+                                    c.image, c.other, c.attributes, kOpsets),
+                   c.implementation);
   }
 }
 
@@ -123,7 +123,7 @@ TEST_CASE("convolutions of random geometry on OpenCL", "[opencl][convolution]") 
   for (int64_t i = 0; i < rank; ++i) {
     added[i] = x[i + 2] + pads[i] + pads[rank + i] - (y[i + 2] - 1) * strides[i] - (w[i + 2] - 1) * dilations[i] - 1;
   }
-  CheckProduct(
+  CheckAsProduct(
       absl::Substitute(R"($0 g (float[$1] x, float[$2] $3, float[$4] dy) => (float[] y, float[] dx, float[] dw) {
     y = Conv <$5> (x, $3) dx = ConvTranspose <$5, output_padding = [$6]> (dy, $3) dw = graphopt.ConvWeightGrad <$5> (x, dy) })",
                        kOpsets, list(x), list(w), pick(0, 1) == 0 ? "w" : "const_w", list(y), attributes, list(added)),

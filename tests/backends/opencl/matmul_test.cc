@@ -70,8 +70,8 @@ TEST_CASE("a long depth is summed in parts", "[opencl][matmul]") {
 TEST_CASE("a fused activation treats every float as its op does", "[opencl][matmul]") {
   for (const char* activation :
        {"Identity(a)", "Relu(a)", "Clip(a, low, high)", "LeakyRelu <alpha = 0.3> (a)", "Sigmoid(a)", "Tanh(a)",
-        "Swish <alpha = 1.5> (a)", "HardSigmoid <alpha = 0.3, beta = 0.4> (a)", "HardSwish(a)", "Gelu(a)",
-        "Gelu <approximate = \"tanh\"> (a)"}) {
+        "Swish <alpha = 1.5> (a)", "HardSigmoid <alpha = 0.3, beta = 0.4> (a)", "HardSwish(a)", "Gelu(a)", "Elu(a)",
+        "Mish(a)", "Gelu <approximate = \"tanh\"> (a)"}) {
     CheckOpenCl(absl::Substitute(R"(g (float[3,2] x, float[2,13] const_w) => (float[] y)
       <float[13] b = {nan, inf, -inf, 1e30, -1e30, 100, -100, 9, -9, 3, -3, 1, 0}, float low = {-0.5}, float high = {2}> {
       m = MatMul(x, const_w) a = Add(m, b) y = $0 })",

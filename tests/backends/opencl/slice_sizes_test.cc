@@ -13,7 +13,7 @@ constexpr const char* kSum =
 
 Model Folded(std::string_view text) {
   Model model = Parse(text);
-  RequireOk(PassManager(model, {.portable = false}).Run(opencl::FoldSliceSizesPass()).status());
+  RequireOk(PassManager(model, {.target = Target::Backend("any")}).Run(opencl::FoldSliceSizesPass()).status());
   return model;
 }
 
@@ -21,12 +21,19 @@ TEST_CASE("the slice sizes of a sum become constant operands", "[slice-sizes]") 
   const Model model = Folded(kSum);
   REQUIRE(OpNames(*model.graph) == "OclBatchedReduceAdd");
   const Node& node = *model.graph->last();
-  CHECK(node.operand(2)->constant()->ToInts() == Sizes{20, 1});
-  CHECK(node.operand(3)->constant()->ToInts() == Sizes{5, 1});
-  CHECK(node.operand(4)->constant()->ToInts() == Sizes{5});
+  CHECK(node.operand(1)->constant()->ToInts() == Sizes{20, 1});
+  CHECK(node.operand(2)->constant()->ToInts() == Sizes{5, 1});
+  CHECK(node.operand(3)->constant()->ToInts() == Sizes{5});
   const std::string dump = ValueOf(ModelToText(model));
   CHECK(dump.find("graphopt.OclBatchedReduceAdd") != std::string::npos);
   CHECK(OpNames(*Parse(dump).graph) == "OclBatchedReduceAdd");
+}
+
+TEST_CASE("any other node keeps its op, and its choice of kernel holds the tables", "[slice-sizes]") {
+  const Model model = Folded("g (float[2,3] a, float[3] b) => (y) { y = Add(a, b) }");
+  CHECK(OpNames(*model.graph) == "Add");
+  CHECK(ValueOf(ModelToText(model)).find("on kernel OclStrided, sizes [3,2], broadcast strides [1,1,3,0]") !=
+        std::string::npos);
 }
 
 TEST_CASE("a pass that changes a shape afterwards is caught", "[slice-sizes]") {
@@ -35,7 +42,7 @@ TEST_CASE("a pass that changes a shape afterwards is caught", "[slice-sizes]") {
                          graph.SetInputType(0, Tensor(DType::kFloat32, sizes).type());
                          return graph.ReinferAll().ok();
                        }};
-    return PassManager(model, {.portable = false}).Run(stretch).status();
+    return PassManager(model, {.target = Target::Backend("any")}).Run(stretch).status();
   };
   const absl::Status status = reshape(Folded(kSum), {3, 6, 5});
   CHECK(status.code() == absl::StatusCode::kInternal);

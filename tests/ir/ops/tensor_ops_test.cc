@@ -7,6 +7,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/graph/disputes.h"
+#include "ir/ops/common/resolved.h"
 #include "tests/ir/types/dim_value.h"
 #include "tests/testing/testing.h"
 
@@ -87,7 +88,7 @@ TEST_CASE("tensor ops infer dims and contents symbolically", "[tensor-ops]") {
   }
 }
 
-struct Case {
+struct TensorCase {
   std::string_view constants;
   std::string_view nodes;
   // A tensor, or a part of the message.
@@ -102,7 +103,7 @@ absl::StatusOr<Tensor> Run(std::string_view constants, std::string_view nodes, i
 }
 
 TEST_CASE("tensor ops follow the specification at its edges", "[tensor-ops]") {
-  const Case cases[] = {
+  const TensorCase cases[] = {
       {"", R"(y = Pad<mode = "reflect">(_1_2_3, _5_4))", "int64[12] {2,1,2,3,2,1,2,3,2,1,2,3}"},
       {"", R"(y = Pad<mode = "wrap">(_1_2_3, _4_0))", "int64[7] {3,1,2,3,1,2,3}"},
       {"", R"(y = Pad<mode = "wrap">(_1_2_3, _m1_3))", "int64[5] {2,3,2,3,2}"},
@@ -144,10 +145,11 @@ TEST_CASE("tensor ops follow the specification at its edges", "[tensor-ops]") {
        R"(string[1] {"ÉTÉ"})"},
       {R"(string[4] x = {"abab-7", "ab-7", "abc-é", "ababab-"})",
        R"(y = RegexFullMatch<pattern = "(ab|c){2,}-[^a-z]">(x))", "bool[4] {1,0,1,0}"},
+      {R"(string[3] x = {"Äb", "äB", "a1"})", R"(y = RegexFullMatch<pattern = "(?i)ä\\pL">(x))", "bool[3] {1,1,0}"},
       {R"(string[3] x = {"a b", "ab", ""})", R"(y = RegexFullMatch<pattern = "^(a*)*\\b\\s?\\w$">(x))",
        "bool[3] {1,0,0}"},
   };
-  for (const Case& one : cases) {
+  for (const TensorCase& one : cases) {
     INFO(one.nodes);
     const Tensor expected = ValueOf(Run("", absl::StrCat("y = Constant<value = ", one.expected, ">()")));
     CHECK(ValueOf(Run(one.constants, one.nodes, one.opset)) == expected);
@@ -155,7 +157,7 @@ TEST_CASE("tensor ops follow the specification at its edges", "[tensor-ops]") {
 }
 
 TEST_CASE("tensor ops refuse bad operands", "[tensor-ops]") {
-  const Case cases[] = {
+  const TensorCase cases[] = {
       {"", "y = Gather(_1_2, k2)", R"(Gather -> "y": index 2 is out of range for size 2)"},
       {"", "y = GatherElements(_1_2, _m3)", "index -3 is out of range"},
       {"int64[1,1] x = {1}, int64[1,2] i = {0, 0}", "y = GatherElements(x, i)", "do not fit the data"},
@@ -187,10 +189,9 @@ TEST_CASE("tensor ops refuse bad operands", "[tensor-ops]") {
       {"", "q = SplitToSequence(_1, k0)  y = SequenceLength(q)", "cannot be split"},
       {"", "o = Optional<type: type_proto = float>()  y = OptionalGetElement(o)", "the optional is empty"},
       {"", "y = Scan<num_scan_inputs = 2, body = f (p, q) => (o) { o = Add(p, q) }>(_1, _1_2)", "differ in length"},
-      {R"(string x = {""})", R"(y = RegexFullMatch<pattern = "[a">(x))", "ends too early"},
-      {R"(string x = {""})", R"(y = RegexFullMatch<pattern = "\\pL">(x))", "not implemented"},
+      {R"(string x = {""})", R"(y = RegexFullMatch<pattern = "[a">(x))", "missing ]"},
   };
-  for (const Case& one : cases) {
+  for (const TensorCase& one : cases) {
     INFO(one.nodes);
     CheckFails(Run(one.constants, one.nodes).status(), one.expected);
   }

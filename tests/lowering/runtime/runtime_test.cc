@@ -5,6 +5,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/lowering/executable.h"
 #include "graphopt/passes/surgery.h"
+#include "lowering/interpreter_kernel.h"
 #include "passes/checking/compare.h"
 #include "passes/checking/inputs/sample_inputs.h"
 #include "tests/testing/seeded_constants.h"

@@ -1,4 +1,4 @@
-// Several threads at once. ThreadSanitizer cannot see how OpenMP orders its own threads, so the one test that starts
+// Several threads at once. ThreadSanitizer cannot see how oneTBB orders its own threads, so the one test that starts
 // those has a tag of its own.
 #include "graphopt/backends/onednn.h"
 #include "graphopt/backends/reference.h"
@@ -47,7 +47,7 @@ TEST_CASE("threads share an executable on oneDNN", "[threads]") {
   CheckServesThreads(kSegments, OnednnBackend({1}));
 }
 
-TEST_CASE("threads share an executable whose runs have two threads each", "[threads][openmp]") {
+TEST_CASE("threads share an executable whose runs have two threads each", "[threads][pool]") {
   CheckServesThreads(kLayers, OnednnBackend({2}));
   // Our kernels keep to one thread on less than this.
   CheckServesThreads(R"(g (float[n,256,64] x, float[64,64] const_w) => (float[n,256,64] y) {

@@ -10,6 +10,7 @@
 #include "graphopt/ir/op_registry.h"
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/pipelines.h"
+#include "ir/support/hash_map.h"
 #include "passes/autodiff/gradient.h"
 #include "passes/autodiff/passes.h"
 #include "passes/checking/compare.h"
@@ -101,25 +102,25 @@ void CheckGradients(Model model) {
   model = ValueOf(ModelFromBytes(ValueOf(ModelToBytes(model))));
   CHECK(OwnOps(model).empty());
   check("written");
-  RequireOk(PassManager(model, {.portable = false}).Run(Pipeline{DefaultPipeline().front()}));
+  RequireOk(PassManager(model, {.target = Target::Backend("any")}).Run(Pipeline{DefaultPipeline().front()}));
   CHECK(std::ranges::includes(OwnOps(model), own_ops));
   check("recognized");
 }
 
 TEST_CASE("every gradient agrees with finite differences", "[autodiff]") {
-  std::set<const OpDef*> covered;
+  HashSet<OpId> covered;
   std::ifstream file(SourceRoot() / "tests/passes/autodiff/gradients.txt");
   for (std::string line; std::getline(file, line);) {
     if (!line.starts_with("(")) continue;
     INFO(line);
     Model model = ParseGraph(line.insert(line.find(')') + 1, " => (y)"));
-    for (const Node& node : model.graph->nodes()) covered.insert(&node.op().def());
+    for (const Node& node : model.graph->nodes()) covered.insert(node.op().id());
     CheckGradients(std::move(model));
   }
   for (const OpDef* op : OpRegistry::Builtin().All()) {
-    const autodiff::Gradient* gradient = autodiff::FindGradient(*op);
+    const autodiff::Gradient* gradient = autodiff::FindGradient(op->id);
     INFO("there is no case for " << op->info.name);
-    if (gradient && gradient->formula) CHECK(covered.contains(op));
+    if (gradient && gradient->formula) CHECK(covered.contains(op->id));
   }
 }
 
@@ -186,7 +187,7 @@ TEST_CASE("ONNX's Gradient differentiates at its operands, also a gradient", "[a
       slope = ai.onnx.preview.training.Gradient<xs = ["x"], zs = ["z"], y = "y">(x, z)
       curvature = ai.onnx.preview.training.Gradient<xs = ["x"], zs = ["z"], y = "slope">(at, z)
     })");
-    RequireOk(Optimize(model, {.portable = portable}));
+    RequireOk(Optimize(model, {.target = portable ? Target::OnnxRuntime() : Target::Backend("any")}));
     const std::vector<Datum> outputs = ValueOf(Interpret(
         *model.graph, {Tensor::Of<float>({2}, {1, 2}), Tensor::Of<float>({}, {10}), Tensor::Of<float>({2}, {3, 4})}));
     CHECK(std::get<Tensor>(outputs[0]).ToDoubles() == std::vector<double>{30, 120});

@@ -5,7 +5,7 @@
 #include "graphopt/passes/observers.h"
 #include "graphopt/passes/pipelines.h"
 #include "ir/eval/supervised_run.h"
-#include "passes/checking/bisect.h"
+#include "passes/checking/culprit.h"
 #include "passes/checking/inputs/sample_inputs.h"
 #include "passes/manager/text_diff.h"
 #include "tests/testing/testing.h"
@@ -27,7 +27,7 @@ Pipeline WithWrongRule() {
 // Runs `model` as if the nodes that are `is_faulty` added `error` to their first element.
 Engine Faulty(const std::function<bool(const Node&)>& is_faulty, double error) {
   return [=](const Model& model, absl::Span<const Datum> inputs) {
-    return InterpretStepwise(*model.graph, inputs,
+    return InterpretVisiting(*model.graph, inputs,
                              [&](const Node& node, absl::Span<const Datum>, std::vector<Datum>& results) {
                                if (!is_faulty(node)) return;
                                const Tensor right = std::get<Tensor>(results[0]);

@@ -25,7 +25,7 @@ TEST_CASE("an optimizer is recognised in its own decomposition", "[optimizers]")
     graph.SetOutputs(ValueOf(Decompose(node, builder)));
     graph.Erase(node);
 
-    RequireOk(Optimize(model, {.portable = false}));
+    RequireOk(Optimize(model, {.target = Target::Backend("any")}));
     REQUIRE(OpNames(graph) == op.name());
     const Node& found = *graph.outputs().front()->producer();
     CHECK(found.op() == op);

@@ -12,6 +12,7 @@
 #include "ir/onnx/export/weight_file.h"
 #include "passes/checking/compare.h"
 #include "passes/checking/inputs/sample_inputs.h"
+#include "passes/manager/selection.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
 
@@ -119,7 +120,8 @@ std::set<std::string> CheckRuleCase(const RuleCase& test) {
   Model after = before.Clone();
   Recorder recorder;
   if (!names.empty()) recorder.watched = names.back();
-  PassManager manager(after, {.portable = portable, .observers = {&recorder}});
+  PassManager manager(after,
+                      {.target = portable ? Target::OnnxRuntime() : Target::Backend("any"), .observers = {&recorder}});
   RequireOk(manager.Run(names.empty() ? kDefault : ValueOf(SelectPasses(PassesOf(kDefault), names))));
 
   INFO("the result is\n" << ValueOf(DumpText(after, nullptr)) << "and the misses are\n" << recorder.misses);

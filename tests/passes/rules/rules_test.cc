@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "graphopt/passes/pipelines.h"
+#include "passes/manager/selection.h"
 #include "tests/passes/rules/rule_case.h"
 #include "tests/testing/testing.h"
 

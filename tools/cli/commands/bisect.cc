@@ -1,10 +1,6 @@
 // graph-opt bisect: names the rewrite that changes the outputs, or the node that a backend gets wrong.
-#include "passes/checking/bisect.h"
-
-#include "graphopt/ir/onnx.h"
-#include "ir/eval/work.h"
-#include "ir/onnx/encoding/data_set.h"
 #include "ir/onnx/export/weight_file.h"
+#include "passes/checking/bisection.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/output/census.h"
 #include "tools/cli/output/verification.h"
@@ -12,69 +8,23 @@
 namespace graphopt::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
-struct Outcome {
-  std::optional<Culprit> culprit;
-  // What was not put to the test.
-  std::vector<std::string> gaps;
-};
-
-absl::StatusOr<Outcome> FindRewrite(const Model& model, const InputOptions& inputs, Workspace& workspace) {
-  Model optimized = model.Clone();
-  ABSL_RETURN_IF_ERROR(workspace.Optimize(optimized));
-  ABSL_ASSIGN_OR_RETURN(const Verification verification,
-                        CompareModels(model, optimized, inputs, workspace.limit_options.limits()));
-  if (verification.mismatch.empty()) return Outcome{.gaps = verification.gaps};
+absl::StatusOr<Bisection> FindCulprit(Model& model, const InputOptions& inputs, Workspace& workspace) {
+  ABSL_RETURN_IF_ERROR(workspace.Retarget(model));
+  ABSL_ASSIGN_OR_RETURN(const VerifyOptions options, VerifyOptionsFor(model, inputs, workspace.limit_options.limits()));
   const Progress progress("Bisecting");
-  const Trial& trial = verification.trials.back();
-  ABSL_ASSIGN_OR_RETURN(const Baseline baseline, Baseline::Record(model, trial.inputs, trial.forcing));
-  PassOptions options = workspace.pass_options();
-  options.observers.clear();
-  ABSL_ASSIGN_OR_RETURN(std::optional<Culprit> culprit, BisectRewrites(model, baseline, workspace.pipeline(), options));
-  if (!culprit) return OutputsDiffer(verification.mismatch, ", but not each time");
-  absl::StrAppend(&culprit->mismatch, ", on ", trial.description);
-  return Outcome{std::move(culprit)};
-}
-
-absl::StatusOr<Outcome> FindNode(const Model& model, const InputOptions& inputs, Workspace& workspace) {
-  // The trials that would tell the model from another lead through all of it.
-  ABSL_ASSIGN_OR_RETURN(const Verification verification,
-                        CompareModels(model, model, inputs, workspace.limit_options.limits()));
-  const Progress progress("Bisecting");
+  if (workspace.backend_options.name.empty()) {
+    ABSL_ASSIGN_OR_RETURN(Bisection found,
+                          BisectPipeline(model, workspace.pipeline(), workspace.pass_options(), options));
+    if (!found.culprit && !found.mismatch.empty()) return OutputsDiffer(found.mismatch, ", but not each time");
+    return found;
+  }
   // Only the first attempt, which is of the whole model, is worth observing.
   bool is_first = true;
   const Engine engine = [&](const Model& part, absl::Span<const Datum> data) -> absl::StatusOr<std::vector<Datum>> {
     ABSL_ASSIGN_OR_RETURN(const Executable executable, workspace.Compile(part, data, std::exchange(is_first, false)));
     return executable.Run(data);
   };
-  for (const Trial& trial : verification.trials) {
-    ABSL_ASSIGN_OR_RETURN(const Baseline baseline, Baseline::Record(model, trial.inputs, trial.forcing));
-    ABSL_ASSIGN_OR_RETURN(const Model pinned, baseline.Pin(model, trial.inputs));
-    absl::StatusOr<std::optional<Culprit>> culprit = BisectNodes(pinned, trial.inputs, engine);
-    if (!culprit.ok()) return WithContext("on " + trial.description, culprit.status());
-    if (!*culprit) continue;
-    absl::StrAppend(&(*culprit)->mismatch, ", on ", trial.description);
-    return Outcome{*std::move(culprit)};
-  }
-  return Outcome{.gaps = verification.gaps};
-}
-
-absl::StatusOr<Outcome> FindCulprit(Model& model, const InputOptions& inputs, Workspace& workspace) {
-  ABSL_RETURN_IF_ERROR(workspace.Retarget(model));
-  const ModelLimits limits = workspace.limit_options.limits();
-  const WorkLimit limit(limits);
-  return (workspace.backend_options.name.empty() ? FindRewrite : FindNode)(model, inputs, workspace);
-}
-
-absl::Status Save(const Reproducer& reproducer, const fs::path& folder) {
-  const fs::path data_set = folder / "test_data_set_0";
-  // An earlier reproducer may have had more inputs.
-  std::error_code error;
-  for (size_t i = reproducer.inputs.size(); fs::remove(data_set / absl::StrCat("input_", i, ".pb"), error);) ++i;
-  ABSL_RETURN_IF_ERROR(WriteInputFiles(data_set, reproducer.model, reproducer.inputs));
-  ABSL_RETURN_IF_ERROR(WriteOutputFiles(data_set, reproducer.model, reproducer.outputs));
-  return SaveModel(reproducer.model, folder / "model.onnx");
+  return BisectEngine(model, engine, options);
 }
 
 // Without the header that says which opsets it has.
@@ -142,7 +92,7 @@ absl::Status BisectCommand(const CommandLine& line, Workspace& workspace) {
   }));
   ABSL_RETURN_IF_ERROR(workspace.Assemble());
   ABSL_ASSIGN_OR_RETURN(Model* const model, workspace.Load(path));
-  const absl::StatusOr<Outcome> found = FindCulprit(*model, inputs, workspace);
+  const absl::StatusOr<Bisection> found = FindCulprit(*model, inputs, workspace);
   if (!found.ok()) return WithContext(Quoted(path), found.status());
   if (!found->culprit) {
     const Json::Array gaps(found->gaps.begin(), found->gaps.end());
@@ -153,7 +103,7 @@ absl::Status BisectCommand(const CommandLine& line, Workspace& workspace) {
   }
   const Culprit& culprit = *found->culprit;
   if (culprit.reproducer) {
-    ABSL_RETURN_IF_ERROR(WithContext(Accusation(culprit, workspace), Save(*culprit.reproducer, folder)));
+    ABSL_RETURN_IF_ERROR(WithContext(Accusation(culprit, workspace), SaveReproducer(*culprit.reproducer, folder)));
   }
   if (workspace.json) {
     Print(Json(ToJson(culprit, folder)).ToString());

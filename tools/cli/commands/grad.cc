@@ -2,6 +2,7 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/surgery.h"
+#include "ir/onnx/opsets/conformance.h"
 #include "passes/graph/builtin.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/output/census.h"

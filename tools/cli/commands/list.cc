@@ -12,14 +12,14 @@ using Rows = std::vector<std::vector<std::string>>;
 
 Rows ListPasses(const Workspace& workspace) {
   Rows rows = {{"name", "description"}};
-  for (const Pass& pass : workspace.KnownPasses()) rows.push_back({pass.name, pass.description});
+  for (const Pass& pass : workspace.toolchain().KnownPasses()) rows.push_back({pass.name, pass.description});
   return rows;
 }
 
 Rows ListRules(const Workspace& workspace) {
   Rows rows = {{"name", "pass", "description"}};
   std::set<std::pair<std::string, std::string>> seen;
-  for (const Pass& pass : workspace.KnownPasses()) {
+  for (const Pass& pass : workspace.toolchain().KnownPasses()) {
     for (const Rule& rule : pass.rules) {
       if (seen.emplace(rule.name, rule.description).second) rows.push_back({rule.name, pass.name, rule.description});
     }
@@ -29,7 +29,7 @@ Rows ListRules(const Workspace& workspace) {
 
 Rows ListOps(const Workspace& workspace) {
   Rows rows = {{"name", "domain", "reference"}};
-  for (const OpDef* def : workspace.ops().All()) {
+  for (const OpDef* def : workspace.toolchain().ops().All()) {
     std::vector<std::string> row = {std::string(def->info.name),
                                     std::string(def->info.domain.empty() ? "ai.onnx" : def->info.domain),
                                     def->evaluate ? "kernel" : (def->decompose ? "decomposition" : "")};
@@ -40,7 +40,8 @@ Rows ListOps(const Workspace& workspace) {
 
 Rows ListBackends(const Workspace& workspace) {
   Rows rows = {{"name", "description"}};
-  for (const BackendEntry& backend : workspace.backends()) rows.push_back({backend.name, backend.description});
+  for (const BackendEntry& backend : workspace.toolchain().backends())
+    rows.push_back({backend.name, backend.description});
   return rows;
 }
 

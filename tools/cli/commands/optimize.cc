@@ -1,9 +1,7 @@
 // graph-opt optimize: from an ONNX file to a simpler one.
 #include <algorithm>
 
-#include "graphopt/ir/builder.h"
 #include "graphopt/ir/onnx.h"
-#include "graphopt/ir/ops/cast.h"
 #include "graphopt/passes/surgery.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/output/census.h"
@@ -95,29 +93,6 @@ absl::Status Transform(Model& model, const OptimizeOptions& options, Workspace& 
   return workspace.Draw(*model.graph);
 }
 
-// `changed` between Casts from and to the element types of `original`, so that both take the same inputs.
-Model WithInterfaceOf(const Model& original, const Model& changed) {
-  Model model = changed.Clone();
-  model.defaults = original.defaults;
-  Graph& graph = *model.graph;
-  for (Value* input : graph.inputs()) {
-    const Type& type = original.graph->inputs()[input->index()]->type();
-    if (type.dtype == input->type().dtype) continue;
-    Value* narrow = Builder(graph, graph.first()).Add(ops::Cast{input->type().dtype}, input);
-    graph.ReplaceAllUses(input, narrow);
-    graph.SetOperand(*narrow->producer(), 0, input);
-    graph.SetInputType(input->index(), type);
-  }
-  Values outputs;
-  for (Value* output : graph.outputs()) {
-    const bool is_narrowed = original.graph->outputs()[outputs.size()]->type().dtype == DType::kFloat32 &&
-                             output->type().dtype == DType::kFloat16;
-    outputs.push_back(is_narrowed ? Builder(graph).Add(ops::Cast{DType::kFloat32}, output) : output);
-  }
-  graph.SetOutputs(std::move(outputs), graph.output_names());
-  return model;
-}
-
 void PrintRules(const Statistics& statistics) {
   std::vector<std::pair<std::string, int64_t>> rules(statistics.rewrites().begin(), statistics.rewrites().end());
   std::ranges::stable_sort(rules, [](const auto& a, const auto& b) { return a.second > b.second; });
@@ -139,10 +114,8 @@ absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
 
   Verification verification;
   if (options.verify) {
-    const bool has_casts = options.narrowing.float16_io;
-    const Model wrapped = has_casts ? WithInterfaceOf(original, *model) : Model{};
     absl::StatusOr<Verification> result =
-        CompareModels(original, has_casts ? wrapped : *model, options.inputs, workspace.limit_options.limits());
+        CompareModels(original, *model, options.inputs, workspace.limit_options.limits(), options.narrowing.float16_io);
     if (!result.ok()) return WithContext("cannot verify " + Quoted(options.input), result.status());
     verification = *std::move(result);
   }

@@ -5,9 +5,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "ir/eval/limit_checks.h"
+#include "ir/eval/work.h"
 #include "ir/onnx/encoding/data_set.h"
 #include "ir/onnx/encoding/datum_file.h"
-#include "lowering/runtime/limit_checks.h"
 #include "tools/cli/data/npy.h"
 #include "tools/cli/exit_status.h"
 
@@ -107,7 +108,7 @@ absl::Status WithInputs(const Model& model, const InputOptions& options, const M
   if (given) return use(*given);
   ABSL_ASSIGN_OR_RETURN(const SampleOptions sample, SampleOptionsFor(model, options));
   // Making these up takes long, so what is going to be refused is refused first.
-  if (HasVastInput(model)) ABSL_RETURN_IF_ERROR(CheckDemands(*model.graph, limits));
+  if (HasVastInput(model)) ABSL_RETURN_IF_ERROR(CheckLimits(*model.graph, limits));
   return TryUsualSamples(model, sample, 1, [&](const Sample&, const Inputs& inputs) { return use(inputs); });
 }
 
@@ -129,6 +130,15 @@ absl::StatusOr<std::map<std::string, Dims>> ParseShapes(const Model& model, cons
     shapes[input->name()] = std::move(dims);
   }
   return shapes;
+}
+
+absl::StatusOr<VerifyOptions> VerifyOptionsFor(const Model& model, const InputOptions& options,
+                                               const ModelLimits& limits) {
+  const WorkLimit limit(limits);
+  VerifyOptions verify{.limits = limits};
+  ABSL_ASSIGN_OR_RETURN(verify.given, ReadInputs(model, options));
+  ABSL_ASSIGN_OR_RETURN(verify.sample, SampleOptionsFor(model, options));
+  return verify;
 }
 
 }  // namespace graphopt::cli

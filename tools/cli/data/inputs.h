@@ -9,6 +9,7 @@
 #include "graphopt/ir/limits.h"
 #include "graphopt/ir/model.h"
 #include "passes/checking/inputs/samples.h"
+#include "passes/checking/verification.h"
 #include "tools/cli/flags/arguments.h"
 
 namespace graphopt::cli {
@@ -35,5 +36,9 @@ absl::Status WithInputs(const Model& model, const InputOptions& options, const M
 
 // By input name, from the likes of "image:batch,3,?,224". The name may be left out if only one input has no default.
 absl::StatusOr<std::map<std::string, Dims>> ParseShapes(const Model& model, const std::vector<std::string>& texts);
+
+// What the flags say about the inputs on which `model` is compared with another.
+absl::StatusOr<VerifyOptions> VerifyOptionsFor(const Model& model, const InputOptions& options,
+                                               const ModelLimits& limits);
 
 }  // namespace graphopt::cli

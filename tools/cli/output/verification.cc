@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "lowering/runtime/limit_checks.h"
 #include "tools/cli/output/terminal.h"
 
 namespace graphopt::cli {
@@ -32,15 +31,12 @@ void PrintOutputs(std::vector<Verification::Output> outputs) {
 
 }  // namespace
 
-absl::StatusOr<Verification> CompareModels(const Model& original, const Model& changed, const InputOptions& options,
-                                           const ModelLimits& limits) {
-  ABSL_RETURN_IF_ERROR(CheckDemands(*changed.graph, limits));
-  ABSL_RETURN_IF_ERROR(CheckDemands(*original.graph, limits));
-  const WorkLimit limit(limits);
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Inputs> given, ReadInputs(original, options));
-  ABSL_ASSIGN_OR_RETURN(const SampleOptions sample, SampleOptionsFor(original, options));
+absl::StatusOr<Verification> CompareModels(const Model& original, const Model& changed, const InputOptions& inputs,
+                                           const ModelLimits& limits, bool has_float16_interface) {
+  ABSL_ASSIGN_OR_RETURN(VerifyOptions options, VerifyOptionsFor(original, inputs, limits));
+  options.has_float16_interface = has_float16_interface;
   const Progress progress("Comparing outputs");
-  return VerifyOutputs(original, changed, given, sample);
+  return VerifyOutputs(original, changed, options);
 }
 
 void PrintVerification(const Verification& verification) {

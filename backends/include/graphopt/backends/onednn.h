@@ -8,7 +8,7 @@
 namespace graphopt {
 
 struct OnednnOptions {
-  // How many threads one run uses; 0 for OpenMP's default, which is one for each core.
+  // How many threads one run uses; 0 for one on each core that this process may use.
   int threads = 0;
 };
 

@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "backends/onednn/simd/conv/depthwise.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h.
-#include "backends/onednn/simd/activation-inl.h"
+#include "backends/onednn/simd/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {
@@ -26,7 +26,7 @@ HWY_NOINLINE HWY_FLATTEN void ConvolveTile(const DepthwiseRow& r, int64_t x) {
     padding |= (left + first * r.dilation < 0 ? 1U << first : 0) |
                (left + last * r.dilation >= r.image_width ? 1U << last : 0);
   }
-  const Clipper clip(r.activation);
+  const Clipper clip(*r.epilogue);
   ForEachVector(r.channels, [&](int64_t channel, int64_t lanes) HWY_ATTR {
     const Vec bias = r.bias ? Load(r.bias + channel, lanes) : Splat(0);
     Vec sums[kPixels];
@@ -83,7 +83,7 @@ void ConvolveDepthwiseHere(const DepthwiseRow& row) {
                                                                      {ConvolveTiles<5, 1>, ConvolveTiles<5, 2>},
                                                                      {ConvolveTiles<7, 1>, ConvolveTiles<7, 2>}};
   kByTapsAndStride[row.taps / 2 - 1][row.stride - 1](row);
-  FinishActivation(row.activation, row.result, row.result_stride, row.result_width, row.channels);
+  row.epilogue->Finish(row.result, row.result_stride, row.result_width, row.channels);
 }
 
 }  // namespace

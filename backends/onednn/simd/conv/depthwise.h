@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "lowering/fusion/activation.h"
+#include "backends/onednn/elementwise/epilogue.h"
 
 namespace graphopt::onednn {
 
@@ -29,7 +29,7 @@ struct DepthwiseRow {
   const float* weights;
   // Null, or one for each channel.
   const float* bias;
-  Activation activation;
+  const Epilogue* epilogue = &kNoEpilogue;
   float* result;
   int64_t result_stride;
 };

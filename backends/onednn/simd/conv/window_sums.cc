@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "backends/onednn/simd/conv/window_sums.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h.
-#include "backends/onednn/simd/activation-inl.h"
+#include "backends/onednn/simd/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {
@@ -41,11 +41,11 @@ HWY_FLATTEN void SumWindowsHere(const WindowSums& sums) {
   int64_t window = 0;
   for (; window + kGroup <= s.windows; window += kGroup) SumGroup<kGroup>(s, window);
   for (; window < s.windows; ++window) SumGroup<1>(s, window);
-  const Clipper clip(s.activation);
+  const Clipper clip(*s.epilogue);
   const int64_t count = s.windows * s.channels;
   ForEachVector(count, [&](int64_t at, int64_t lanes)
                            HWY_ATTR { Store(clip(Load(s.result + at, lanes)), s.result + at, lanes); });
-  FinishActivation(s.activation, s.result, count, 1, count);
+  s.epilogue->Finish(s.result, count, 1, count);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "lowering/fusion/activation.h"
+#include "backends/onednn/elementwise/epilogue.h"
 
 namespace graphopt::onednn {
 
@@ -25,7 +25,7 @@ struct WindowSums {
   // These two may be null. The addend is laid out like the result, which it may be.
   const float* bias;
   const float* addend;
-  Activation activation;
+  const Epilogue* epilogue = &kNoEpilogue;
   float* result;
 };
 

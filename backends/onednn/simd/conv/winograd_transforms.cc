@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "backends/onednn/simd/conv/winograd_transforms.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h.
-#include "backends/onednn/simd/activation-inl.h"
+#include "backends/onednn/simd/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {
@@ -163,14 +163,14 @@ struct Transforms {
     });
   }
 
-  static HWY_FLATTEN void ToTile(const Points points, const float* bias, const float* addend,
-                                 const Activation& activation, const Patch& tile, float* image) {
+  static HWY_FLATTEN void ToTile(const Points points, const float* bias, const float* addend, const Epilogue& epilogue,
+                                 const Patch& tile, float* image) {
     const int64_t rows = std::min<int64_t>(kSide, tile.height - tile.top);
     const int64_t columns = std::min<int64_t>(kSide, tile.width - tile.left);
     const int64_t pixel_stride = tile.pixel_stride;
     const int64_t row_stride = tile.width * pixel_stride;
     const int64_t corner = tile.top * row_stride + tile.left * pixel_stride;
-    const Clipper clip(activation);
+    const Clipper clip(epilogue);
     ForEachVector(tile.channels, [&](int64_t at, int64_t lanes) HWY_ATTR {
       const Vec offset = bias ? Load(bias + at, lanes) : Splat(0);
       TransformSquare<kPatch, kSide, Tiles::ToTile>(Reader(points + at), [&](int y, int x, Vec value) HWY_ATTR {
@@ -181,7 +181,7 @@ struct Transforms {
       });
     });
     for (int64_t y = 0; y < rows; ++y)
-      FinishActivation(activation, image + corner + y * row_stride, pixel_stride, columns, tile.channels);
+      epilogue.Finish(image + corner + y * row_stride, pixel_stride, columns, tile.channels);
   }
 
   static HWY_FLATTEN void OfTile(const float* image, const Patch& tile, const float* zeros, const Points points,
@@ -223,8 +223,8 @@ void TransformPatchHere(int64_t side, const float* image, const Patch& patch, co
 }
 
 void TransformTileHere(int64_t side, const Points& points, const float* bias, const float* addend,
-                       const Activation& activation, const Patch& tile, float* image) {
-  (side == Small::kSide ? Small::ToTile : Large::ToTile)(points, bias, addend, activation, tile, image);
+                       const Epilogue& epilogue, const Patch& tile, float* image) {
+  (side == Small::kSide ? Small::ToTile : Large::ToTile)(points, bias, addend, epilogue, tile, image);
 }
 
 void TransformTileGradientHere(int64_t side, const float* image, const Patch& tile, const float* zeros,
@@ -257,9 +257,9 @@ void TransformPatch(int64_t side, const float* image, const Patch& patch, const 
   HWY_DYNAMIC_DISPATCH(TransformPatchHere)(side, image, patch, zeros, points);
 }
 
-void TransformTile(int64_t side, const Points& points, const float* bias, const float* addend,
-                   const Activation& activation, const Patch& tile, float* image) {
-  HWY_DYNAMIC_DISPATCH(TransformTileHere)(side, points, bias, addend, activation, tile, image);
+void TransformTile(int64_t side, const Points& points, const float* bias, const float* addend, const Epilogue& epilogue,
+                   const Patch& tile, float* image) {
+  HWY_DYNAMIC_DISPATCH(TransformTileHere)(side, points, bias, addend, epilogue, tile, image);
 }
 
 void TransformTileGradient(int64_t side, const float* image, const Patch& tile, const float* zeros,

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "lowering/fusion/activation.h"
+#include "backends/onednn/elementwise/epilogue.h"
 
 namespace graphopt::onednn {
 
@@ -42,8 +42,8 @@ void TransformPatch(int64_t side, const float* image, const Patch& patch, const 
 
 // image = activation(transform(points) + bias + addend), where the image is. `bias` and `addend` may be null, and
 // `addend` is laid out like the image.
-void TransformTile(int64_t side, const Points& points, const float* bias, const float* addend,
-                   const Activation& activation, const Patch& tile, float* image);
+void TransformTile(int64_t side, const Points& points, const float* bias, const float* addend, const Epilogue& epilogue,
+                   const Patch& tile, float* image);
 
 // The transforms are linear, so gradients go back through their transposes.
 

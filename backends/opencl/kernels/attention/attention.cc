@@ -81,7 +81,7 @@ void CompileAttention(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings AttentionLowerings() {
+KernelFamily AttentionKernels() {
   return {{Ops<ops::Attention>(), SupportsAttention, AttentionLayouts, CompileAttention}};
 }
 

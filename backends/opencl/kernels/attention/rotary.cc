@@ -53,7 +53,7 @@ void CompileRotary(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings RotaryLowerings() {
+KernelFamily RotaryKernels() {
   return {{Ops<ops::RotaryEmbedding>(), SupportsRotary, RotaryLayouts, CompileRotary, AngleTables}};
 }
 

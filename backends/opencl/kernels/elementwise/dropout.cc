@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "backends/opencl/codegen/lanes.h"
-#include "backends/opencl/codegen/loops.h"
 #include "backends/opencl/kernels/kernels.h"
 #include "graphopt/ir/ops/training.h"
 #include "ir/ops/common/strided.h"
+#include "lowering/layout/loops.h"
 
 namespace graphopt::opencl {
 namespace {
@@ -31,7 +31,7 @@ void CompileDropout(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings DropoutLowerings() {
+KernelFamily DropoutKernels() {
   return {{Ops<ops::KeyedDropout>(), NeedsFloat, LikeFirstOperand, CompileDropout, PositionTables}};
 }
 

@@ -1,12 +1,14 @@
 // Elementwise nodes and clusters, each as one generated kernel.
 #include <algorithm>
 
-#include "backends/opencl/codegen/formulas.h"
+#include "backends/opencl/codegen/integer_formulas.h"
 #include "backends/opencl/codegen/lanes.h"
 #include "backends/opencl/codegen/translation.h"
 #include "backends/opencl/kernels/kernels.h"
 #include "lowering/fusion/fused_ops.h"
+#include "lowering/layout/loops.h"
 #include "lowering/layout/op_layouts.h"
+#include "lowering/scalar/formulas.h"
 
 namespace graphopt::opencl {
 namespace {
@@ -19,12 +21,12 @@ Tables BroadcastTables(const Node& node) {
     broadcasts |= is_read.back() && CountOf(operand) != CountOf(node.result());
   }
   if (!broadcasts) return {};
-  Sizes sizes, strides;
-  for (const MergedAxis& axis : MergedAxes(node, is_read)) {
-    sizes.push_back(axis.size);
-    strides.insert(strides.end(), axis.strides.begin(), axis.strides.end());
+  const Loops loops = ElementwiseLoops(node, is_read);
+  Sizes strides;
+  for (size_t loop = loops.counts.size(); loop-- > 0;) {
+    for (const Sizes& of_operand : loops.strides) strides.push_back(of_operand[loop]);
   }
-  return {{"sizes", sizes}, {"broadcast strides", strides}};
+  return {{"sizes", {loops.counts.rbegin(), loops.counts.rend()}}, {"broadcast strides", strides}};
 }
 
 void CompileElementwise(const Node& node, KernelBuilder& builder) {
@@ -56,9 +58,10 @@ void CompileElementwise(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings ElementwiseLowerings() {
+KernelFamily ElementwiseKernels() {
   return {{Ops<Cluster>(), Always, ElementwiseLayouts, CompileElementwise, BroadcastTables},
-          {OpsWithFormulas(), HasFormula, ElementwiseLayouts, CompileElementwise, BroadcastTables}};
+          {scalar::OpsWithFormulas(), HasTranslation, ElementwiseLayouts, CompileElementwise, BroadcastTables},
+          {OpsWithIntegerFormulas(), HasTranslation, ElementwiseLayouts, CompileElementwise, BroadcastTables}};
 }
 
 }  // namespace graphopt::opencl

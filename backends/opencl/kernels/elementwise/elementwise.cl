@@ -1,6 +1,7 @@
 // One pass over the operands and results of an elementwise node or a cluster. The host defines OPERANDS, which is their
-// number, and the kernel's own PARAMETERS and STATEMENTS; see formulas.cc.
+// number, and the kernel's own PARAMETERS and STATEMENTS; see translation.cc.
 #include "elements.cl"
+#include "scalar.cl"
 
 // Arithmetic on integers is unsigned, so that it wraps around.
 #define UNSIGNED(x) REINTERPRET(ulong, x)
@@ -9,23 +10,6 @@
 #define DIVISOR(y) ((((y) == 0) | IS_MINUS_ONE(y)) ? 1 : (y))
 #define CHECK_DIVISOR(y) \
   if (any((y) == 0)) atomic_max(fault, fault_code)
-
-// Unlike `clamp`, it keeps NaN.
-static Floats to_unit_range(Floats x) { return x < 0 ? 0 : (x > 1 ? 1 : x); }
-
-static Floats log_one_plus_exp(Floats x) { return fmax(x, 0.0f) + log1p(exp(-fabs(x))); }
-
-// PoCL's vector forms of these go wrong in a lane near 0 if another lane is large.
-#define DEFINE_BY_LANE(function)                                   \
-  static Floats function##_by_lane(Floats x) {                     \
-    float lanes[LANES];                                            \
-    WIDE(vstore)(x, 0, lanes);                                     \
-    for (int i = 0; i < LANES; ++i) lanes[i] = function(lanes[i]); \
-    return WIDE(vload)(0, lanes);                                  \
-  }
-DEFINE_BY_LANE(sin)
-DEFINE_BY_LANE(cos)
-DEFINE_BY_LANE(tan)
 
 // What does not fit becomes the lowest long.
 static Longs truncated(Floats x) { return CONVERT(long, fabs(x) < 0x1p63f ? x : -0x1p63f); }

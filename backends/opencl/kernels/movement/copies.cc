@@ -1,13 +1,15 @@
 // Ops whose results are boxes of their operands' elements, of any type and in any layout.
 #include <algorithm>
 
-#include "backends/opencl/codegen/loops.h"
+#include "backends/opencl/codegen/span.h"
 #include "backends/opencl/kernels/kernels.h"
 #include "graphopt/ir/ops/blocks.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/resolved.h"
+#include "lowering/layout/loops.h"
 #include "lowering/layout/op_layouts.h"
 
 namespace graphopt::opencl {
@@ -109,7 +111,7 @@ void CompilePad(const Node& node, KernelBuilder& b) {
 
 }  // namespace
 
-Lowerings CopyLowerings() {
+KernelFamily CopyKernels() {
   return {{Ops<ops::Identity, ops::Reshape, ops::Flatten, ops::Squeeze, ops::Unsqueeze, ops::Transpose>(), Always,
            ViewLayouts, CompileView, nullptr, true},
           {Ops<Reorder>(), SupportsWindow, nullptr, CompileWindow, WindowTables},

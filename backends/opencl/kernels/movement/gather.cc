@@ -176,7 +176,7 @@ void CompileScatter(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings GatherLowerings() {
+KernelFamily GatherKernels() {
   return {{Ops<ops::Gather>(), SupportsIndices, GatherLayouts, CompileGather, BlockTables},
           {Ops<ops::GatherElements>(), SupportsIndices, GatherElementsLayouts, CompileGather, BlockTables},
           {Ops<ops::GatherND>(), SupportsIndices, nullptr, CompileGather, BlockTables},

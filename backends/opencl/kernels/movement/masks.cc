@@ -64,7 +64,7 @@ void CompileAccumulation(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings MaskLowerings() {
+KernelFamily MaskKernels() {
   return {{Ops<ops::Trilu>(), SupportsTrilu, nullptr, CompileTrilu},
           {{OpNamed("OneHot")}, SupportsOneHot, nullptr, CompileOneHot},
           {{OpNamed("CumSum"), OpNamed("CumProd")}, SupportsAccumulation, LikeFirstOperand, CompileAccumulation}};

@@ -75,7 +75,7 @@ void CompileResize(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings ResizeLowerings() {
+KernelFamily ResizeKernels() {
   return {{Ops<ops::Resize>(), SupportsResize, ResizeLayouts, CompileResize, ResizeTables}};
 }
 

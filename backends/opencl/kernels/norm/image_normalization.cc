@@ -109,7 +109,7 @@ void CompileLrn(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings ImageNormalizationLowerings() {
+KernelFamily ImageNormalizationKernels() {
   return {
       {Ops<ops::GroupNormalization, ops::InstanceNormalization>(), SupportsCut, ImageLayouts, CompileGroups, CutTables},
       {Ops<ops::ChannelMoments>(), SupportsCut, ImageLayouts, CompileMoments, CutTables},

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <bit>
 
-#include "backends/opencl/codegen/loops.h"
+#include "backends/opencl/codegen/slice_sizes.h"
 #include "backends/opencl/kernels/kernels.h"
 #include "backends/rounding.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "ir/ops/common/axes.h"
 #include "ir/ops/common/strided.h"
+#include "lowering/layout/loops.h"
 #include "lowering/layout/op_layouts.h"
 
 namespace graphopt::opencl {
@@ -30,7 +31,7 @@ absl::Status SupportsFold(const Node& node) {
 
 Tables SliceSizes(const Node& node) {
   const Value* x = node.operand(0);
-  const Sizes axes = ReductionOf(node)->axes;
+  const Sizes axes = node.Is<OclBatchedReduceAdd>() ? node.As<OclBatchedReduceAdd>()->axes : ReductionOf(node)->axes;
   Sizes kept, reduced;
   for (const int64_t axis : AxisOrder(*x)) (Contains(axes, axis) ? reduced : kept).push_back(axis);
   const Loops results = MergeLoops(kept, SizesOf(x), {Strides(*x)});
@@ -115,10 +116,11 @@ void CompileArgExtreme(const Node& node, KernelBuilder& b) {
 
 }  // namespace
 
-Lowerings ReductionLowerings() {
+KernelFamily ReductionKernels() {
   return {{Ops<ops::ReduceSum, ops::ReduceMean, ops::ReduceMax, ops::ReduceMin, ops::ReduceProd, ops::ReduceL1,
                ops::ReduceL2, ops::ReduceSumSquare, ops::ReduceLogSum, ops::GlobalAveragePool, ops::GlobalMaxPool>(),
            SupportsFold, ReductionLayouts, CompileFold, SliceSizes, true},
+          {Ops<OclBatchedReduceAdd>(), Always, nullptr, CompileFold, SliceSizes, true},
           {Ops<ops::ArgMax, ops::ArgMin>(), SupportsArgExtreme, ReductionLayouts, CompileArgExtreme}};
 }
 

@@ -33,7 +33,7 @@ void CompileNormalization(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings RowNormalizationLowerings() {
+KernelFamily RowNormalizationKernels() {
   return {
       {Ops<ops::Softmax, ops::LogSoftmax>(), NeedsFloat, RowLayouts, CompileSoftmax},
       {Ops<ops::LayerNormalization, ops::RMSNormalization>(), SupportsNormalization, RowLayouts, CompileNormalization}};

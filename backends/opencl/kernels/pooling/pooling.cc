@@ -119,7 +119,7 @@ void CompileGradient(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings PoolingLowerings() {
+KernelFamily PoolingKernels() {
   return {
       {Ops<ops::MaxPool, ops::AveragePool>(), SupportsPooling, PoolingLayouts, CompilePooling, WindowTables},
       {{OpNamed("LpPool")}, SupportsPooling, PoolingLayouts, CompilePooling, WindowTables},

@@ -166,7 +166,7 @@ void CompileWeightGrad(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings ConvolutionLowerings() {
+KernelFamily ConvolutionKernels() {
   return {{Ops<ops::Conv>(), SupportsConv},
           {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompileConv},
           {Ops<ops::ConvTranspose>(), SupportsConv, ChannelsLastLayouts, CompileTransposed},

@@ -28,8 +28,9 @@ typedef struct {
   int parts;
   int part_depth;
   int partial_sums;
-  float alpha;
-  float beta;
+  // The results are clipped to these.
+  float low;
+  float high;
 } Geometry;
 
 // Offsets into each buffer.

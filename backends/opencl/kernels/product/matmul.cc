@@ -72,7 +72,7 @@ void CompileMatMul(const Node& node, KernelBuilder& builder) {
 
 }  // namespace
 
-Lowerings MatMulLowerings() {
+KernelFamily MatMulKernels() {
   return {{Ops<ops::MatMul, ops::Gemm>(), NeedsFloat}, {Ops<FusedMatMul>(), NeedsFloat, MatMulLayouts, CompileMatMul}};
 }
 

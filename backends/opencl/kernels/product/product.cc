@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "backends/opencl/codegen/lanes.h"
+#include "backends/opencl/codegen/scalar_code.h"
 #include "backends/opencl/codegen/tiling.h"
 #include "ir/ops/common/strided.h"
 
@@ -18,11 +19,6 @@ constexpr int64_t kMaxPartialSums = int64_t{1} << 23;
 constexpr int64_t kCachedFloats = int64_t{1} << 16;
 // Work-groups for each compute unit, so that none waits long for another.
 constexpr int64_t kGroupsPerUnit = 4;
-
-// The functions of activation.cl, by Activation::Kind. No activation is a clip that clips nothing, which saves a
-// program.
-constexpr std::array kActivations = {"clip",  "clip",         "leaky_relu", "sigmoid",  "hyperbolic_tangent",
-                                     "swish", "hard_sigmoid", "hard_swish", "gelu_erf", "gelu_tanh"};
 
 // Where every window is one element and the places follow each other evenly, they are just more images.
 void MergePlacesIntoImages(ProductShape& shape) {
@@ -42,8 +38,12 @@ class Launcher {
   Launcher(const Node& node, ProductShape shape, KernelBuilder& builder)
       : node_(node), shape_(std::move(shape)), builder_(builder), limits_(builder.limits()) {
     shape_.spatial.insert(shape_.spatial.begin(), kMaxSpatialAxes - shape_.spatial.size(), SpatialAxis{});
-    if (shape_.activation.kind == Activation::Kind::kNone) {
-      shape_.activation = {Activation::Kind::kClip, -HUGE_VALF, HUGE_VALF};
+    // An activation that only clips needs no statements, so products with and without one share their programs.
+    const scalar::Program activation = shape_.activation.ToProgram();
+    if (const std::optional<scalar::Bounds> bounds = AsBounds(activation)) {
+      bounds_ = *bounds;
+    } else {
+      activation_ = ScalarCode(activation, {"sums"}, {"sums"});
     }
     for (const SpatialAxis& axis : shape_.spatial) rows_ *= axis.places, depth_ *= axis.taps;
   }
@@ -96,8 +96,7 @@ class Launcher {
   };
 
   Program ProgramOf(std::string_view file) const {
-    return LaneProgram(file, limits_)
-        .Define("ACTIVATION", kActivations.at(static_cast<size_t>(shape_.activation.kind)));
+    return LaneProgram(file, limits_).Define("ACTIVATION", activation_);
   }
 
   Tile ChooseTile() const {
@@ -230,7 +229,7 @@ class Launcher {
           right_strides_, Sizes{right_panel_width_, shape_.skips_outside, parts_, part_depth_, scratch_floats_}}) {
       fields.insert(fields.end(), some.begin(), some.end());
     }
-    return StructOf(std::move(fields), {shape_.activation.alpha, shape_.activation.beta});
+    return StructOf(std::move(fields), {bounds_.low, bounds_.high});
   }
 
   Tensor Batches() const {
@@ -242,6 +241,8 @@ class Launcher {
 
   const Node& node_;
   ProductShape shape_;
+  scalar::Bounds bounds_;
+  std::string activation_;
   KernelBuilder& builder_;
   Limits limits_;
   int64_t width_ = LaneCount(limits_);

@@ -1,5 +1,5 @@
 // What all kernels of a product share: their parameters, and what becomes of their sums.
-#include "activation.cl"
+#include "scalar.cl"
 #include "geometry.cl"
 #include "strided_lanes.cl"
 
@@ -46,7 +46,10 @@ static void finish(constant Geometry* g, Targets to, Batch batch, int4 place, in
   }
   if (to.bias) sums += load_strided(to.bias + batch.bias + column, 1, count);
   if (to.residual) sums += load_strided(to.residual + at, g->result_column_stride, count);
-  store_strided(ACTIVATION(sums, g->alpha, g->beta), to.result + at, g->result_column_stride, count);
+  sums = sums < g->low ? g->low : sums;
+  sums = sums > g->high ? g->high : sums;
+  ACTIVATION
+  store_strided(sums, to.result + at, g->result_column_stride, count);
 }
 
 // A job is one part of one batch: batch * parts + part.

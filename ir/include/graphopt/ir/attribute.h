@@ -61,6 +61,9 @@ class FieldVisitor {
   void operator()(std::string_view name, std::vector<float>& field);
   void operator()(std::string_view name, std::vector<std::string>& field);
 
+  // All attributes that no earlier field has taken.
+  void Rest(Attributes& field);
+
   // A string attribute whose `spellings` are in the order of the enumerators.
   template <typename E>
   void Enum(std::string_view name, E& field, std::initializer_list<std::string_view> spellings) {

@@ -62,6 +62,13 @@ class Use {
 // The axes of a tensor from outermost to innermost in memory; empty for row-major. Only lowering sets another.
 using Layout = std::vector<int64_t>;
 
+// For a tensor that lies within a larger one: the distance between neighbours along each axis, and where it starts in
+// that one. Both count elements. Only lowering sets one.
+struct StridedLayout {
+  Dims strides;
+  Dim offset;
+};
+
 // A graph input or a node's result.
 class Value {
  public:
@@ -69,6 +76,8 @@ class Value {
   // A label, neither unique nor always there. Only the inputs of a model keep theirs for certain.
   const std::string& name() const { return name_; }
   const Layout& layout() const { return layout_; }
+  // Null if its elements lie side by side, in the order of layout().
+  const StridedLayout* strided_layout() const { return strided_layout_.get(); }
   const Graph& graph() const { return *graph_; }
   // Null for an input.
   Node* producer() const { return producer_; }
@@ -92,6 +101,7 @@ class Value {
   Type type_;
   std::string name_;
   Layout layout_;
+  std::shared_ptr<const StridedLayout> strided_layout_;
   Graph* graph_ = nullptr;
   Node* producer_ = nullptr;
   int index_ = 0;
@@ -244,6 +254,8 @@ class Graph {
 
   void SetName(Value* value, std::string name) { value->name_ = std::move(name); }
   void SetLayout(Value* value, Layout layout) { value->layout_ = std::move(layout); }
+  void SetStridedLayout(Value* value, StridedLayout layout);
+  void SetKernel(Node& node, const Operator& kernel) { node.op_ = node.op_.WithKernel(kernel); }
   Origin& mutable_origin(Node& node) { return node.origin_; }
 
  private:

@@ -11,15 +11,16 @@ namespace graphopt {
 
 inline constexpr int kLatestOpset = 29;
 
+struct Envelope;
+
 struct Model {
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
   // The version of ONNX's default domain that export writes. Rewrites keep to the ops that it has.
   int opset = kLatestOpset;
   // By input name: the value of an input that callers need not feed. Unlike a constant, it is never folded.
   std::map<std::string, Tensor> defaults;
-  // The rest of the file that was imported (producer, doc strings, metadata, the declared interface), serialized, for
-  // export to put back.
-  std::string envelope;
+  // The rest of the file that was imported, for export to put back. Null for a model that was built.
+  std::shared_ptr<const Envelope> envelope;
 
   Model Clone() const { return {graph->Clone(), opset, defaults, envelope}; }
 };

@@ -8,6 +8,7 @@
 #include "graphopt/ir/limits.h"
 #include "graphopt/ir/model.h"
 #include "graphopt/ir/op_registry.h"
+#include "graphopt/ir/target.h"
 
 namespace graphopt {
 
@@ -25,6 +26,7 @@ absl::StatusOr<Model> ModelFromText(std::string_view text, const OpRegistry& ops
 struct SaveOptions {
   // Puts large weights into "<file name>.data". A model over 2 GiB, and a text model, does so anyway.
   bool external_data = false;
+  Target target = Target::OnnxRuntime();
 };
 
 // Writes the form that the name asks for. The file appears whole or not at all.
@@ -32,8 +34,5 @@ absl::Status SaveModel(const Model& model, const std::filesystem::path& path, co
 absl::StatusOr<std::string> ModelToBytes(const Model& model);
 // ONNX's text syntax, with every weight spelled out, and types and provenance in comments.
 absl::StatusOr<std::string> ModelToText(const Model& model);
-
-// Fails, with the reason, if opset `opset` of ONNX cannot express `node`.
-absl::Status CheckExportable(const Node& node, int opset);
 
 }  // namespace graphopt

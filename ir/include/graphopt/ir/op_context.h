@@ -1,4 +1,4 @@
-// What an op's Infer and Evaluate are given.
+// What an op's Infer, Evaluate and Cost are given.
 #pragma once
 
 #include <functional>
@@ -101,6 +101,40 @@ class EvalContext {
   int num_operands_;
   std::vector<Type> result_types_;
   std::vector<Datum> results_;
+};
+
+// Collects what a node takes beyond one pass over its operands and results. The limits on a model's work go by this,
+// and `graph-opt inspect` shows the multiplications.
+class CostContext {
+ public:
+  // `types` holds the operands and the inferred results.
+  explicit CostContext(InferContext& types) : types_(&types) {}
+
+  const InferContext& operands() const { return *types_; }
+  // The axes from `first` up to `last`, which count from the end if negative. One unknown dim if the type lacks them.
+  Dims dims(int operand, int first = 0, std::optional<int> last = {}) const;
+  Dims result_dims(int first = 0, std::optional<int> last = {}) const;
+  // The one element of an integer operand, if that is known.
+  std::optional<double> number(int operand) const;
+  // The product of `dims`. One that is 0 or not static counts as 1, since a kernel may loop over the others anyway.
+  static double Extent(const Dims& dims);
+
+  // One multiplication and addition for each element of a tensor of `outer` and of one of `inner`.
+  void AddProducts(Dims outer, const Dims& inner);
+  // Each is about one operation on one element.
+  void AddSteps(double count) { steps += count; }
+  // Memory for results whose types do not tell their size.
+  void AddBytes(double count) { bytes += count; }
+
+  // The factors of each count of multiplications.
+  std::vector<Dims> products;
+  double steps = 0;
+  double bytes = 0;
+  // Set for a node that should not run at any limit.
+  absl::Status refusal;
+
+ private:
+  InferContext* types_;
 };
 
 }  // namespace graphopt

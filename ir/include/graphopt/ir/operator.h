@@ -7,6 +7,7 @@
 //   absl::Status Evaluate(EvalContext&) const;     the reference result, for folding and as the test oracle
 //   absl::Status Verify(const Node&) const;        checks what inference cannot see
 //   absl::StatusOr<Values> Decompose(const Node&, Builder&) const;    the same computation in simpler ops
+//   void Cost(CostContext&) const;                 the work beyond one pass over its operands and results
 //
 // An op in ONNX's default domain means what it does in the newest opset. Without Infer it has the type inference of
 // its ONNX schema, without Decompose the schema's function body if there is one, and without Evaluate it runs as its
@@ -23,6 +24,7 @@
 namespace graphopt {
 
 class Builder;
+class CostContext;
 class EvalContext;
 class InferContext;
 class Node;
@@ -58,28 +60,72 @@ struct OpInfo {
   std::string_view domain;
   // The attribute names of its subgraphs.
   std::array<std::string_view, 2> bodies;
+  // The version of its domain from which on the op has this meaning. Not for the default domain.
+  int version = 1;
 };
 
-// The members of one op struct, with its type erased. Its address identifies the op.
+// Tells ops apart by their names and not by an address, so that it is the same in every shared library.
+struct OpId {
+  // `form` separates the definitions of one version of an op.
+  constexpr OpId(const OpInfo& info, std::string_view form) : name(info.name), hash(info.version) {
+    for (const std::string_view part : {info.domain, info.name, form}) {
+      for (const char letter : part) Mix(letter);
+      Mix(0);
+    }
+  }
+
+  friend constexpr bool operator==(const OpId& a, const OpId& b) { return a.hash == b.hash; }
+  template <typename H>
+  friend H AbslHashValue(H state, const OpId& id) {
+    return H::combine(std::move(state), id.hash);
+  }
+
+  std::string_view name;
+  uint64_t hash;
+
+ private:
+  // FNV-1a.
+  constexpr void Mix(char letter) { hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001B3U; }
+};
+
+template <typename T>
+concept OpStruct = std::is_same_v<decltype(T::kInfo), const OpInfo>;
+
+// The struct's qualified name, as GCC and Clang both spell it. typeid would shut out programs built without RTTI.
+template <OpStruct T>
+consteval std::string_view StructName() {
+  std::string_view name = static_cast<const char*>(__PRETTY_FUNCTION__);
+  name.remove_prefix(name.find("T = "));
+  return name.substr(0, name.find_first_of(";]"));
+}
+
+template <OpStruct T>
+inline constexpr OpId kOpId{T::kInfo, StructName<T>()};
+
+template <OpStruct... T>
+std::vector<OpId> Ops() {
+  return {kOpId<T>...};
+}
+
+// The members of one op struct, with its type erased.
 struct OpDef {
   OpInfo info;
-  // A copy of `op`, or the default op for null.
-  std::shared_ptr<void> (*copy)(const void* op) = nullptr;
+  OpId id;
+  // A copy of `op`, or the default op for null. It keeps `def` alive.
+  std::shared_ptr<void> (*copy)(const OpDef& def, const void* op) = nullptr;
   void (*fields)(void* op, FieldVisitor&) = nullptr;
   void (*normalize)(void* op, const InferContext&) = nullptr;
   absl::Status (*infer)(const void* op, InferContext&) = nullptr;
   absl::Status (*evaluate)(const void* op, EvalContext&) = nullptr;
   absl::Status (*verify)(const void* op, const Node&) = nullptr;
   absl::StatusOr<Values> (*decompose)(const void* op, const Node&, Builder&) = nullptr;
+  void (*cost)(const void* op, CostContext&) = nullptr;
 };
-
-template <typename T>
-concept OpStruct = std::is_same_v<decltype(T::kInfo), const OpInfo>;
 
 template <OpStruct T>
 consteval OpDef MakeOpDef() {
-  OpDef def{T::kInfo};
-  def.copy = [](const void* op) -> std::shared_ptr<void> {
+  OpDef def{T::kInfo, kOpId<T>};
+  def.copy = [](const OpDef& /*def*/, const void* op) -> std::shared_ptr<void> {
     return {op ? new T(*static_cast<const T*>(op)) : new T(), +[](void* copy) { delete static_cast<T*>(copy); }};
   };
   if constexpr (requires { &T::Fields; }) {
@@ -102,6 +148,9 @@ consteval OpDef MakeOpDef() {
       return static_cast<const T*>(op)->Decompose(node, b);
     };
   }
+  if constexpr (requires { &T::Cost; }) {
+    def.cost = [](const void* op, CostContext& c) { static_cast<const T*>(op)->Cost(c); };
+  }
   return def;
 }
 
@@ -112,14 +161,14 @@ inline constexpr OpDef kOpDef = MakeOpDef<T>();
 class Operator {
  public:
   template <OpStruct T>
-  Operator(const T& op) : Operator(kOpDef<T>, kOpDef<T>.copy(&op)) {}
+  Operator(const T& op) : Operator(kOpDef<T>, kOpDef<T>.copy(kOpDef<T>, &op)) {}
 
   // Takes the attributes that `def` has fields for out of `attributes`.
   static absl::StatusOr<Operator> FromAttributes(const OpDef& def, Attributes& attributes);
 
   template <OpStruct... T>
   bool Is() const {
-    return ((def_ == &kOpDef<T>) || ...);
+    return ((def_->id == kOpId<T>) || ...);
   }
   // Null for another op.
   template <OpStruct T>
@@ -127,15 +176,28 @@ class Operator {
     return Is<T>() ? static_cast<const T*>(fields_.get()) : nullptr;
   }
 
+  const OpId& id() const { return def_->id; }
   const OpDef& def() const { return *def_; }
   // The op struct, for the functions in def().
   const void* erased() const { return fields_.get(); }
   std::string_view name() const;
   std::string_view domain() const;
+  // Of its domain, unless that is the default one.
+  int version() const;
   // Whether it has any of `traits`.
   bool Has(Traits traits) const;
   Attributes attributes() const;
   std::vector<std::string> body_names() const;
+
+  // Where a backend has several kernels for an op, it notes its choice here. That is a struct like an op's, whose
+  // Fields and Verify are used. It changes nothing of what the op computes.
+  Operator WithKernel(const Operator& kernel) const;
+  // Null if none is chosen.
+  const Operator* kernel() const { return kernel_.get(); }
+  template <OpStruct... T>
+  bool RunsOn() const {
+    return kernel_ && kernel_->Is<T...>();
+  }
 
   Operator Normalized(const InferContext& context) const;
 
@@ -147,6 +209,7 @@ class Operator {
 
   const OpDef* def_;
   std::shared_ptr<const void> fields_;
+  std::shared_ptr<const Operator> kernel_;
 };
 
 }  // namespace graphopt

@@ -66,15 +66,9 @@ struct Kernel {
   std::vector<int> unread;
   // For a view: how many bytes into operand 0 each result starts. Missing entries are 0, as all are on a device.
   Sizes view_offsets;
-  // Operands that nothing else reads and whose kernels are this backend's, each with an offset into result 0. Their
-  // kernels are given that address to write to. Not on a device.
-  std::vector<std::pair<int, int64_t>> written_into_result;
   // On a device, where `run` returns before the work is done: what may be wrong with the values that it is given.
   std::string fault;
 };
-
-// Runs `node`, which must outlive it, on the reference interpreter.
-Kernel InterpreterKernel(const Node& node);
 
 // Lets all plans of one model share what they derive from a constant, such as packed weights, for as long as one of
 // them holds it.
@@ -116,6 +110,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string name() const = 0;
+  // What the optimizer may write for it.
+  virtual Target target() const { return Target::Backend(name()); }
   // OK, or the reason why not. The node's operands and results are static tensors.
   virtual absl::Status Supports(const Node& node) const = 0;
   // Null for a backend that computes in the host's memory.

@@ -127,7 +127,4 @@ class Executable {
   std::shared_ptr<State> state_;
 };
 
-// Every pass that lowering for `backend` adds to the pipeline, for listing and for checking names.
-std::vector<Pass> LoweringPasses(const Backend& backend);
-
 }  // namespace graphopt

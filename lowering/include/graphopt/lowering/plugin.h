@@ -35,14 +35,12 @@ struct Extensions {
 absl::Status LoadPlugin(const std::filesystem::path& path, Extensions& extensions);
 
 // Goes up whenever a public header changes in a way that a compiled plug-in would notice.
-inline constexpr int kPluginVersion = 1;
+inline constexpr int kPluginVersion = 2;
 
 // What GRAPHOPT_PLUGIN exports, as `graphopt_plugin`.
 struct PluginEntry {
   // The first field in every version.
   int version;
-  // Ops are told apart by address, and this shows whether the plug-in sees the same addresses as the library.
-  const OpDef* witness;
   void (*extend)(Extensions&);
 };
 
@@ -53,5 +51,5 @@ struct PluginEntry {
   static void GraphOptExtend(graphopt::Extensions&);                                     \
   extern "C" [[gnu::visibility("default")]] const graphopt::PluginEntry graphopt_plugin{ \
       /* NOLINT */                                                                       \
-      graphopt::kPluginVersion, &graphopt::kOpDef<graphopt::Reorder>, GraphOptExtend};   \
+      graphopt::kPluginVersion, GraphOptExtend};                                         \
   static void GraphOptExtend(graphopt::Extensions& extensions)

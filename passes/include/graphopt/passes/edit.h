@@ -30,7 +30,7 @@ class Edit {
   //  - a replacement is not proven to have the shape of the old value;
   //  - folding makes finite numbers infinite;
   //  - the constants would grow past their limit;
-  //  - the model's opset cannot express a new node.
+  //  - the target does not accept a new node.
   // A new node that failed type inference, or a replacement of another type, is a bug in the rule: kInternal.
   absl::StatusOr<bool> Commit(Replacements replacements);
 

@@ -80,8 +80,8 @@ struct PassOptions {
   int64_t max_rewrites = std::numeric_limits<int64_t>::max();
   // The bytes that rewrites may add to the constants, all together. By default a small share of their size.
   std::optional<int64_t> max_growth;
-  // Whether rewrites must keep to the ops of the model's opset. They need not if the model is only going to run.
-  bool portable = true;
+  // Rewrites add only the nodes that it accepts.
+  Target target = Target::OnnxRuntime();
   // Whether to verify the graph after each pass that changed it.
   bool verify = true;
   std::vector<PassObserver*> observers;

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "graphopt/ir/graph.h"
+#include "graphopt/ir/op_registry.h"
+#include "graphopt/ir/target.h"
 
 namespace graphopt {
 
@@ -16,7 +18,7 @@ class Pattern {
  public:
   // Matches any result of a node with one of `ops`. The node's operands past the listed ones are not looked at, except
   // that a commutative op must have no others; its first two match in either order.
-  static Pattern OfOps(std::vector<const OpDef*> ops, std::vector<Pattern> operands);
+  static Pattern OfOps(std::vector<OpId> ops, std::vector<Pattern> operands);
 
   // The same, if `holds` for the value. `requirement` ends the sentence "It must ...".
   Pattern Where(std::function<bool(const Value&)> holds, std::string requirement) const;
@@ -45,9 +47,13 @@ Pattern OneOf(std::vector<Pattern> alternatives);
 // The first result of a node with one of the ops `T`.
 template <OpStruct... T, std::same_as<Pattern>... Operands>
 Pattern Op(Operands... operands) {
-  return Pattern::OfOps({&kOpDef<T>...}, {std::move(operands)...})
+  return Pattern::OfOps(Ops<T...>(), {std::move(operands)...})
       .Where([](const Value& value) { return value.index() == 0; }, "be the first result");
 }
+
+// The same for the op of this name, be it one of `ops` or unknown.
+Pattern Op(std::string_view domain, std::string_view name, std::vector<Pattern> operands,
+           const OpRegistry& ops = OpRegistry::Builtin());
 
 // `inner`, with or without a T around it.
 template <OpStruct... T, std::same_as<Pattern>... Operands>
@@ -58,9 +64,8 @@ Pattern Maybe(const Pattern& inner, Operands... others) {
 // What the patterns of a rule matched.
 class Match {
  public:
-  explicit Match(const Node& root) : root_(&root) {}
-
   const Node& root() const { return *root_; }
+  const Target& target() const { return *target_; }
   // Null for an absent operand, and for a pattern in an alternative that was not taken.
   Value* operator[](const Pattern& pattern) const;
   const Node& node(const Pattern& pattern) const { return *(*this)[pattern]->producer(); }
@@ -74,7 +79,10 @@ class Match {
  private:
   friend class Matcher;
 
+  Match(const Node& root, const Target& target) : root_(&root), target_(&target) {}
+
   const Node* root_;
+  const Target* target_;
   std::vector<std::pair<const Pattern::Definition*, Value*>> bindings_;
 };
 

@@ -63,6 +63,7 @@ struct Attention {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+  void Cost(CostContext& c) const;
 };
 
 // Rotates pairs of each head's elements: (a, b) becomes (a * cos - b * sin, a * sin + b * cos).

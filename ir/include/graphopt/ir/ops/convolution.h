@@ -45,6 +45,7 @@ struct Conv {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  void Cost(CostContext& c) const;
 };
 
 // Operands: image, weights [image channels, result channels / group, kernel...], [bias].
@@ -67,6 +68,7 @@ struct ConvTranspose {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  void Cost(CostContext& c) const;
 };
 
 }  // namespace graphopt::ops

@@ -16,6 +16,7 @@ struct Einsum {
   absl::Status Evaluate(EvalContext& c) const;
   // Into MatMuls, if the shapes are static and no operand repeats a label.
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+  void Cost(CostContext& c) const;
 };
 
 }  // namespace graphopt::ops

@@ -41,6 +41,16 @@ struct Mod {
   absl::Status Evaluate(EvalContext& c) const;
 };
 
+struct IsInf {
+  static constexpr OpInfo kInfo{"IsInf", 1, kElementwise};
+  bool detect_negative = true;
+  bool detect_positive = true;
+
+  void Fields(FieldVisitor& f) { f("detect_negative", detect_negative), f("detect_positive", detect_positive); }
+  absl::Status Infer(InferContext& c) const;
+  absl::Status Evaluate(EvalContext& c) const;
+};
+
 struct BitShift {
   static constexpr OpInfo kInfo{"BitShift", 2, kElementwise};
   enum class Direction : uint8_t { kLeft, kRight };

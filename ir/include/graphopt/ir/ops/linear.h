@@ -12,6 +12,7 @@ struct MatMul {
 
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  void Cost(CostContext& c) const;
 };
 
 // alpha * A * B + beta * C. Operands: A, B, [C], which broadcasts to the product and is not read if beta is 0.
@@ -26,6 +27,7 @@ struct Gemm {
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+  void Cost(CostContext& c) const;
 };
 
 }  // namespace graphopt::ops

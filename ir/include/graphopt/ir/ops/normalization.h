@@ -127,6 +127,7 @@ struct LRN {
   void Fields(FieldVisitor& f) { f("size", size), f("alpha", alpha), f("beta", beta), f("bias", bias); }
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  void Cost(CostContext& c) const;
 };
 
 }  // namespace graphopt::ops

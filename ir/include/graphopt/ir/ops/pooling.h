@@ -18,6 +18,7 @@ struct MaxPool {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  void Cost(CostContext& c) const;
 };
 
 struct AveragePool {
@@ -38,6 +39,7 @@ struct AveragePool {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  void Cost(CostContext& c) const;
 };
 
 // The global pools leave each spatial axis with size 1.

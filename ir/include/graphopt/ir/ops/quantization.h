@@ -57,6 +57,7 @@ struct MatMulInteger {
 
   absl::Status Infer(InferContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+  void Cost(CostContext& c) const;
 };
 
 // The same for Conv. Operands: image, weights, [the image's zero point], [the weights', one or per result channel].
@@ -71,6 +72,7 @@ struct ConvInteger {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+  void Cost(CostContext& c) const;
 };
 
 // Operands: A, its scale, its zero point, B, its scale, its zero point, the result's scale, its zero point.
@@ -79,6 +81,7 @@ struct QLinearMatMul {
 
   absl::Status Infer(InferContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+  void Cost(CostContext& c) const;
 };
 
 // Operands: as for QLinearMatMul with the image and the weights, then [an int32 bias in the scale of their product].
@@ -91,6 +94,7 @@ struct QLinearConv {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+  void Cost(CostContext& c) const;
 };
 
 }  // namespace graphopt::ops

@@ -42,6 +42,7 @@ struct RNN {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  void Cost(CostContext& c) const;
 };
 
 // The gates are update, reset and hidden, with Sigmoid and Tanh.
@@ -55,6 +56,7 @@ struct GRU {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  void Cost(CostContext& c) const;
 };
 
 // The gates are input, output, forget and cell, with Sigmoid, Tanh and Tanh. Further operands: [the initial cell],
@@ -69,6 +71,7 @@ struct LSTM {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  void Cost(CostContext& c) const;
 };
 
 }  // namespace graphopt::ops

@@ -30,15 +30,6 @@ GRAPHOPT_REDUCTION_OP(ReduceSum);
 GRAPHOPT_REDUCTION_OP(ReduceSumSquare);
 #undef GRAPHOPT_REDUCTION_OP
 
-struct Reduction {
-  // Ascending, none negative, and empty only if no axis is reduced.
-  Sizes axes;
-  bool keepdims = true;
-};
-
-// Nothing unless `node` is one of the ops above, and its data's rank and its axes are known.
-std::optional<Reduction> ResolveReduction(const Node& node);
-
 // A NaN counts as the extreme.
 struct ArgMax {
   static constexpr OpInfo kInfo{"ArgMax", 1};

@@ -65,6 +65,7 @@ struct SplitToSequence {
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
+  void Cost(CostContext& c) const;
 };
 
 // With `new_axis` it stacks the tensors.

@@ -16,17 +16,6 @@ struct Slice {
   absl::Status Evaluate(EvalContext& c) const;
 };
 
-// Along one axis, element i of a Slice's result is element start + i * step of its data.
-struct AxisSlice {
-  // Means nothing where the length is 0.
-  Dim start;
-  Dim length;
-  int64_t step = 1;
-};
-
-// One entry for each axis of the data. Nothing unless its rank, the axes and the steps are known.
-std::optional<std::vector<AxisSlice>> ResolveSlice(const Node& slice);
-
 struct Concat {
   static constexpr OpInfo kInfo{"Concat", 1, kMovesAllOperands};
   int64_t axis = 0;
@@ -59,15 +48,6 @@ struct Pad {
   absl::Status Infer(InferContext& c) const;
   absl::Status Evaluate(EvalContext& c) const;
 };
-
-// One entry for each axis of the data.
-struct PadAmounts {
-  Sizes begin;
-  Sizes end;
-};
-
-// Nothing unless the data's rank, the pads and the axes are known.
-std::optional<PadAmounts> ResolvePad(const Node& pad);
 
 // Operands: data, repeats.
 struct Tile {

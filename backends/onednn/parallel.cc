@@ -1,0 +1,80 @@
+#include "backends/onednn/parallel.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <optional>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "oneapi/tbb/global_control.h"
+#include "oneapi/tbb/info.h"
+#include "oneapi/tbb/parallel_for.h"
+#include "oneapi/tbb/task_arena.h"
+
+namespace graphopt::onednn {
+namespace {
+
+struct Caller {
+  // It bounds the workers that this thread draws from the pool: to the most shares that it has asked for.
+  std::optional<tbb::task_arena> arena;
+  bool is_in_share = false;
+  // Whether the workers were stopped for the fork that this thread is making.
+  bool stopped_workers = false;
+};
+
+Caller& ThisCaller() {
+  static thread_local Caller caller;
+  return caller;
+}
+
+// Set in the child of a fork for which the workers could not be stopped. They are gone, and may have held locks.
+std::atomic<bool>& PoolIsLost() {
+  static std::atomic<bool> is_lost = false;
+  return is_lost;
+}
+
+// The pool starts anew when it is next needed, in the parent and in the child. It cannot be stopped while another
+// thread that has used it lives.
+void StopWorkers() {
+  Caller& caller = ThisCaller();
+  caller.stopped_workers = false;
+  if (PoolIsLost() || caller.is_in_share) return;
+  caller.arena.reset();
+  tbb::task_scheduler_handle pool(tbb::attach{});
+  caller.stopped_workers = tbb::finalize(pool, std::nothrow);
+}
+
+void PrepareForForks() {
+  [[maybe_unused]] static const int kOnce =
+      pthread_atfork(StopWorkers, nullptr, [] { PoolIsLost() = !ThisCaller().stopped_workers; });
+}
+
+}  // namespace
+
+int DefaultThreads() { return tbb::info::default_concurrency(); }
+
+bool IsInShare() { return ThisCaller().is_in_share; }
+
+void RunShares(int shares, absl::FunctionRef<void(int)> body) {
+  const auto run = [body](int share) {
+    bool& is_in_share = ThisCaller().is_in_share;
+    const absl::Cleanup restore = [&is_in_share, before = std::exchange(is_in_share, true)] { is_in_share = before; };
+    body(share);
+  };
+  // oneTBB prints a warning if it is asked for more threads than there are.
+  static const int kCores = DefaultThreads();
+  const int threads = std::min(shares, kCores);
+  Caller& caller = ThisCaller();
+  if (threads <= 1 || caller.is_in_share || PoolIsLost()) {
+    for (int share = 0; share < shares; ++share) run(share);
+    return;
+  }
+  if (!caller.arena || caller.arena->max_concurrency() < threads) {
+    PrepareForForks();
+    caller.arena.emplace(threads);
+  }
+  caller.arena->execute([&] { tbb::parallel_for(0, shares, run, tbb::static_partitioner()); });
+}
+
+}  // namespace graphopt::onednn

@@ -1,0 +1,46 @@
+// Has oneDNN's primitives run on the threads of parallel.h.
+#pragma once
+
+#include "oneapi/dnnl/dnnl.hpp"
+#include "oneapi/dnnl/dnnl_threadpool_iface.hpp"
+
+namespace graphopt::onednn {
+
+const dnnl::engine& Engine();
+
+// While this lives, the primitives that this thread makes split their work into at most `threads` shares.
+class ThreadScope {
+ public:
+  explicit ThreadScope(int threads);
+  ~ThreadScope();
+  ThreadScope(const ThreadScope&) = delete;
+  ThreadScope& operator=(const ThreadScope&) = delete;
+
+ private:
+  int threads_before_ = 0;
+};
+
+// For primitives that were made for this many threads.
+class Stream final : private dnnl::threadpool_interop::threadpool_iface {
+ public:
+  explicit Stream(int threads);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+
+  dnnl_stream_t get() const { return stream_.get(); }
+
+ private:
+  int get_num_threads() const override { return threads_; }
+  bool get_in_parallel() const override;
+  void parallel_for(int shares, const std::function<void(int, int)>& body) override;
+  uint64_t get_flags() const override { return 0; }
+  void wait() override {}
+
+  int threads_;
+  dnnl::stream stream_;
+};
+
+// Copies the elements of `from` into the layout of `to`, now.
+void ReorderNow(dnnl::memory& from, dnnl::memory& to, int threads);
+
+}  // namespace graphopt::onednn
