@@ -1,6 +1,5 @@
 #include "lowering/fusion/activation.h"
 
-#include "absl/strings/str_format.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "lowering/scalar/formulas.h"
 
@@ -38,11 +37,13 @@ void Activation::Fields(FieldVisitor& f, std::string_view name) const {
   if (!op_) return;
   std::string spelling(op_->name());
   for (const auto& [attribute, value] : op_->attributes()) {
-    if (const auto* real = std::get_if<float>(&value)) absl::StrAppendFormat(&spelling, " %s=%.9g", attribute, *real);
+    if (const auto* real = std::get_if<float>(&value))
+      absl::StrAppend(&spelling, " ", attribute, "=", absl::HighPrecision(*real));
     if (const auto* whole = std::get_if<int64_t>(&value)) absl::StrAppend(&spelling, " ", attribute, "=", *whole);
     if (const auto* text = std::get_if<std::string>(&value)) absl::StrAppend(&spelling, " ", attribute, "=", *text);
   }
-  for (const std::optional<float>& number : numbers_) spelling += number ? absl::StrFormat(" %.9g", *number) : " none";
+  for (const std::optional<float>& number : numbers_)
+    spelling += number ? absl::StrCat(" ", absl::HighPrecision(*number)) : " none";
   f(name, spelling);
 }
 

@@ -17,7 +17,10 @@ namespace {
 // Such as "Sgd(weight_decay=0.01)".
 std::string DescribeOptimizer(const Operator& optimizer) {
   const auto append = [](std::string* out, const Attribute& attribute) {
-    absl::StrAppendFormat(out, "%s=%.7g", attribute.name, std::get<float>(attribute.value));
+    // StrFormat would end the process if it ran out of memory.
+    std::array<char, 32> digits{};
+    absl::SNPrintF(digits.data(), digits.size(), "%.7g", std::get<float>(attribute.value));
+    absl::StrAppend(out, attribute.name, "=", digits.data());
   };
   // The others only choose among spellings of the same arithmetic.
   Attributes numbers = optimizer.attributes();
@@ -29,7 +32,8 @@ std::string DescribeOptimizer(const Operator& optimizer) {
 std::string Fingerprint(const Graph& graph) {
   absl::crc32c_t checksum{0};
   Walk(graph, [&](const Node& node) { checksum = absl::ExtendCrc32c(checksum, node.op().name()); });
-  return absl::StrFormat("%d nodes with checksum %08x", graph.num_nodes(), static_cast<uint32_t>(checksum));
+  return absl::StrCat(graph.num_nodes(), " nodes with checksum ",
+                      absl::Hex(static_cast<uint32_t>(checksum), absl::kZeroPad8));
 }
 
 std::string DescribeTensor(const std::pair<std::string, Tensor>& named) {

@@ -1,12 +1,24 @@
-"""Checks that includes follow the layers: ir <- passes <- lowering <- backends <- tools."""
+"""Checks that includes follow the layers: ir <- passes <- lowering <- backends <- tools.
+
+A header is public if it lies in its layer's `include`, internal if the layer's `internal_headers.txt` lists it, and else
+private. Later layers may include the first two kinds, and only the first is installed.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tools.dev.sources import Include, includes
 
 LAYERS = ("ir", "passes", "lowering", "backends", "tools")
+
+INTERNAL_LIST = "internal_headers.txt"
+# The parts of ir that know no file format.
+CORE = ("ir/support", "ir/types", "ir/graph", "ir/eval", "ir/ops")
+# A folder with more sources than this is to be split.
+MOST_SOURCES = 25
+SOURCE_SUFFIXES = (".cc", ".h", ".cl", ".py", ".js")
 
 # It names a library's containers for every layer.
 HASH_TABLES = "ir/support/hash_map.h"
@@ -18,10 +30,11 @@ PRIVATE_LIBRARIES = {
     "Boost": (r"boost/", HASH_TABLES),
     "ONNX": (r"onnx/", "ir/onnx"),
     "Protobuf": (r"google/protobuf/", "ir/onnx"),
-    "oneDNN": (r"oneapi/|dnnl", "backends/onednn"),
+    "oneDNN": (r"oneapi/dnnl/|dnnl", "backends/onednn"),
     "Highway": (r"hwy/", "backends/onednn"),
     "Xbyak": (r"xbyak", "backends/onednn"),
-    "OpenMP": (r"omp\.h$", "backends"),
+    "oneTBB": (r"oneapi/tbb/", "backends/onednn/parallel.cc"),
+    "RE2": (r"re2/", "ir/ops/text.cc"),
     "OpenCL": (r"(CL|OpenCL)/", "backends/opencl"),
     "CLI11": (r"CLI/", "tools"),
     "nlohmann_json": (r"nlohmann/", "tools"),
@@ -30,6 +43,12 @@ PRIVATE_LIBRARIES = {
 
 def is_public(path: Path) -> bool:
     return path.parts[0] in LAYERS and path.parts[1:2] == ("include",)
+
+
+def internal_headers(root: Path, layer: str) -> set[Path]:
+    listing = root / layer / INTERNAL_LIST
+    lines = listing.read_text().splitlines() if listing.is_file() else []
+    return {Path(layer, line) for line in lines if line and not line.startswith("#")}
 
 
 def project_header(name: str) -> Path | None:
@@ -69,9 +88,17 @@ def header_fault(root: Path, path: Path, header: Path) -> str | None:
     backend, other_backend = backend_of(root, path), backend_of(root, header)
     if backend and other_backend and backend != other_backend:
         return f"the {backend} backend must not depend on the {other_backend} backend"
-    if backend == "opencl" and other in ("passes", "lowering") and not is_public(header):
-        return f"the opencl backend shows what an outside one can do, so it must not use a private header of {other}"
-    return None if is_public(header) else leak(root, path, header, set())
+    if header.is_relative_to("ir/onnx") and any(map(path.is_relative_to, CORE)):
+        return "the core of ir must not depend on ir/onnx"
+    if is_public(header):
+        return None
+    if message := leak(root, path, header, set()):
+        return message
+    if backend != other_backend and other_backend:
+        return f"it is private to the {other_backend} backend"
+    if other != layer and header not in internal_headers(root, other):
+        return f"it is private to {other}; if other layers are to use it, list it in {other}/{INTERNAL_LIST}"
+    return None
 
 
 def leak(root: Path, path: Path, header: Path, seen: set[Path]) -> str | None:
@@ -112,3 +139,20 @@ def violations(root: Path, paths: Iterable[Path]) -> Iterator[str]:
         for include in includes(root / path):
             if message := fault(root, path, include):
                 yield f"{path}:{include.line}: error: includes {include.name}: {message}"
+
+
+def layout_violations(root: Path, files: Sequence[Path]) -> Iterator[str]:
+    """What only all `files` of the project show: crowded folders, and internal headers that no other layer uses."""
+    sources = [path for path in files if path.suffix in SOURCE_SUFFIXES]
+    for folder, count in Counter(path.parent for path in sources).items():
+        if count > MOST_SOURCES:
+            yield f"{folder}: error: holds {count} sources, which is more than {MOST_SOURCES}"
+    shared = {
+        header
+        for path in sources
+        for include in includes(root / path)
+        if path.parts[0] in LAYERS and (header := project_header(include.name)) and header.parts[0] != path.parts[0]
+    }
+    for layer in LAYERS:
+        for header in sorted(internal_headers(root, layer) - shared):
+            yield f"{layer}/{INTERNAL_LIST}: error: no other layer includes {header}"

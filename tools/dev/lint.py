@@ -18,7 +18,7 @@ def run(command: Sequence[str], paths: Sequence[Path]) -> bool:
 
 
 def check_layering(cpp: Sequence[Path]) -> bool:
-    messages = list(layering.violations(ROOT, cpp))
+    messages = [*layering.violations(ROOT, cpp), *layering.layout_violations(ROOT, list_files(ROOT))]
     for message in messages:
         print(message, flush=True)
     return not messages

@@ -22,6 +22,12 @@ Kernel CompileNarrowConv(const Node& node, const CompileContext& context);
 absl::Status SuitsPanels(const Node& node);
 Kernel CompilePanelConv(const Node& node, const CompileContext& context);
 
+// For the geometries of a ConvTranspose and of a ConvWeightGrad on which oneDNN is slow.
+absl::Status TransposeNeedsPanels(const Node& node);
+Kernel CompilePanelTranspose(const Node& node, const CompileContext& context);
+absl::Status WeightGradNeedsPanels(const Node& node);
+Kernel CompilePanelWeightGrad(const Node& node, const CompileContext& context);
+
 absl::Status SuitsPatches(const Node& node);
 Kernel CompilePatchConv(const Node& node, const CompileContext& context);
 

@@ -12,11 +12,9 @@ namespace graphopt::onednn {
 namespace {
 
 PlainWindows WindowsOf(const Node& node) {
-  const Sizes image = SizesOf(node.operand(kInput));
-  const auto* transposed = node.As<ops::ConvTranspose>();
-  ops::Windowing window = transposed ? transposed->window : node.As<FusedConv>()->conv.window;
-  if (transposed) window.pads = transposed->ResolvePads({image.begin() + 2, image.end()});
-  return {std::move(window), image, SizesOf(node.result()), transposed != nullptr};
+  const bool is_transposed = node.Is<ops::ConvTranspose>();
+  return {is_transposed ? WindowOfTranspose(node) : node.As<FusedConv>()->conv.window, SizesOf(node.operand(kInput)),
+          SizesOf(node.result()), is_transposed};
 }
 
 class WeightGradRepair {
@@ -73,6 +71,14 @@ class WeightGradRepair {
 };
 
 }  // namespace
+
+ops::Windowing WindowOfTranspose(const Node& node) {
+  const ops::ConvTranspose& op = *node.As<ops::ConvTranspose>();
+  const Sizes image = SizesOf(node.operand(0));
+  ops::Windowing window = op.window;
+  window.pads = op.ResolvePads({image.begin() + 2, image.end()});
+  return window;
+}
 
 PlainWindows::PlainWindows(ops::Windowing window, Sizes image, Sizes result, bool is_transposed)
     : window_(std::move(window)), image_(std::move(image)), result_(std::move(result)), is_transposed_(is_transposed) {

@@ -8,6 +8,9 @@
 
 namespace graphopt::onednn {
 
+// That of a ConvTranspose, with its pads spelled out.
+ops::Windowing WindowOfTranspose(const Node& node);
+
 // The windows of a convolution over images with channels last.
 class PlainWindows {
  public:

@@ -7,7 +7,6 @@
 #include "backends/onednn/training/training_ops.h"
 #include "graphopt/ir/ops/convolution.h"
 #include "graphopt/lowering/layouts.h"
-#include "lowering/layout/reordering.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -21,10 +20,6 @@ dnnl::memory::desc DescribeWeights(const Node& node) {
   std::swap(sizes[channels], sizes[channels + 1]);
   std::swap(strides[channels], strides[channels + 1]);
   return Describe(DType::kFloat32, sizes, strides);
-}
-
-dnnl::memory::desc DescribeImage(const Value* image) {
-  return Describe(DType::kFloat32, SizesOf(image), StridesOf(SizesOf(image), ChannelsLast(image->type().rank())));
 }
 
 // Empty if oneDNN refuses the geometry.
@@ -67,9 +62,14 @@ absl::StatusOr<Kernel> CompileTransposed(const Node& node, const CompileContext&
 
 }  // namespace
 
+absl::Status TransposeNeedsPanels(const Node& node) {
+  return IsSlow(DescribePrimitive(node)) ? absl::OkStatus() : Unsupported("oneDNN has a fast kernel for it");
+}
+
 KernelFamily TransposedConvolutionKernels() {
   return {{Ops<ops::ConvTranspose>(), SupportsTransposed, ChannelsLastLayouts, CompileTransposed},
-          {Ops<ops::ConvTranspose>(), Always, ChannelsLastLayouts, CompileWinograd, false, kOpId<Winograd>}};
+          {Ops<ops::ConvTranspose>(), Always, ChannelsLastLayouts, CompileWinograd, false, kOpId<Winograd>},
+          {Ops<ops::ConvTranspose>(), Always, ChannelsLastLayouts, CompilePanelTranspose, false, kOpId<Panels>}};
 }
 
 }  // namespace graphopt::onednn

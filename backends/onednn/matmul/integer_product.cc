@@ -110,14 +110,17 @@ class IntegerProduct {
     column_zeros_ = kernel.Scratch(plain(DType::kInt32, 1, m_.columns));
     const dnnl::matmul::primitive_desc descriptor(Engine(), left_.desc, constant ? AnyLayout(right) : right,
                                                   products_.desc, PrimitiveAttributes());
+    gemm_threads_ = IsSlow(descriptor) ? context.threads : 0;
     if (constant) {
-      PackConstant(*constant, right, descriptor.weights_desc(), context);
+      PackConstant(*constant, right, gemm_threads_ > 0 ? right : descriptor.weights_desc(), context);
     } else {
       right_ = kernel.Scratch(right);
       column_sums_ = kernel.Scratch(column_zeros_.desc);
     }
-    kernel.Add(descriptor, {{DNNL_ARG_SRC, left_}, {DNNL_ARG_WEIGHTS, right_}, {DNNL_ARG_DST, products_}});
+    if (gemm_threads_ == 0)
+      kernel.Add(descriptor, {{DNNL_ARG_SRC, left_}, {DNNL_ARG_WEIGHTS, right_}, {DNNL_ARG_DST, products_}});
     multiply_ = std::move(kernel).Finish();
+    if (gemm_threads_ > 0) multiply_.implementation = "onednn:gemm";
   }
 
   Kernel ToKernel() const {
@@ -137,7 +140,7 @@ class IntegerProduct {
     ParallelFor(threads_, m_.batches * m_.rows, [&](int64_t begin, int64_t end, int) {
       for (int64_t row = begin; row < end; ++row) ReadLeftRow(buffers, row);
     });
-    ABSL_RETURN_IF_ERROR(multiply_.run(buffers));
+    ABSL_RETURN_IF_ERROR(Multiply(buffers));
     ParallelFor(threads_, m_.batches * m_.rows, [&](int64_t begin, int64_t end, int) {
       for (int64_t row = begin; row < end; ++row) FinishRow(buffers, row);
     });
@@ -148,6 +151,19 @@ class IntegerProduct {
   template <typename T>
   static T* At(const Argument& argument, const Buffers& buffers) {
     return static_cast<T*>(AddressOf(argument, buffers));
+  }
+
+  absl::Status Multiply(const Buffers& buffers) const {
+    if (gemm_threads_ == 0) return multiply_.run(buffers);
+    const int64_t rows = parts_ * m_.rows;
+    for (int64_t batch = 0; batch < m_.batches; ++batch) {
+      const dnnl_status_t status = MultiplyCodes(At<uint8_t>(left_, buffers) + batch * rows * m_.depth,
+                                                 At<int8_t>(right_, buffers) + batch * m_.depth * m_.columns,
+                                                 At<int32_t>(products_, buffers) + batch * rows * m_.columns, rows,
+                                                 m_.columns, m_.depth, gemm_threads_);
+      if (status != dnnl_success) return absl::UnknownError(absl::StrCat("oneDNN failed with status ", status));
+    }
+    return absl::OkStatus();
   }
 
   // Gives the right factors as row-major matrices of signed codes, and the sums of their columns.
@@ -228,6 +244,8 @@ class IntegerProduct {
   int64_t left_zeros_;
   int64_t right_zeros_;
   int threads_;
+  // 0 if the primitive multiplies.
+  int gemm_threads_ = 0;
   // The rows that oneDNN gets for each of ours.
   int64_t parts_ = PairsSaturate() ? 2 : 1;
   Argument left_{}, right_{}, products_{}, row_sums_{}, column_sums_{}, column_zeros_{};

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "absl/strings/match.h"
 #include "backends/onednn/elementwise/epilogue.h"
 #include "backends/onednn/parallel.h"
 #include "backends/rounding.h"
@@ -48,7 +49,7 @@ class Runner {
       for (const auto& [role, argument] : call.arguments)
         dnnl_memory_set_data_handle((next++)->memory, AddressOf(argument, buffers));
       const dnnl_status_t status =
-          dnnl_primitive_execute(call.primitive.get(), stream_.get(), static_cast<int>(next - first), first);
+          dnnl_primitive_execute(call.primitive.get(), stream_.get().get(), static_cast<int>(next - first), first);
       if (status != dnnl_success) return absl::UnknownError(absl::StrCat("oneDNN failed with status ", status));
     }
     return absl::OkStatus();
@@ -72,6 +73,14 @@ memory::desc Describe(DType dtype, const Sizes& sizes, const Sizes& strides) {
 }
 
 memory::desc Describe(const Value* value) { return Describe(value->type().dtype, SizesOf(value), Strides(*value)); }
+
+memory::desc DescribeImage(const Value* image) {
+  return Describe(DType::kFloat32, SizesOf(image), StridesOf(SizesOf(image), ChannelsLast(image->type().rank())));
+}
+
+bool IsSlow(const dnnl::primitive_desc_base& descriptor) {
+  return absl::StrContains(descriptor.impl_info_str(), "ref");
+}
 
 memory::desc DescribeConvWeights(Sizes sizes, int64_t group) {
   sizes[0] /= group;

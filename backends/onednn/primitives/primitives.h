@@ -15,12 +15,18 @@ namespace graphopt::onednn {
 // A float32, int32, int8 or uint8 value in its layout.
 dnnl::memory::desc Describe(const Value* value);
 dnnl::memory::desc Describe(DType dtype, const Sizes& sizes, const Sizes& strides);
+// A float32 image as it will lie, with channels last.
+dnnl::memory::desc DescribeImage(const Value* image);
 // Row-major weights of a Conv, with an axis for the groups if there are several.
 dnnl::memory::desc DescribeConvWeights(Sizes sizes, int64_t group);
 // The same shape, in whatever layout the primitive likes best.
 dnnl::memory::desc AnyLayout(const dnnl::memory::desc& plain);
 // Bytes that tell a descriptor from all others, for the weight cache.
 std::string Spell(dnnl::memory::desc desc);
+
+// Whether it is one of oneDNN's reference kernels, which take a hundred times as long as the others. On a caller's pool
+// of threads they also stand in for all that oneDNN would else compute by GEMM.
+bool IsSlow(const dnnl::primitive_desc_base& descriptor);
 
 // A sliding window in oneDNN's terms, which counts the gaps between taps.
 struct WindowArguments {

@@ -26,18 +26,28 @@ ThreadScope::ThreadScope(int threads) {
 
 ThreadScope::~ThreadScope() { dnnl_threadpool_interop_set_max_concurrency(threads_before_); }
 
-Stream::Stream(int threads) : threads_(threads), stream_(dnnl::threadpool_interop::make_stream(Engine(), this)) {}
+Stream::Stream(int threads) : pool_(threads), stream_(dnnl::threadpool_interop::make_stream(Engine(), &pool_)) {}
 
-bool Stream::get_in_parallel() const { return IsInShare(); }
+bool Pool::get_in_parallel() const { return IsInShare(); }
 
-void Stream::parallel_for(int shares, const std::function<void(int, int)>& body) {
+void Pool::parallel_for(int shares, const std::function<void(int, int)>& body) {
   RunShares(shares, [&](int share) { body(share, shares); });
 }
 
 void ReorderNow(dnnl::memory& from, dnnl::memory& to, int threads) {
   const ThreadScope scope(threads);
   const Stream stream(threads);
-  dnnl::reorder(from, to).execute(dnnl::stream(stream.get(), /*weak=*/true), from, to);
+  dnnl::reorder(from, to).execute(stream.get(), from, to);
+}
+
+dnnl_status_t MultiplyCodes(const uint8_t* left, const int8_t* right, int32_t* result, int64_t rows, int64_t columns,
+                            int64_t depth, int threads) {
+  const ThreadScope scope(threads);
+  Pool pool(threads);
+  const int32_t offset = 0;
+  return dnnl_threadpool_interop_gemm_u8s8s32('N', 'N', 'F', rows, columns, depth, 1, left, depth, 0, right, columns, 0,
+                                              0, result, columns, &offset,
+                                              static_cast<dnnl::threadpool_interop::threadpool_iface*>(&pool));
 }
 
 }  // namespace graphopt::onednn

@@ -20,27 +20,39 @@ class ThreadScope {
   int threads_before_ = 0;
 };
 
-// For primitives that were made for this many threads.
-class Stream final : private dnnl::threadpool_interop::threadpool_iface {
+class Pool final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  explicit Stream(int threads);
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
+  explicit Pool(int threads) : threads_(threads) {}
 
-  dnnl_stream_t get() const { return stream_.get(); }
-
- private:
   int get_num_threads() const override { return threads_; }
   bool get_in_parallel() const override;
   void parallel_for(int shares, const std::function<void(int, int)>& body) override;
   uint64_t get_flags() const override { return 0; }
   void wait() override {}
 
+ private:
   int threads_;
+};
+
+// For primitives that were made for this many threads.
+class Stream {
+ public:
+  explicit Stream(int threads);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+
+  const dnnl::stream& get() const { return stream_; }
+
+ private:
+  Pool pool_;
   dnnl::stream stream_;
 };
 
 // Copies the elements of `from` into the layout of `to`, now.
 void ReorderNow(dnnl::memory& from, dnnl::memory& to, int threads);
+
+// The product of row-major matrices by oneDNN's GEMM, for CPUs on which its primitive is slow.
+dnnl_status_t MultiplyCodes(const uint8_t* left, const int8_t* right, int32_t* result, int64_t rows, int64_t columns,
+                            int64_t depth, int threads);
 
 }  // namespace graphopt::onednn

@@ -1,7 +1,7 @@
 #include "backends/opencl/codegen/scalar_code.h"
 
 #include "absl/log/absl_log.h"
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 
 namespace graphopt::opencl {
@@ -14,7 +14,7 @@ std::string Spelling(const scalar::Instruction& instruction, const std::vector<s
   // clang-format off
   switch (instruction.opcode) {
     case Opcode::kInput: return inputs.at(instruction.immediate);
-    case Opcode::kConstant: return absl::StrFormat("(Floats)(as_float(0x%Xu))", instruction.immediate);
+    case Opcode::kConstant: return absl::StrCat("(Floats)(as_float(0x", absl::Hex(instruction.immediate), "u))");
     case Opcode::kCopy: return "$0";
     case Opcode::kAdd: return "$0 + $1";
     case Opcode::kSub: return "$0 - $1";

@@ -161,6 +161,11 @@ TEST_CASE("integer products are exact", "[layers][integer]") {
               {.implementation = "[depthwise]", .tolerance = 0});
 }
 
+TEST_CASE("an integer product never meets oneDNN's reference kernel", "[layers][integer]") {
+  const PlanSummary plan = CheckOnednn("g (uint8[20,64] a, int8[64,70] b) => (int32[] y) { y = MatMulInteger(a, b) }");
+  CHECK(plan.ToString().find("ref") == std::string::npos);
+}
+
 TEST_CASE("the largest codes neither saturate nor round", "[layers][integer]") {
   const Executable executable = ValueOf(
       Executable::Compile(Parse("g (uint8[20,1001] a, int8[1001,70] b) => (int32[] y) { y = MatMulInteger(a, b) }"),

@@ -65,7 +65,7 @@ TEST_CASE("attention reads the parts of a Split in place", "[products]") {
                {}) == 1);
   CHECK(splits("g (float[2,15,8] x) => (float[] y) { q, k, v = Split <axis = 1, num_outputs = 3> (x) y = Attention "
                "<q_num_heads = 2, kv_num_heads = 2> (q, k, v) }",
-               {"[attention]"}) == 1);
+               {"[attention]"}) == 0);
 }
 
 TEST_CASE("a widening product has its left factor reordered rather than its result", "[products]") {

@@ -1,5 +1,7 @@
 // The kernels of a training step against the interpreter, on sizes that leave tails everywhere.
 #include <algorithm>
+#include <cstdlib>
+#include <random>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
@@ -95,6 +97,42 @@ TEST_CASE("gradients of convolutions of every geometry", "[training kernels]") {
           dx = ConvTranspose <$3> (dy, w) dw, db = graphopt.ConvWeightGrad <$3> (x, dy) })",
         image, weights, gradient, attributes));
   }
+}
+
+TEST_CASE("no geometry of a convolution or its gradients meets a slow kernel of oneDNN", "[training kernels][avx2]") {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
+  const auto between = [&](int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(random() % (high - low + 1));
+  };
+  std::set<std::string> on_panels;
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t rank = between(1, 3), group = between(1, 3), inputs = between(1, 19), outputs = between(1, 19);
+    Sizes image = {2, group * inputs}, gradient = {2, group * outputs}, kernel, strides, dilations, pads(2 * rank);
+    for (int64_t axis = 0; axis < rank; ++axis) {
+      kernel.push_back(between(1, 3)), strides.push_back(between(1, 3)), dilations.push_back(between(1, 2));
+      gradient.push_back(between(3, rank == 1 ? 70 : 4));
+      pads[axis] = between(0, 1), pads[rank + axis] = between(0, 1);
+      image.push_back((gradient.back() - 1) * strides[axis] + (kernel[axis] - 1) * dilations[axis] + 1 - pads[axis] -
+                      pads[rank + axis]);
+    }
+    Sizes weights = {group * outputs, inputs};
+    weights.insert(weights.end(), kernel.begin(), kernel.end());
+    const std::string attributes =
+        absl::Substitute("<group = $0, kernel_shape = $1, strides = $2, dilations = $3, pads = $4>", group,
+                         ToString(kernel), ToString(strides), ToString(dilations), ToString(pads));
+    const std::string graph = absl::Substitute(
+        R"(g (float$0 x, float$1 $4, float$2 dy, float[$5] b) => (float[] y, float[] dx, float[] dw, float[] db) {
+          y = Conv $3 (x, $4) dx = ConvTranspose $3 (dy, $4, b) dw, db = graphopt.ConvWeightGrad $3 (x, dy) })",
+        ToString(image), ToString(weights), ToString(gradient), attributes, trial % 2 == 0 ? "w" : "const_w",
+        group * inputs);
+    INFO(graph);
+    for (const StepInfo& step : Check(graph, {.tolerance = 1e-3}).steps) {
+      CHECK(step.implementation.find("ref") == std::string::npos);
+      if (step.implementation == "panels by tap") on_panels.insert(step.op);
+    }
+  }
+  // CTest also runs this with oneDNN held to AVX2, where it is known to lack kernels for both gradients.
+  if (std::getenv("ONEDNN_MAX_CPU_ISA")) CHECK(on_panels.size() == 2);
 }
 
 TEST_CASE("the gradient of a bias is merged into that of the weights", "[training kernels]") {

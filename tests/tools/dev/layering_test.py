@@ -2,10 +2,11 @@ import unittest
 from pathlib import Path
 
 from tests.tools.dev.checkout import make_checkout
-from tools.dev.layering import violations
+from tools.dev.layering import layout_violations, violations
 
 HEADERS = dict.fromkeys(["ir/ops/common/strided.h", "backends/onednn/conv.h", "backends/reference/step.h"], "")
 HEADERS["ir/onnx/opsets.h"] = '#include "onnx/onnx_pb.h"\n'
+HEADERS["ir/internal_headers.txt"] = "# A comment.\nsupport/hash_map.h\nsupport/pages.h\n"
 HEADERS["ir/support/hash_map.h"] = "#include <boost/unordered/unordered_flat_map.hpp>\n"
 
 ALLOWED = [
@@ -20,7 +21,7 @@ ALLOWED = [
     ("backends/onednn/movement/pad.cc", '"graphopt/backends/onednn.h"'),
     ("backends/onednn/movement/pad.cc", '"graphopt/backends/registry.h"'),
     ("backends/onednn/movement/pad.cc", '"ir/support/pages.h"'),
-    ("backends/registry.cc", '"backends/onednn/conv.h"'),
+    ("backends/onednn/parallel.cc", '"oneapi/tbb/info.h"'),
     ("tests/ir/onnx/import_test.cc", "<google/protobuf/message.h>"),
 ]
 
@@ -38,7 +39,11 @@ FORBIDDEN = [
     ("backends/onednn/movement/pad.cc", "<CL/opencl.hpp>", "only backends/opencl may use OpenCL"),
     ("backends/onednn/movement/pad.cc", '"backends/reference/step.h"', "must not depend on the reference backend"),
     ("backends/onednn/movement/pad.cc", '"graphopt/backends/reference.h"', "must not depend on the reference backend"),
-    ("backends/opencl/pad.cc", '"ir/support/pages.h"', "private header of lowering"),
+    ("backends/opencl/pad.cc", '"ir/ops/common/strided.h"', "it is private to ir"),
+    ("backends/toolchain.cc", '"backends/onednn/conv.h"', "it is private to the onednn backend"),
+    ("ir/graph/builder.cc", '"ir/onnx/envelope.h"', "the core of ir must not depend on ir/onnx"),
+    ("ir/include/graphopt/ir/graph.h", '"ir/support/pages.h"', "must not include a private one"),
+    ("backends/onednn/conv/pooling.cc", '"oneapi/tbb/info.h"', "only backends/onednn/parallel.cc may use oneTBB"),
     ("ir/include/graphopt/ir/graph.h", '"ir/ops/common/strided.h"', "must not include a private one"),
     ("ir/include/graphopt/ir/onnx/import.h", '"onnx/onnx_pb.h"', "must not expose ONNX"),
     ("ir/include/graph.h", "<vector>", "belong in ir/include/graphopt/ir"),
@@ -64,3 +69,10 @@ class LayeringTest(unittest.TestCase):
                 (message,) = self.messages(path, include)
                 self.assertIn(f"{path}:1:", message)
                 self.assertIn(rule, message)
+
+    def test_crowded_folders_and_unused_internal_headers_are_named(self) -> None:
+        files = {f"passes/rules/rule{i}.cc": '#include "ir/support/hash_map.h"\n' for i in range(26)}
+        root = make_checkout(self, HEADERS | files)
+        crowded, unused = layout_violations(root, list(map(Path, files)))
+        self.assertIn("passes/rules: error: holds 26 sources", crowded)
+        self.assertIn("no other layer includes ir/support/pages.h", unused)
