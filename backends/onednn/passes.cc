@@ -7,6 +7,7 @@
 #include "backends/onednn/movement/channel_shuffle.h"
 #include "backends/onednn/training/training_ops.h"
 #include "graphopt/lowering/backend_passes.h"
+#include "lowering/fusion/fused_ops.h"
 #include "lowering/layout/strides.h"
 
 namespace graphopt::onednn {
@@ -19,8 +20,7 @@ Rule Choose(const Operator& kernel, absl::Status (*suits)(const Node&), std::str
             if (node.op().kernel()) return Refuse("its kernel is chosen");
             if (!HasKernel(node).ok()) return Refuse("it has no kernel");
             if (const absl::Status status = suits(node); !status.ok()) return Refuse(status.message());
-            return b.AddNode(
-                {node.op().WithKernel(kernel), {node.operands().begin(), node.operands().end()}, node.num_results()});
+            return b.AddNode({node.op().WithKernel(kernel), node.CopyOperands(), node.num_results()});
           }};
 }
 

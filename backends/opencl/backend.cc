@@ -7,6 +7,7 @@
 #include "backends/opencl/device/device.h"
 #include "backends/opencl/kernels/kernels.h"
 #include "graphopt/lowering/backend_passes.h"
+#include "lowering/fusion/fused_ops.h"
 
 namespace graphopt {
 namespace opencl {

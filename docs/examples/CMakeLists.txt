@@ -19,6 +19,9 @@ target_link_libraries(embed PRIVATE GraphOpt::backends)
 add_executable(custom_rule custom_rule.cc)
 target_link_libraries(custom_rule PRIVATE GraphOpt::passes)
 
+add_executable(by_name by_name.cc)
+target_link_libraries(by_name PRIVATE GraphOpt::passes)
+
 add_library(example_plugin MODULE plugin.cc)
 target_link_libraries(example_plugin PRIVATE GraphOpt::lowering)
 

@@ -13,7 +13,7 @@ namespace graphopt {
 Dim MultiplyAdds(const Node& node);
 
 struct Work {
-  // Of its results.
+  // The size of the node's results.
   double bytes = 0;
   // Each is about one operation on one element.
   double steps = 0;

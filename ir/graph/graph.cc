@@ -162,7 +162,7 @@ bool Graph::PruneCaptures(Node& node) {
     const size_t first = first_seen.try_emplace(captures[i], i).first->second;
     for (const auto& body : node.bodies_) body->ReplaceAllUses(input_for(*body, i), input_for(*body, first));
   }
-  Values operands(node.operands().begin(), node.operands().end());
+  Values operands = node.CopyOperands();
   std::vector<size_t> unread;
   for (size_t i = 0; i < captures.size(); ++i) {
     if (std::ranges::any_of(node.bodies_, [&](const auto& body) { return input_for(*body, i)->num_uses() > 0; })) {

@@ -28,6 +28,12 @@ void Origin::Absorb(const Origin& other) {
   }
 }
 
+Values Node::CopyOperands(int least) const {
+  Values copy(operands().begin(), operands().end());
+  copy.resize(std::max(num_operands(), least));
+  return copy;
+}
+
 Values Node::results() const {
   Values values(results_.size());
   for (int i = 0; i < num_results(); ++i) values[i] = result(i);

@@ -20,7 +20,7 @@ int IrVersionFor(int opset) {
   return found == std::end(kFirstOpsets) ? 3 : found->second;
 }
 
-// They stay in their arena.
+// Empties `infos`. The entries stay alive in their arena.
 HashMap<std::string_view, const onnx::ValueInfoProto*> TakeByName(ValueInfos& infos) {
   HashMap<std::string_view, const onnx::ValueInfoProto*> by_name;
   while (!infos.empty()) {

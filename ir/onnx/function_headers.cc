@@ -23,7 +23,7 @@ Functions FunctionsOf(const onnx::ModelProto& model) {
   return functions;
 }
 
-// Those in bodies too.
+// Collects the nodes of a graph and of its bodies.
 struct AllNodes final : onnx::internal::Visitor {
   std::vector<const onnx::NodeProto*> nodes;
 

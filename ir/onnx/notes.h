@@ -22,7 +22,7 @@ void RestoreNotes(const onnx::NodeProto& notes, bool is_untouched, onnx::NodePro
 
 bool HasNotes(const onnx::ValueInfoProto& info);
 void CopyNotes(const onnx::ValueInfoProto& from, onnx::ValueInfoProto& to);
-// Those of the dims only if the ranks agree.
+// Copies the denotation of the type, and those of its dims if the ranks agree.
 void CopyDenotations(const onnx::TypeProto& from, onnx::TypeProto& to);
 
 // An outline, by the names that the values had in the file.

@@ -1,8 +1,8 @@
 // Ops on strings and tokens.
 #include <algorithm>
-#include <bit>
 #include <clocale>
 #include <cwctype>
+#include <filesystem>
 #include <map>
 #include <set>
 
@@ -22,38 +22,20 @@ absl::Status CheckStrings(const InferContext& c) {
   return c.dtype(0) == DType::kString ? absl::OkStatus() : Invalid("it needs strings, not ", c.type(0).ToString());
 }
 
-absl::StatusOr<std::u32string> DecodeUtf8(std::string_view text) {
-  std::u32string characters;
-  int missing = 0;
-  for (const unsigned char byte : text) {
-    const int ones = std::countl_one(byte);
-    if (ones > 4 || (ones == 1) != (missing > 0)) return Invalid(Quoted(text), " is not UTF-8");
-    if (ones != 1) characters.push_back(0);
-    characters.back() = characters.back() << 6U | (byte & (0x7FU >> ones));
-    missing = ones == 1 ? missing - 1 : std::max(ones - 1, 0);
-  }
-  if (missing > 0) return Invalid(Quoted(text), " is not UTF-8");
-  return characters;
-}
-
-void AppendUtf8(char32_t character, std::string& text) {
-  const unsigned extra = character < 0x80 ? 0 : (std::bit_width<uint32_t>(character) - 2) / 5;
-  text.push_back(static_cast<char>((extra > 0 ? 0xFF80U >> extra : 0) | character >> (6 * extra)));
-  for (unsigned i = extra; i-- > 0;) text.push_back(static_cast<char>(0x80U | (character >> (6 * i) & 0x3FU)));
-}
-
 enum class Case : uint8_t { kUnchanged, kLower, kUpper };
 
 absl::StatusOr<std::string> ToCase(Case wanted, const std::string& text) {
   if (wanted == Case::kUnchanged) return text;
   static const auto kUnicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   if (!kUnicode) return Unsupported("changing case needs the locale C.UTF-8");
-  ABSL_ASSIGN_OR_RETURN(const std::u32string characters, DecodeUtf8(text));
-  std::string changed;
-  for (const char32_t c : characters) {
-    AppendUtf8(wanted == Case::kLower ? towlower_l(c, kUnicode) : towupper_l(c, kUnicode), changed);
+  try {
+    // A path is the standard library's one converter between UTF-8 and UTF-32 that is not deprecated.
+    std::u32string characters = std::filesystem::path(text).u32string();
+    for (char32_t& c : characters) c = wanted == Case::kLower ? towlower_l(c, kUnicode) : towupper_l(c, kUnicode);
+    return std::filesystem::path(characters).string();
+  } catch (const std::filesystem::filesystem_error&) {
+    return Invalid(Quoted(text), " is not UTF-8");
   }
-  return changed;
 }
 
 struct StringConcat {

@@ -6,8 +6,6 @@
 #include <cstring>
 #include <new>
 
-#include "lowering/runtime/memory_plan.h"
-
 namespace graphopt {
 
 Tensor AllocateAligned(DType dtype, Sizes sizes) {

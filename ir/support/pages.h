@@ -5,6 +5,9 @@
 
 namespace graphopt {
 
+// Enough for any vector. The offsets in an arena are multiples of it too.
+inline constexpr int64_t kBufferAlignment = 64;
+
 // Zeros, aligned for any vector, and in huge pages if there are many. Throws std::bad_alloc.
 Tensor AllocateAligned(DType dtype, Sizes sizes);
 

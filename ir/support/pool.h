@@ -2,8 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
+
+#include "ir/support/brief_lock.h"
 
 namespace graphopt {
 
@@ -13,7 +14,7 @@ class Pool {
   struct GiveBack {
     Pool* pool;
     void operator()(T* item) const {
-      const std::scoped_lock lock(pool->mutex_);
+      const auto lock = LockBriefly(pool);
       pool->idle_.emplace_back(item);
     }
   };
@@ -21,7 +22,7 @@ class Pool {
 
   // An idle object, or else a new one.
   Lease Take() {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = LockBriefly(this);
     if (idle_.empty()) {
       // Giving back must not fail.
       idle_.reserve(++count_);
@@ -33,7 +34,6 @@ class Pool {
   }
 
  private:
-  std::mutex mutex_;
   std::vector<std::unique_ptr<T>> idle_;
   size_t count_ = 0;
 };

@@ -13,7 +13,7 @@ struct Model;
 Tensor KeepOrSpill(const Tensor& tensor);
 
 enum class Need : uint8_t {
-  // They are about to be computed with.
+  // The elements are about to be read.
   kNow,
   // They must be safe from their source, but may never be read again once they have been packed.
   kLater,

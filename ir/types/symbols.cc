@@ -31,7 +31,7 @@ bool VanishesWithFactor(const Dim& dim, const Atom& factor) {
   const Dim size = DimAlgebra::FromAtom(factor);
   const auto zeroed = [&](const Dim& part) { return part == size ? std::optional<Dim>(0) : std::nullopt; };
   if (size.AtLeast(1) == Answer::kYes || Substitute(dim, zeroed) == 0) return true;
-  // These are one of their arguments.
+  // A minimum, a maximum or a broadcast equals one of its arguments.
   const auto holds = [&](const Dim& argument) { return VanishesWith(dim, argument); };
   return !factor.arguments.empty() && factor.kind != Kind::kFloorDiv && std::ranges::all_of(factor.arguments, holds);
 }

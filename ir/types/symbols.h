@@ -20,7 +20,7 @@ Type WithOwnSymbols(Type type, int input);
 // Whether `dim` is one symbol, with or without a name.
 bool IsSymbol(const Dim& dim);
 
-// Those in `dim`, at any depth, each once.
+// The symbols in `dim`, at any depth, each once.
 Dims SymbolsOf(const Dim& dim);
 
 // Another symbol, spelled like `symbol`, that is known to be at least 1.

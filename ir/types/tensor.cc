@@ -195,7 +195,7 @@ Tensor Tensor::Ints(absl::Span<const int64_t> values) { return FromInts(DType::k
 
 Tensor Tensor::Splat(const Tensor& element, Sizes sizes) {
   if (!element.is_splat()) element.CheckCount(1);
-  // So a splat always has an element to read.
+  // An empty tensor is no splat, so that every splat has an element to read.
   if (CountElements(sizes) == 0) return {element.dtype(), std::move(sizes)};
   if (element.dtype() == DType::kString) {
     Tensor strings(DType::kString, std::move(sizes));

@@ -3,7 +3,6 @@
 #include <map>
 
 #include "graphopt/ir/op_context.h"
-#include "graphopt/lowering/backend_passes.h"
 #include "graphopt/passes/edit.h"
 #include "ir/support/hash_map.h"
 #include "lowering/fusion/fused_ops.h"

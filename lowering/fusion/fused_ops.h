@@ -1,9 +1,10 @@
-// Several nodes as one, which a backend computes without writing out what lies between them. The passes of
-// backend_passes.h make these.
+// Several nodes as one, which a backend computes without writing out what lies between them, and the passes that make
+// them.
 #pragma once
 
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/convolution.h"
+#include "graphopt/passes/pass.h"
 #include "lowering/fusion/activation.h"
 
 namespace graphopt {
@@ -23,7 +24,7 @@ enum FusedOperand : uint8_t { kInput, kWeights, kBias, kResidual };
 
 struct FusedConv {
   static constexpr OpInfo kInfo{"FusedConv", 2, 0, "graphopt"};
-  // With its pads spelled out.
+  // Its pads are spelled out, and not left to auto_pad.
   ops::Conv conv;
   Activation activation;
 
@@ -52,5 +53,19 @@ struct EmbeddingBag {
   absl::Status Infer(InferContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
+
+using NodePredicate = std::function<bool(const Node&)>;
+
+// For Backend::Stage::kSelection, in this order. They make the ops above.
+
+// Each Conv, MatMul and Gemm that `is_supported` becomes a fused op with nothing fused yet.
+Pass SelectKernelsPass(const NodePredicate& is_supported);
+
+// Adds biases, residuals and activations to those, and makes an EmbeddingBag of a Gather and a ReduceSum that
+// `is_supported`.
+Pass FuseEpiloguesPass(const NodePredicate& is_supported);
+
+// Gathers the elementwise nodes that `can_join` into clusters of two or more.
+Pass ClusterPass(NodePredicate can_join);
 
 }  // namespace graphopt

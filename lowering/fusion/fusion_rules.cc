@@ -7,7 +7,6 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
-#include "graphopt/lowering/backend_passes.h"
 #include "graphopt/lowering/layouts.h"
 #include "ir/ops/common/axes.h"
 #include "ir/ops/common/resolved.h"
@@ -90,18 +89,12 @@ Pattern OpenProduct() {
       [](const Value& value) { return !ActivationOf(*value.producer()); }, "have no activation yet");
 }
 
-Values OperandsOf(const Node& fused) {
-  Values operands(fused.operands().begin(), fused.operands().end());
-  operands.resize(kResidual + 1);
-  return operands;
-}
-
 Rule FuseAddend() {
   const Pattern product = OpenProduct(), addend = Any(), sum = Op<ops::Add>(product, addend);
   return {"fuse-addend", "A bias or a residual is added while the product is in registers.", sum,
           [=](const Match& m, Builder& b) -> Rewrite {
             const Node& fused = m.node(product);
-            Values operands = OperandsOf(fused);
+            Values operands = fused.CopyOperands(kResidual + 1);
             const int64_t axis = fused.Is<FusedConv>() ? 1 : m.type(product).rank() - 1;
             if (!operands[kBias] && RunsAlong(m[addend], m[product], axis)) {
               operands[kBias] = Reshaped(m[addend], {CountOf(m[addend])}, b);
@@ -120,7 +113,7 @@ Rule FuseViewedResidual() {
   const Pattern addend = Any(), sum = Op<ops::Add>(view, addend);
   return {"fuse-viewed-residual", "A residual is added to a product before that is transposed or reshaped.", sum,
           [=](const Match& m, Builder& b) -> Rewrite {
-            Values operands = OperandsOf(m.node(product));
+            Values operands = m.node(product).CopyOperands(kResidual + 1);
             if (operands[kResidual] || m.type(addend).dims() != m.type(view).dims())
               return Refuse("the addend is no first residual");
             if (m[addend]->constant()) return Refuse("each plan would have its own copy of the addend");
@@ -140,7 +133,7 @@ Rule FuseActivation() {
             if (!activation) return Refuse("it is no function of one float");
             const auto activated = [&](auto op) {
               op.activation = *activation;
-              return b.Add(op, OperandsOf(m.node(product)));
+              return b.Add(op, m.node(product).CopyOperands(kResidual + 1));
             };
             return m.node(product).Is<FusedConv>() ? activated(m.attrs<FusedConv>(product))
                                                    : activated(m.attrs<FusedMatMul>(product));

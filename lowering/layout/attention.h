@@ -5,6 +5,7 @@
 
 #include "graphopt/ir/graph.h"
 #include "graphopt/ir/ops/attention.h"
+#include "lowering/layout/op_layouts.h"
 
 namespace graphopt {
 
@@ -25,6 +26,12 @@ Sizes MaskStrides(const Value* mask);
 
 // The layout in which the projection after an attention wants its result.
 Layout HeadsSideBySide(const Value* result);
+
+// For RotaryEmbedding: each head is contiguous, and the result lies like the operand.
+inline NodeLayouts RotaryLayouts(const Node& node) {
+  const Sizes order = WithLastAxisInnermost(node.operand(0));
+  return {{order}, {order}};
+}
 
 // OK if it is in float32, with one result in use, no cache, window or cap on its scores, and no mask that is too short.
 absl::Status IsPlainAttention(const Node& node);

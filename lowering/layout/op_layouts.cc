@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <tuple>
-#include <utility>
 
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/pooling.h"

@@ -71,7 +71,7 @@ class Network {
     }
   }
 
-  // Each edge is beside its reverse.
+  // Edge i ^ 1 is the reverse of edge i.
   std::vector<Edge> edges_;
   std::vector<std::vector<int>> edges_of_;
   // From the source, along edges with capacity left.

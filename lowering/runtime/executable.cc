@@ -109,7 +109,7 @@ struct Executable::State {
         limits(options.limits),
         runtime(std::move(backend), std::move(options), opset) {}
 
-  // Those that are no variables.
+  // The inputs that a caller gives, which leaves out the variables.
   absl::Span<Value* const> inputs() const { return program->inputs().first(program->inputs().size() - num_variables); }
 
   absl::Status Run(absl::Span<const Datum> given, std::vector<Datum>& outputs, VariableStore* variables,

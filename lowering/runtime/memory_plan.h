@@ -4,10 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-namespace graphopt {
+#include "ir/support/pages.h"
 
-// Offsets are multiples of this.
-inline constexpr int64_t kBufferAlignment = 64;
+namespace graphopt {
 
 struct Lifetime {
   int64_t bytes;

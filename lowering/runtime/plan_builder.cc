@@ -1,7 +1,6 @@
 // Making a plan: a kernel for each node, and a place for each value.
 #include <algorithm>
 
-#include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/support/hash_map.h"
 #include "lowering/interpreter_kernel.h"
@@ -84,7 +83,7 @@ class PlanBuilder {
     Kernel kernel;
     bool is_interpreted;
     std::string fallback;
-    // Of those operands that it reads.
+    // Where each operand lies; nothing for one that the kernel does not read.
     std::vector<std::optional<Home>> operands;
     std::optional<Home> scratch;
   };

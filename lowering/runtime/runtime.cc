@@ -12,6 +12,7 @@
 #include "ir/graph/disputes.h"
 #include "ir/graph/inference.h"
 #include "ir/ops/common/strided.h"
+#include "ir/support/brief_lock.h"
 #include "ir/types/spill.h"
 #include "lowering/passes.h"
 #include "lowering/placement/transfers.h"
@@ -209,7 +210,7 @@ absl::StatusOr<Runtime::Shared> Runtime::Specialize(const Program& program, absl
 }
 
 Runtime::Shared Runtime::FindCached(const Program& program, absl::Span<const Datum> inputs) {
-  const std::scoped_lock lock(cache_mutex_);
+  const auto lock = LockBriefly(&cache_);
   const auto found = std::ranges::find_if(cache_, [&](const Shared& known) {
     return !known->program.owner_before(program) && !program.owner_before(known->program) &&
            std::ranges::equal(inputs, known->shapes, HasShape);
@@ -226,7 +227,7 @@ absl::StatusOr<Runtime::Shared> Runtime::Find(const Program& program, absl::Span
   const std::scoped_lock compiling(compile_mutex_);
   if (Shared known = FindCached(program, inputs)) return known;
   ABSL_ASSIGN_OR_RETURN(Shared made, Specialize(program, inputs));
-  const std::scoped_lock lock(cache_mutex_);
+  const auto lock = LockBriefly(&cache_);
   cache_.push_front(made);
   if (std::ssize(cache_) > std::max(options_.max_plans, 1)) cache_.pop_back();
   cache_.remove_if([](const Shared& known) { return known->program.expired(); });

@@ -63,7 +63,6 @@ class Runtime {
   std::mutex compile_mutex_;
   WeightCache weights_;
 
-  std::mutex cache_mutex_;
   // The most recently used first.
   std::list<Shared> cache_;
 };

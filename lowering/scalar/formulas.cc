@@ -9,6 +9,7 @@
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/exponentials.h"
+#include "ir/types/float_limits.h"
 #include "lowering/fusion/fused_ops.h"
 
 namespace graphopt::scalar {
@@ -110,8 +111,8 @@ Term Extreme(const Operands& x) {
 }
 
 Term Clip(const Operands& x) {
-  constexpr float kLargest = std::numeric_limits<float>::max();
-  return Clamp(x[0], x.has(1) ? x[1] : Term(-kLargest), x.has(2) ? x[2] : Term(kLargest));
+  const auto largest = static_cast<float>(LargestFinite(x.dtype(0)));
+  return Clamp(x[0], x.has(1) ? x[1] : Term(-largest), x.has(2) ? x[2] : Term(largest));
 }
 
 Term Pow(const Operands& x) {

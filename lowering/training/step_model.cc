@@ -25,7 +25,7 @@ absl::Status ChooseOutputs(const TrainableModel& trainable, Graph& graph) {
   HashMap<std::string, Value*> next;
   for (Node& node : graph.nodes()) {
     if (!node.Is<ops::TrainingBatchNormalization>()) continue;
-    const Values operands(node.operands().begin(), node.operands().end());
+    const Values operands = node.CopyOperands();
     ABSL_ASSIGN_OR_RETURN(
         const Node* whole,
         graph.Insert({.op = node.op(), .operands = operands, .num_results = 3, .origin = node.origin()}, &node));

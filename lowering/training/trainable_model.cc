@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/normalization.h"
@@ -59,7 +58,7 @@ absl::Status CheckCanTrain(const Model& model, const std::string& name) {
 // What stands for the results of a node that behaves differently in training; nothing for any other node.
 Values InInferenceMode(const Node& node, Builder& b) {
   if (const auto* norm = node.As<ops::TrainingBatchNormalization>()) {
-    const Values operands(node.operands().begin(), node.operands().end());
+    const Values operands = node.CopyOperands();
     const ops::BatchNormalization inference{norm->epsilon, norm->momentum};
     return {b.AddNode({.op = inference, .operands = operands, .origin = node.origin()})[0], operands[3], operands[4]};
   }

@@ -56,7 +56,7 @@ struct Trainer::State {
   }
 
   TrainableModel trainable;
-  // The run before its first step.
+  // The state of the run before its first step.
   Checkpoint start;
   Executable executable;
   Variables variables;

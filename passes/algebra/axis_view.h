@@ -17,7 +17,7 @@ class AxisView {
   };
   using Factors = std::vector<Factor>;
 
-  // The source as it is.
+  // A view that leaves a tensor of `dims` as it is.
   explicit AxisView(const Dims& dims);
 
   void Transpose(const Sizes& permutation);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/convolution.h"
 #include "graphopt/ir/ops/core.h"

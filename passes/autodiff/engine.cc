@@ -98,8 +98,7 @@ class Differentiator {
     Builder builder(*graph_, &node);
     const Gradient* gradient = FindGradient(node.op().id());
     const absl::StatusOr<Values> results =
-        gradient ? builder.AddNode({node.op(), {node.operands().begin(), node.operands().end()}, gradient->results})
-                 : Decompose(node, builder);
+        gradient ? builder.AddNode({node.op(), node.CopyOperands(), gradient->results}) : Decompose(node, builder);
     if (!results.ok()) {
       builder.Discard();
       return NoGradient(node,

@@ -51,7 +51,7 @@ Partials Split(const Site& s) {
   return Concatenate(parts, s.attrs<ops::Split>().axis);
 }
 
-// With steps of 1 it is a Pad.
+// The gradient of a Slice with steps of 1 is a Pad.
 Partials Slice(const Site& s) {
   const std::optional<std::vector<ops::AxisSlice>> slices = ops::ResolveSlice(s.node);
   const auto is_dense = [](const ops::AxisSlice& slice) { return slice.step == 1; };

@@ -145,7 +145,7 @@ class ForcedRuns {
 
   Trials* trials_;
   double start_;
-  // These two go together.
+  // Entry i of each of the next two lists is for the same fork.
   std::vector<Fork> known_;
   std::vector<Pair> pairs_;
 };

@@ -6,7 +6,7 @@
 namespace graphopt {
 namespace {
 
-double LargestFinite(const Tensor& tensor) {
+double LargestMagnitude(const Tensor& tensor) {
   double largest = 0;
   if (!IsFloat(tensor.dtype())) return largest;
   // The lowest number of a type stands for minus infinity in masks, and says nothing about the others.
@@ -33,9 +33,9 @@ Comparison CompareAtScale(const Datum& actual, const Datum& expected, double pre
   // What is left when numbers of unit scale cancel.
   constexpr double kLeastScale = 1e-2;
   double scale = kLeastScale;
-  if (const auto* tensor = std::get_if<Tensor>(&expected)) scale = std::max(scale, LargestFinite(*tensor));
+  if (const auto* tensor = std::get_if<Tensor>(&expected)) scale = std::max(scale, LargestMagnitude(*tensor));
   if (const auto* sequence = std::get_if<Sequence>(&expected)) {
-    for (const Tensor& tensor : sequence->tensors) scale = std::max(scale, LargestFinite(tensor));
+    for (const Tensor& tensor : sequence->tensors) scale = std::max(scale, LargestMagnitude(tensor));
   }
   return Compare(actual, expected, {.relative = precision, .absolute = precision * scale});
 }

@@ -12,7 +12,7 @@ constexpr std::string_view kCseName = "cse";
 
 // Addresses only bring twins together here; which of them stays is decided by their order in the graph.
 Values ComparableOperands(const Node& node) {
-  Values operands(node.operands().begin(), node.operands().end());
+  Values operands = node.CopyOperands();
   if (node.op().Has(kCommutative) && operands.size() == 2) std::ranges::sort(operands);
   return operands;
 }

@@ -168,7 +168,7 @@ class Reordering {
   }
 
   void Reorder(const Node& node) {
-    Values operands(node.operands().begin(), node.operands().end());
+    Values operands = node.CopyOperands();
     for (size_t i = 0; i < DataOperands(node).size(); ++i) {
       if (!operands[i]) continue;
       if (!reordered_.contains(operands[i])) reordered_[node.operand(i)] = Enter(operands[i]);

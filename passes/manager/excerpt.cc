@@ -3,19 +3,10 @@
 #include <unordered_map>
 
 #include "graphopt/ir/builder.h"
+#include "ir/types/symbols.h"
 
 namespace graphopt {
 namespace {
-
-// The type of a value as an input, which is all that a file could say about it.
-Type AsInput(Type type) {
-  type.contents.reset();
-  if (!type.shape) return type;
-  for (Dim& dim : *type.shape) {
-    if (!dim.is_static()) dim = dim.is_named() ? Dim::Symbol(dim.ToString()) : Dim::Unknown();
-  }
-  return type;
-}
 
 NodeSet FindNeeded(const Values& outputs, const NodeSet& nodes) {
   NodeSet needed;
@@ -50,7 +41,8 @@ absl::StatusOr<Excerpt> MakeExcerpt(const Values& outputs, const NodeSet& nodes,
       return copies[value];
     }
     excerpt.sources.push_back(value);
-    return copies[value] = graph.AddInput(unique_name(*value), AsInput(value->type()));
+    return copies[value] = graph.AddInput(unique_name(*value),
+                                          WithOwnSymbols(value->type(), static_cast<int>(graph.inputs().size())));
   };
   const auto copies_of = [&](absl::Span<Value* const> values) {
     Values result;

@@ -16,7 +16,7 @@ int64_t DefaultGrowth(const Graph& graph);
 
 // Whether the node is of a kind that is folded, once its operands are constants.
 bool IsOfFoldableKind(const Node& node);
-// Whether they are, too.
+// Whether it is of such a kind, and all its operands are constants.
 bool IsFoldable(const Node& node);
 
 // What folding may spend on constants that take this many bytes. Otherwise a few bytes of model could ask for any
@@ -25,7 +25,7 @@ Work FoldingAllowance(int64_t stored_bytes);
 
 // The results of a foldable node. Fails if they are over that allowance, or if the node would fail at run time.
 absl::StatusOr<std::vector<Tensor>> Fold(const Node& node);
-// The same on these operands.
+// Computes the node on `operands` in place of its own.
 absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Datum>& operands);
 
 // Of a static type. Small enough to be summed.

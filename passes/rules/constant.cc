@@ -7,7 +7,7 @@
 namespace graphopt {
 namespace {
 
-// Removing it does the same without a copy.
+// An Identity is not folded, since removing it gives the same constant without a copy.
 bool IsIdentity(const Value& value) { return value.ProducedBy<ops::Identity>() != nullptr; }
 
 // Of the constants, as far as the types of a foldable node tell.

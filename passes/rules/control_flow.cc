@@ -71,7 +71,7 @@ void KeepOutputs(Graph& body, const Sizes& kept) {
 // The same node without its bodies, and with no results yet.
 NodeSpec SpecLike(const Node& node) {
   return {.op = node.op(),
-          .operands = {node.operands().begin(), node.operands().end()},
+          .operands = node.CopyOperands(),
           .captures = {node.captures().begin(), node.captures().end()},
           .origin = node.origin()};
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/onnx/opsets/conformance.h"
@@ -106,7 +105,7 @@ class Converter {
 
   // The old node stays, unused, so that no address in the tables is used again.
   absl::Status Convert(Graph& graph, Node& node) {
-    Values operands(node.operands().begin(), node.operands().end());
+    Values operands = node.CopyOperands();
     for (int i = 0; i < node.num_operands(); ++i) {
       if (!IsFloat32(operands[i]) || IsCoordinate(node, i)) continue;
       ABSL_ASSIGN_OR_RETURN(operands[i], Narrow(graph, operands[i], &node));

@@ -287,7 +287,7 @@ Values CeluFromElu(const Node& node, Builder& b) {
 }
 
 Values WithInt64Indices(const Node& node, Builder& b) {
-  Values operands(node.operands().begin(), node.operands().end());
+  Values operands = node.CopyOperands();
   if (operands[1]->type().dtype != DType::kInt32) return {};
   operands[1] = b.Add(Cast{DType::kInt64}, operands[1]);
   return {b.Add(node.op(), operands)};

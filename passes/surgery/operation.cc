@@ -41,7 +41,7 @@ absl::Status RemoveUnusedNodes(Model& model) {
 
 Values CopyAs(Operator op, const Node& node, Builder& builder) {
   NodeSpec spec{.op = std::move(op),
-                .operands = {node.operands().begin(), node.operands().end()},
+                .operands = node.CopyOperands(),
                 .num_results = node.num_results(),
                 .captures = {node.captures().begin(), node.captures().end()},
                 .origin = node.origin()};

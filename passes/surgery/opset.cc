@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "absl/strings/str_join.h"
-#include "graphopt/ir/onnx.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/onnx/opsets/conformance.h"

@@ -53,6 +53,11 @@ class Programs(Case):
         self.assertRegex(text, r"difference = Sub ?\(left, right\)")
         self.assertIn("subtract-negation: 1", text)
 
+    def test_ops_go_by_name_and_a_target_holds_a_rewrite_back(self):
+        text = self.execute(BUILD / "examples/by_name").stdout
+        self.assertEqual(re.findall(r"= ([\w.]+) ?[<(]", text), ["example.Blur", "Sigmoid", "Mul"])
+        self.assertRegex(text, r"times(: int)? = 2")
+
     def test_the_guides_quote_the_examples(self):
         sources = "".join(path.read_text() for path in EXAMPLES.iterdir())
         for guide in ("cpp-api", "writing-rules", "adding-an-op", "adding-a-backend"):

@@ -1,7 +1,7 @@
 """Checks that includes follow the layers: ir <- passes <- lowering <- backends <- tools.
 
-A header is public if it lies in its layer's `include`, internal if the layer's `internal_headers.txt` lists it, and else
-private. Later layers may include the first two kinds, and only the first is installed.
+A header is public if it lies in its layer's `include`, internal if the layer's `internal_headers.txt` lists it, and
+else private. Later layers may include the first two kinds, and only the first is installed.
 """
 
 import re

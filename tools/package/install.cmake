@@ -20,7 +20,7 @@ endif()
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/GraphOpt)
 install(EXPORT GraphOptTargets NAMESPACE GraphOpt:: DESTINATION ${package_folder})
 configure_file(${CMAKE_CURRENT_LIST_DIR}/GraphOptConfig.cmake.in GraphOptConfig.cmake @ONLY)
-# A program keeps building with every later release.
+# A program that keeps to the manual builds with every later release.
 write_basic_package_version_file(GraphOptConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/GraphOptConfig.cmake ${PROJECT_BINARY_DIR}/GraphOptConfigVersion.cmake
   DESTINATION ${package_folder})

@@ -21,7 +21,7 @@ struct Moment {
 // One for each node that ever was, however often its graph is copied.
 struct NodeRecord {
   std::string op;
-  // Its own, or else that of its first result.
+  // The node's name, or else that of its first result.
   std::string name;
   // As Node::Describe() has it, which is how the steps of a plan name it.
   std::string description;

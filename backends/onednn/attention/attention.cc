@@ -211,11 +211,6 @@ absl::Status SupportsRotary(const Node& node) {
   return NeedsFloat(node);
 }
 
-NodeLayouts RotaryLayouts(const Node& node) {
-  const Sizes order = WithLastAxisInnermost(node.operand(0));
-  return {{order}, {order}};
-}
-
 absl::StatusOr<Kernel> CompileRotary(const Node& node, const CompileContext& context) {
   const Heads x(node.operand(0), node.As<ops::RotaryEmbedding>()->num_heads);
   const Heads y(node.result(), node.As<ops::RotaryEmbedding>()->num_heads);

@@ -1,4 +1,4 @@
-// The algorithms for FusedConv other than oneDNN's. Each says whether it suits a node, or why not.
+// The kernels for convolutions other than oneDNN's. Each says whether it suits a node, or why not.
 #pragma once
 
 #include "backends/onednn/algorithms.h"
@@ -10,12 +10,12 @@ namespace graphopt::onednn {
 // What every kernel for a convolution or one of its gradients needs.
 absl::Status SupportsConv(const Node& node);
 
-// The first also takes a ConvTranspose or a ConvWeightGrad, and the second a ConvTranspose.
+// SuitsWinograd also takes a ConvTranspose or a ConvWeightGrad, and CompileWinograd a ConvTranspose.
 absl::Status SuitsWinograd(const Node& node);
 Kernel CompileWinograd(const Node& node, const CompileContext& context);
 Kernel CompileWinogradWeightGrad(const Node& node, const CompileContext& context);
 
-// It wants its weights with channels last too.
+// The narrow kernel wants its weights with channels last too.
 absl::Status SuitsNarrowConv(const Node& node);
 Kernel CompileNarrowConv(const Node& node, const CompileContext& context);
 

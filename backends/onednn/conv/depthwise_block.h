@@ -12,7 +12,7 @@ namespace graphopt::onednn {
 // may be a second result: the mean of each channel of the first, [batch, channels, 1, 1].
 struct DepthwiseBlock {
   static constexpr OpInfo kInfo{"DepthwiseBlock", 2, 0, "graphopt"};
-  // After those of FusedOperand.
+  // The operands that follow those of FusedOperand.
   enum Operand : uint8_t { kExpansionWeights = kResidual + 1, kExpansionBias, kProjectionWeights, kProjectionBias };
 
   FusedConv depthwise;
@@ -28,7 +28,7 @@ struct DepthwiseBlock {
 // with its neighbour, which must be few of its own.
 bool HasRowsForEach(const Node& block, int threads);
 
-// They follow the choice of algorithms.
+// These rules must run after kernels are chosen.
 Rules DepthwiseBlockRules(int threads);
 
 }  // namespace graphopt::onednn

@@ -17,12 +17,6 @@ namespace {
 
 using enum DepthwiseBlock::Operand;
 
-Values OperandsOf(const Node& node) {
-  Values operands(node.operands().begin(), node.operands().end());
-  operands.resize(kProjectionBias + 1);
-  return operands;
-}
-
 Pattern Pointwise(const Pattern& image) {
   return Op<FusedConv>(image, Const())
       .Where([](const Value& value) { return value.producer()->op().RunsOn<Panels>(); }, "run on the panel kernel");
@@ -61,7 +55,7 @@ Rule SelectDepthwise() {
             if (std::max(window.pads[1], window.pads[3]) > window.extent(1) / 2)
               return Refuse("it pads by more than half a window");
             if (!IsAllFinite(m.constant(weights))) return Refuse("its padding must meet weights that are not finite");
-            return b.Add(DepthwiseBlock{op}, OperandsOf(m.root()));
+            return b.Add(DepthwiseBlock{op}, m.root().CopyOperands(kProjectionBias + 1));
           }};
 }
 
@@ -69,7 +63,7 @@ Rule FuseExpansion() {
   const Pattern image = Any(), expansion = Pointwise(image).UsedOnce(), block = Open(Op<DepthwiseBlock>(expansion));
   return {"fuse-expansion", "The 1x1 convolution before a depthwise one makes a few rows at a time for it.", block,
           [=](const Match& m, Builder& b) -> Rewrite {
-            Values operands = OperandsOf(m.root());
+            Values operands = m.root().CopyOperands(kProjectionBias + 1);
             if (operands[kExpansionWeights]) return Refuse("it has an expansion");
             if (m.node(expansion).operand(kResidual)) return Refuse("the expansion has a residual");
             operands[kInput] = m[image];
@@ -86,7 +80,7 @@ Rule FuseProjection(int threads) {
   return {"fuse-projection", "The 1x1 convolution after a depthwise one takes a few rows at a time from it.",
           projection, [=](const Match& m, Builder& b) -> Rewrite {
             if (!HasRowsForEach(m.node(block), threads)) return Refuse("it has too few rows for the threads");
-            Values operands = OperandsOf(m.node(block));
+            Values operands = m.node(block).CopyOperands(kProjectionBias + 1);
             operands[kProjectionWeights] = m.root().operand(kWeights);
             operands[kProjectionBias] = m.root().operand(kBias);
             operands[kResidual] = m.root().operand(kResidual);
@@ -104,7 +98,7 @@ Rules FuseMeans() {
   const auto add_means = [](const Match& m, Builder& b) -> Rewrite {
     const auto averages = [](const Use& use) { return AveragesPixels(use.user()); };
     if (std::ranges::none_of(m.root().result()->uses(), averages)) return Refuse("nothing averages its pixels");
-    return b.AddNode({m.root().op(), OperandsOf(m.root()), 2}).front();
+    return b.AddNode({m.root().op(), m.root().CopyOperands(kProjectionBias + 1), 2}).front();
   };
   const auto read_means = [=](const Match& m, Builder& b) -> Rewrite {
     if (m.node(block).num_results() == 1 || !AveragesPixels(m.root())) return Refuse("the block lacks these means");

@@ -28,7 +28,7 @@ class PanelTranspose {
     if (!weights) return;
     packed_ = context.weights.Get(*weights, absl::StrCat("taps of ", groups_, " groups in panels of ", columns_), [&] {
       Tensor packed = AllocateAligned(DType::kFloat32, {packed_floats()});
-      Pack(weights->bytes().data(), packed.mutable_values<float>().data());
+      Pack(static_cast<const float*>(weights->data()), packed.mutable_values<float>().data());
       return packed;
     });
   }
@@ -39,7 +39,7 @@ class PanelTranspose {
   }
 
   absl::Status operator()(const Buffers& buffers) const {
-    if (!packed_) Pack(buffers.operand<char>(1), static_cast<float*>(buffers.scratch));
+    if (!packed_) Pack(buffers.operand(1), static_cast<float*>(buffers.scratch));
     const auto* panels = static_cast<const float*>(packed_ ? packed_->data() : buffers.scratch);
     const int64_t blocks = CeilDiv(width_, kBlock);
     ParallelFor(threads_, rows_ * blocks, [&](int64_t begin, int64_t end, int /*thread*/) {
@@ -59,14 +59,13 @@ class PanelTranspose {
   int64_t packed_floats() const { return windows_.taps() * groups_ * CeilDiv(outputs_, columns_) * panel_floats(); }
 
   // By tap, then by group, then by result channel.
-  void Pack(const char* weights, float* panel) const {
+  void Pack(const float* weights, float* panel) const {
     const int64_t taps = windows_.taps();
     for (int64_t tap = 0; tap < taps; ++tap) {
       for (int64_t group = 0; group < groups_; ++group) {
         for (int64_t column = 0; column < outputs_; column += columns_, panel += panel_floats()) {
           const int64_t first = (group * inputs_ * outputs_ + column) * taps + tap;
-          PackPanel(weights + first * sizeof(float), outputs_ * taps, taps, inputs_,
-                    std::min(columns_, outputs_ - column), 1, panel);
+          PackPanel(weights + first, outputs_ * taps, taps, inputs_, std::min(columns_, outputs_ - column), 1, panel);
         }
       }
     }

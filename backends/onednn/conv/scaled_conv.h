@@ -18,7 +18,7 @@ struct ScaledConv {
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 
-// It follows the choice of algorithms.
+// This rule must run after kernels are chosen.
 Rule FuseChannelScales(int threads);
 
 }  // namespace graphopt::onednn

@@ -1,10 +1,8 @@
 // ConvTranspose, with channels last.
-#include <algorithm>
 
 #include "backends/onednn/conv/convolution.h"
 #include "backends/onednn/conv/plain_conv.h"
 #include "backends/onednn/primitives/primitives.h"
-#include "backends/onednn/training/training_ops.h"
 #include "graphopt/ir/ops/convolution.h"
 #include "graphopt/lowering/layouts.h"
 

@@ -1,6 +1,5 @@
 #include "backends/onednn/conv/winograd_tiling.h"
 
-#include "backends/onednn/algorithms.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/training/training_ops.h"
 #include "backends/rounding.h"

@@ -1,6 +1,5 @@
-// The kernels of elementwise ops and of their clusters. On floats and bools a node becomes a program (formulas.h),
-// which is compiled to machine code (jit.h) or interpreted (portable.h). Integers have kernels of their own (exact.h).
-// All of them go over memory in the same way (sweep.h).
+// The kernels of elementwise ops and of their clusters. On floats and bools a node becomes a scalar program, which
+// computation.h makes run. Integers have kernels of their own, in exact.h.
 #pragma once
 
 #include "backends/onednn/elementwise/instruction_set.h"

@@ -5,7 +5,7 @@
 
 namespace graphopt::onednn {
 
-// A CPU that has one has those before it.
+// In ascending order: a CPU that has one set also has the earlier ones.
 enum class InstructionSet : uint8_t { kPortable, kAvx2, kAvx512 };
 
 // The best that this CPU has and that ONEDNN_MAX_CPU_ISA allows.

@@ -44,7 +44,7 @@ absl::StatusOr<Kernel> CompileConcatOrSplit(const Node& node, const CompileConte
     int64_t bytes;
   };
   std::vector<Part> parts;
-  const Values values = joins ? Values(node.operands().begin(), node.operands().end()) : node.results();
+  const Values values = joins ? node.CopyOperands() : node.results();
   Sizes offsets;
   for (int64_t index = 0, offset = 0; index < std::ssize(values); ++index) {
     const int64_t bytes = SizesOf(values[index])[axis] * step_bytes;

@@ -9,7 +9,6 @@
 #include "ir/support/pages.h"
 #include "lowering/fusion/fused_ops.h"
 #include "lowering/layout/reordering.h"
-#include "lowering/runtime/memory_plan.h"
 
 namespace graphopt::onednn {
 namespace {

@@ -16,8 +16,6 @@ namespace {
 
 constexpr std::string_view kMergeBiasGrad = "merge-bias-grad";
 
-Values OperandsOf(const Node& node) { return {node.operands().begin(), node.operands().end()}; }
-
 bool IsComputedHere(const Value& value) { return HasKernel(*value.producer()).ok(); }
 
 Value* DropIfKeyed(const ops::KeyedDropout& dropout, Value* x, Value* key, Builder& b) {
@@ -28,7 +26,8 @@ Rule FuseRelu() {
   const Pattern norm = Op<ops::BatchNormalization>().UsedOnce().Where(IsComputedHere, "have a kernel");
   return {"fuse-batch-norm-relu", "A Relu is applied as a batch is normalized by its own statistics.",
           Op<ops::Relu>(norm), [=](const Match& m, Builder& b) -> Rewrite {
-            return b.Add(RectifiedBatchNorm{m.attrs<ops::BatchNormalization>(norm).epsilon}, OperandsOf(m.node(norm)));
+            return b.Add(RectifiedBatchNorm{m.attrs<ops::BatchNormalization>(norm).epsilon},
+                         m.node(norm).CopyOperands());
           }};
 }
 
@@ -57,7 +56,7 @@ Rule FuseDropout() {
   return {"fuse-batch-norm-dropout", "A dropout after that Relu is applied in the same pass.", dropout,
           [=](const Match& m, Builder& b) -> Rewrite {
             if (m.node(norm).operand(RectifiedBatchNorm::kKey)) return Refuse("it has a dropout already");
-            Values operands = OperandsOf(m.node(norm));
+            Values operands = m.node(norm).CopyOperands();
             operands.push_back(m[key]);
             return b.Add(
                 RectifiedBatchNorm{m.attrs<RectifiedBatchNorm>(norm).epsilon, m.attrs<ops::KeyedDropout>(dropout)},
@@ -99,7 +98,7 @@ absl::StatusOr<bool> MergeBiasGrads(Graph& graph, PassManager& manager) {
     if (!place) continue;
     Edit edit(manager, graph, place, kMergeBiasGrad);
     Builder& b = edit.builder();
-    const Values both = b.AddNode({node->op(), OperandsOf(*node), 2});
+    const Values both = b.AddNode({node->op(), node->CopyOperands(), 2});
     Value* bias_grad = b.Add(ops::Reshape{}, both[1], b.Ints(SizesOf(sum->result())));
     ABSL_ASSIGN_OR_RETURN(const bool merged, edit.Commit({{node->result(), both[0]}, {sum->result(), bias_grad}}));
     changed |= merged;
@@ -120,7 +119,7 @@ ops::Conv ConvOfWeightGrad(const Node& node) {
 absl::Status RectifiedBatchNorm::Infer(InferContext& c) const { return c.Yield(c.dtype(0), c.dims(0)); }
 
 absl::StatusOr<Values> RectifiedBatchNorm::Decompose(const Node& node, Builder& b) const {
-  Values operands = OperandsOf(node);
+  Values operands = node.CopyOperands();
   operands.resize(kKey);
   Value* rectified = b.Add(ops::Relu{}, b.Add(ops::BatchNormalization{epsilon}, std::move(operands)));
   return Values{DropIfKeyed(dropout, rectified, node.operand(kKey), b)};
@@ -131,7 +130,7 @@ absl::Status RectifiedBatchNormGrad::Infer(InferContext& c) const {
 }
 
 absl::StatusOr<Values> RectifiedBatchNormGrad::Decompose(const Node& node, Builder& b) const {
-  Values operands = OperandsOf(node);
+  Values operands = node.CopyOperands();
   Value* y = b.Add(ops::BatchNormalization{forward.epsilon}, operands[1], operands[2], operands[kBias], operands[3],
                    operands[4]);
   Value* zero = b.ScalarLike(y, 0);

@@ -69,15 +69,7 @@ absl::StatusOr<bool> FoldSliceSizes(Graph& graph, PassManager& manager) {
 
 absl::Status OclBatchedReduceAdd::Infer(InferContext& c) const {
   for (const int64_t axis : axes) ABSL_RETURN_IF_ERROR(c.CheckAxis(axis));
-  Dims dims;
-  for (int axis = 0; axis < c.rank(0); ++axis) {
-    if (!Contains(axes, axis)) {
-      dims.push_back(c.dims(0)[axis]);
-    } else if (keepdims) {
-      dims.emplace_back(1);
-    }
-  }
-  return c.Yield(c.dtype(0), std::move(dims));
+  return c.Yield(c.dtype(0), ReducedDims(c.dims(0), axes, keepdims));
 }
 
 absl::Status OclBatchedReduceAdd::Verify(const Node& node) const {

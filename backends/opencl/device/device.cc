@@ -22,7 +22,7 @@ std::string BinaryOf(cl_program program) {
   return code == CL_SUCCESS ? binary : "";
 }
 
-// The start of it, on one line.
+// The start of the compiler's log, on one line.
 std::string BuildLog(cl_program program, cl_device_id device) {
   constexpr size_t kLongest = 1000;
   size_t size = 0;

@@ -20,7 +20,7 @@ absl::StatusOr<std::map<std::string, Datum>> ReadInputFiles(const std::filesyste
 absl::StatusOr<std::vector<Datum>> OrderInputs(const Model& model, const std::map<std::string, Datum>& given);
 
 absl::StatusOr<std::vector<Datum>> ReadOutputFiles(const std::filesystem::path& folder, const Model& model);
-// These create the folder.
+// Both writers create the folder.
 absl::Status WriteInputFiles(const std::filesystem::path& folder, const Model& model, absl::Span<const Datum> inputs);
 absl::Status WriteOutputFiles(const std::filesystem::path& folder, const Model& model, absl::Span<const Datum> outputs);
 

@@ -395,7 +395,7 @@ class Exporter {
   HashSet<std::string> only_declared_;
   HashMap<std::pair<const void*, Sizes>, std::string> large_names_;
   UntouchedBodies untouched_{*model_->graph};
-  // Those that the untouched bodies define.
+  // The names that the untouched bodies define.
   HashSet<std::string> inner_names_;
   // In the order in which they are written.
   std::deque<WrittenGraph> graphs_;

@@ -21,7 +21,7 @@ struct TextNode {
   int line = 0;
   std::string domain;
   std::string op;
-  // Of its domain.
+  // The version of the node's domain.
   int version = 1;
   // An empty name is an absent operand, or a result that nothing reads.
   std::vector<std::string> operands;

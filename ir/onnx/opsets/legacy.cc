@@ -69,7 +69,7 @@ absl::StatusOr<Values> BroadcastFromAxis(const ops::Opaque& op, const Node& node
 }
 
 absl::StatusOr<Values> ConcatWithDefaultAxis(const ops::Opaque& op, const Node& node, Builder& b) {
-  return Values{b.Add(ops::Concat{IntOr(op, "axis", 1)}, OperandsOf(node))};
+  return Values{b.Add(ops::Concat{IntOr(op, "axis", 1)}, node.CopyOperands())};
 }
 
 absl::StatusOr<Values> ReshapeToAttribute(const ops::Opaque& op, const Node& node, Builder& b) {
@@ -79,14 +79,14 @@ absl::StatusOr<Values> ReshapeToAttribute(const ops::Opaque& op, const Node& nod
 // The old version left these operands undefined, and today's gives them the meaning that its attributes suggest.
 absl::StatusOr<Values> AsCurrent(const ops::Opaque& op, const Node& node, Builder& b) {
   ABSL_ASSIGN_OR_RETURN(const Operator current, Current(op.name, op.attributes));
-  return Values{b.Add(current, OperandsOf(node))};
+  return Values{b.Add(current, node.CopyOperands())};
 }
 
 // For an op without a struct.
 Value* InOpset29(ops::Opaque op, const Attributes& added, const Node& node, Builder& b) {
   op.version = 29;
   op.attributes.insert(op.attributes.end(), added.begin(), added.end());
-  return b.Add(op, OperandsOf(node));
+  return b.Add(op, node.CopyOperands());
 }
 
 absl::StatusOr<Values> HammingOfFractions(const ops::Opaque& op, const Node& node, Builder& b) {
@@ -99,7 +99,7 @@ absl::StatusOr<Values> NormalizeCentered(const ops::Opaque& op, const Node& node
 }
 
 absl::StatusOr<Values> RenameScatter(const ops::Opaque& op, const Node& node, Builder& b) {
-  return Values{b.Add(ops::ScatterElements{IntOr(op, "axis", 0)}, OperandsOf(node))};
+  return Values{b.Add(ops::ScatterElements{IntOr(op, "axis", 0)}, node.CopyOperands())};
 }
 
 // Every operand and result had a batch axis first, so this is a Scan over that axis around today's Scan.

@@ -67,7 +67,7 @@ absl::StatusOr<Values> Resample(const ops::Opaque& op, const Node& node, Builder
 
 absl::StatusOr<Values> Gemm(const ops::Opaque& op, const Node& node, Builder& b) {
   ABSL_ASSIGN_OR_RETURN(const Operator gemm, Today<ops::Gemm>(op));
-  return Values{b.Add(gemm, OperandsOf(node))};
+  return Values{b.Add(gemm, node.CopyOperands())};
 }
 
 // A vector of slopes ran along the channels.
@@ -86,7 +86,7 @@ absl::StatusOr<Values> PRelu(const ops::Opaque& /*op*/, const Node& node, Builde
 // More than one result meant training, and the fourth and fifth were the batch's own statistics. Without `spatial`,
 // each element of an image was a channel of its own.
 absl::StatusOr<Values> BatchNormalization(const ops::Opaque& op, const Node& node, Builder& b) {
-  Values operands = OperandsOf(node);
+  Values operands = node.CopyOperands();
   const Type& scale = operands[1]->type();
   const bool flattens = AttributeOr<int64_t>(op, "spatial", 1) == 0 && (!scale.is_ranked() || scale.rank() > 1);
   if (flattens) {
@@ -122,7 +122,7 @@ absl::StatusOr<Values> Dropout(const ops::Opaque& op, const Node& node, Builder&
 // Scale and bias were per group.
 absl::StatusOr<Values> GroupNormalization(const ops::Opaque& op, const Node& node, Builder& b) {
   ABSL_ASSIGN_OR_RETURN(const Operator normalization, Today<ops::GroupNormalization>(op));
-  Values operands = OperandsOf(node);
+  Values operands = node.CopyOperands();
   Value* channels = b.Add(ops::Shape{1, 2}, operands[0]);
   Value* group_size = b.Add(ops::Div{}, channels, b.Int(normalization.As<ops::GroupNormalization>()->num_groups));
   for (size_t i = 1; i < operands.size(); ++i) {

@@ -8,6 +8,4 @@ namespace graphopt {
 // Null if `op` is none of them.
 LegacyDecomposition FindLegacyNnDecomposition(const ops::Opaque& op);
 
-inline Values OperandsOf(const Node& node) { return {node.operands().begin(), node.operands().end()}; }
-
 }  // namespace graphopt

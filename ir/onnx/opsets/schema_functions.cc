@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <set>
 
-#include "graphopt/ir/model.h"
 #include "ir/graph/schemas.h"
 #include "ir/onnx/import/import_graph.h"
 #include "ir/onnx/opsets/conformance.h"
@@ -44,7 +43,7 @@ absl::Status ReplaceBodyStandIns(const Node& node, Graph& function) {
   for (Node& stand_in : function.nodes()) {
     if (stand_in.op().domain() != kBodyDomain) continue;
     const auto index = static_cast<int>(std::ranges::find(names, stand_in.op().name()) - names.begin());
-    Values arguments(stand_in.operands().begin(), stand_in.operands().end());
+    Values arguments = stand_in.CopyOperands();
     arguments.insert(arguments.end(), captures.begin(), captures.end());
     Builder builder(function, &stand_in);
     const Values results = builder.Inline(node.body(index), arguments);

@@ -46,4 +46,12 @@ inline Sizes Inverse(const Sizes& permutation) {
   return inverse;
 }
 
+inline Dims ReducedDims(const Dims& dims, const Sizes& axes, bool keepdims) {
+  Dims reduced;
+  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
+    if (keepdims || !Contains(axes, axis)) reduced.push_back(Contains(axes, axis) ? 1 : dims[axis]);
+  }
+  return reduced;
+}
+
 }  // namespace graphopt

@@ -84,7 +84,7 @@ Expr Concatenate(const std::vector<Expr>& parts, int64_t axis = 0);
 
 // The axes from `first` to the last of a tensor of rank `rank`.
 Sizes AxesFrom(int64_t first, int64_t rank);
-// All of its axes but one.
+// All axes of a tensor of `rank` but `axis`.
 Sizes AxesBut(int64_t axis, int64_t rank);
 
 }  // namespace graphopt

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graphopt/ir/graph.h"
+
 namespace graphopt::ops {
 namespace {
 
@@ -49,6 +51,11 @@ absl::Status CheckBroadcastsTo(const InferContext& c, int operand, std::string_v
 absl::Status CheckOneElement(const InferContext& c, int operand, std::string_view role) {
   if (!c.has(operand) || MayEqual(Product(c.dims(operand)), 1)) return absl::OkStatus();
   return Invalid("the ", role, " must be one element, not ", c.type(operand).ToString());
+}
+
+absl::Status CheckRanked(const Node& node) {
+  const bool ranked = std::ranges::all_of(node.operands(), [](Value* one) { return !one || one->type().is_ranked(); });
+  return ranked ? absl::OkStatus() : Unsupported("the rank of an operand is unknown");
 }
 
 }  // namespace graphopt::ops

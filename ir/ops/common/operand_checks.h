@@ -25,4 +25,7 @@ absl::Status CheckBroadcastsTo(const InferContext& c, int operand, std::string_v
 
 absl::Status CheckOneElement(const InferContext& c, int operand, std::string_view role);
 
+// For Decompose: fails unless each operand that is present has a known rank.
+absl::Status CheckRanked(const Node& node);
+
 }  // namespace graphopt::ops

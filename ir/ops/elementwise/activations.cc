@@ -1,6 +1,5 @@
 #include "graphopt/ir/ops/activations.h"
 
-#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <random>
@@ -26,59 +25,11 @@ double Uniform(std::mt19937& generator) {
 
 }  // namespace
 
-absl::Status LeakyRelu::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }
-
-absl::Status LeakyRelu::Evaluate(EvalContext& c) const {
-  return MapUnary<double>(c, [&](double x) { return x < 0 ? alpha * x : x; });
-}
-
-absl::Status Elu::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }
-
-absl::Status Elu::Evaluate(EvalContext& c) const {
-  return MapUnary<double>(c, [&](double x) { return x < 0 ? alpha * std::expm1(x) : x; });
-}
-
-absl::Status Selu::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }
-
-absl::Status Selu::Evaluate(EvalContext& c) const {
-  return MapUnary<double>(c, [&](double x) { return gamma * (x < 0 ? alpha * std::expm1(x) : x); });
-}
-
-absl::Status Celu::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }
-
-absl::Status Celu::Evaluate(EvalContext& c) const {
-  return MapUnary<double>(c, [&](double x) { return x < 0 ? alpha * std::expm1(x / alpha) : x; });
-}
-
-absl::Status HardSigmoid::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }
-
-absl::Status HardSigmoid::Evaluate(EvalContext& c) const {
-  return MapUnary<double>(c, [&](double x) { return std::clamp(alpha * x + beta, 0.0, 1.0); });
-}
-
-absl::Status ThresholdedRelu::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }
-
-absl::Status ThresholdedRelu::Evaluate(EvalContext& c) const {
-  return MapUnary<double>(c, [&](double x) { return x > alpha ? x : 0; });
-}
-
 absl::Status Gelu::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }
 
 absl::Status Gelu::Evaluate(EvalContext& c) const {
   return MapUnary<double>(c,
                           [&](double x) { return approximate == Approximation::kTanh ? TanhGelu(x) : ExactGelu(x); });
-}
-
-absl::Status Swish::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }
-
-absl::Status Swish::Evaluate(EvalContext& c) const {
-  return MapUnary<double>(c, [&](double x) { return x / (1 + std::exp(-alpha * x)); });
-}
-
-absl::Status Shrink::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }
-
-absl::Status Shrink::Evaluate(EvalContext& c) const {
-  return MapUnary<double>(c, [&](double x) { return x < -lambd ? x + bias : (x > lambd ? x - bias : 0); });
 }
 
 absl::Status Dropout::Infer(InferContext& c) const {
@@ -107,8 +58,6 @@ absl::Status Dropout::Evaluate(EvalContext& c) const {
   return c.YieldAll({Tensor::FromDoubles(x.dtype(), x.sizes(), values), std::move(mask)});
 }
 
-void RegisterActivationOps(OpRegistry& registry) {
-  registry.Register<Celu, Dropout, Elu, Gelu, HardSigmoid, LeakyRelu, Selu, Shrink, Swish, ThresholdedRelu>();
-}
+void RegisterActivationOps(OpRegistry& registry) { registry.Register<Dropout, Gelu>(); }
 
 }  // namespace graphopt::ops

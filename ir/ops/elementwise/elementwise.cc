@@ -97,18 +97,20 @@ void ForEachPosition(const EvalContext& c, absl::FunctionRef<void(int64_t, const
 
 }  // namespace
 
-#define GRAPHOPT_DEFINE_ROW(Name, Domain, Map, formula, ...)                                         \
-  absl::Status Name::Infer(InferContext& c) const {                                                  \
-    return k##Domain(DType::kFloat64, [&]<typename T>(T) {                                           \
-      const auto probe = []([[maybe_unused]] T x, [[maybe_unused]] T y) { return formula; };         \
-      return InferMap(c, #Name, std::is_same_v<decltype(probe({}, {})), bool>);                      \
-    });                                                                                              \
-  }                                                                                                  \
-  absl::Status Name::Evaluate(EvalContext& c) const {                                                \
-    return k##Domain(c.tensor(0).dtype(),                                                            \
-                     [&]<typename T>(T) { return Map<T>(c, [](__VA_ARGS__) { return formula; }); }); \
+#define GRAPHOPT_DEFINE_ROW(Name, Domain, Map, formula, ...)                                          \
+  absl::Status Name::Infer(InferContext& c) const {                                                   \
+    return k##Domain(DType::kFloat64, [&]<typename T>(T) {                                            \
+      const auto probe = [&]([[maybe_unused]] T x, [[maybe_unused]] T y) { return formula; };         \
+      return InferMap(c, #Name, std::is_same_v<decltype(probe({}, {})), bool>);                       \
+    });                                                                                               \
+  }                                                                                                   \
+  absl::Status Name::Evaluate(EvalContext& c) const {                                                 \
+    return k##Domain(c.tensor(0).dtype(),                                                             \
+                     [&]<typename T>(T) { return Map<T>(c, [&](__VA_ARGS__) { return formula; }); }); \
   }
 #define GRAPHOPT_UNARY(Name, Domain, formula) GRAPHOPT_DEFINE_ROW(Name, Domain, MapUnary, formula, T x)
+#define GRAPHOPT_UNARY_WITH_ONE(Name, a, usual_a, formula) GRAPHOPT_UNARY(Name, Real, formula)
+#define GRAPHOPT_UNARY_WITH_TWO(Name, a, usual_a, b, usual_b, formula) GRAPHOPT_UNARY(Name, Real, formula)
 #define GRAPHOPT_BINARY(Name, traits, Domain, formula) GRAPHOPT_DEFINE_ROW(Name, Domain, MapBinary, formula, T x, T y)
 #include "graphopt/ir/ops/elementwise.def"
 
@@ -228,8 +230,10 @@ absl::Status Mean::Infer(InferContext& c) const { return InferMap(c, kInfo.name)
 absl::Status Mean::Evaluate(EvalContext& c) const { return EvaluateFold(c, kReal, std::plus(), c.num_operands()); }
 
 void RegisterElementwiseOps(OpRegistry& registry) {
-#define GRAPHOPT_UNARY(Name, Domain, formula) registry.Register<Name>();
-#define GRAPHOPT_BINARY(Name, traits, Domain, formula) registry.Register<Name>();
+#define GRAPHOPT_UNARY(Name, ...) registry.Register<Name>();
+#define GRAPHOPT_UNARY_WITH_ONE GRAPHOPT_UNARY
+#define GRAPHOPT_UNARY_WITH_TWO GRAPHOPT_UNARY
+#define GRAPHOPT_BINARY GRAPHOPT_UNARY
 #include "graphopt/ir/ops/elementwise.def"
   registry.Register<BitShift, Clip, Div, Equal, Max, Mean, Min, Mod, Pow, Sum, Where>();
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "graphopt/ir/graph.h"
 #include "ir/ops/common/axes.h"

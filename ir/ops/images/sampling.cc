@@ -1,5 +1,4 @@
 // Ops that read an image at coordinates that are computed at run time.
-#include <algorithm>
 #include <cmath>
 
 #include "graphopt/ir/op_context.h"

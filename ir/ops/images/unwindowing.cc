@@ -1,5 +1,4 @@
 // Ops that put the contents of windows back into an image.
-#include <algorithm>
 
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"

@@ -42,14 +42,6 @@ absl::StatusOr<Sizes> ReducedAxes(const Sizes& given, int64_t rank, Options opti
 
 std::optional<Sizes> GivenAxes(const InferContext& c) { return c.has(1) ? c.ints(1) : Sizes{}; }
 
-Dims ReducedDims(const Dims& dims, const Sizes& axes, bool keepdims) {
-  Dims reduced;
-  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
-    if (keepdims || !Contains(axes, axis)) reduced.push_back(Contains(axes, axis) ? 1 : dims[axis]);
-  }
-  return reduced;
-}
-
 absl::Status CheckNumeric(const InferContext& c) {
   return IsNumeric(c.dtype(0)) ? absl::OkStatus() : Invalid(c.type(0).ToString(), " cannot be reduced");
 }

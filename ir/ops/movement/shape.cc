@@ -98,7 +98,7 @@ absl::Status Reshape::Infer(InferContext& c) const {
     if (!allowzero && std::ranges::count(others, 0) > 0) return mismatch();
     (*target)[*wildcard] = Wildcard(c.dims(0), others, allowzero);
   } else if (doubtful.size() == 1) {
-    // The number of elements settles it.
+    // The one size in doubt follows from the number of elements.
     const Dims others = WithoutAxis(*target, doubtful[0]);
     const Dim entry = (*c.contents(1))[doubtful[0]];
     if (Product(others).AtLeast(1) == Answer::kYes && Product(others) * entry == Product(c.dims(0))) {

@@ -90,11 +90,6 @@ absl::Status InferConvolution(InferContext& c, const Windowing& window, int64_t 
   return c.Yield(dtype, std::move(dims));
 }
 
-absl::Status CheckRanked(const Node& node) {
-  const bool ranked = std::ranges::all_of(node.operands(), [](Value* one) { return !one || one->type().is_ranked(); });
-  return ranked ? absl::OkStatus() : Unsupported("the rank of an operand is unknown");
-}
-
 // A vector followed by `count` axes of size 1. Anything else stays as it is.
 Value* Outward(Builder& b, Value* parameter, int count) {
   if (!parameter || parameter->type().rank() != 1 || count < 1) return parameter;

@@ -141,7 +141,7 @@ struct OnnxAdam {
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const {
     const Spelling s(node, b);
     Value* correction = b.Add(Div{}, b.Add(Sqrt{}, s.Correction(adam.beta2)), s.Correction(adam.beta1));
-    Values operands(node.operands().begin(), node.operands().end());
+    Values operands = node.CopyOperands();
     operands[kRate] = s.IfStarted(b.Add(Mul{}, s.rate(), correction), s.rate());
     operands[kStep] = s.Number(std::numeric_limits<double>::infinity());
     const UpdatePositions at = UpdatePositions::Of(node.num_operands(), Adam::kNumStates);

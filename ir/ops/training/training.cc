@@ -17,12 +17,6 @@
 namespace graphopt::ops {
 namespace {
 
-absl::Status CheckRanked(const Node& node) {
-  const bool are_ranked =
-      std::ranges::all_of(node.operands(), [](const Value* one) { return one->type().is_ranked(); });
-  return are_ranked ? absl::OkStatus() : Unsupported("the rank of an operand is unknown");
-}
-
 // These ops have no Normalize, so a window that was read from a file may still lack its defaults.
 Windowing Completed(Windowing window, int image_rank) {
   window.FillDefaults(image_rank - 2);

@@ -77,7 +77,7 @@ InputSizes SizesOf(const Model& model, const Sample& sample, absl::Span<const La
   return ChooseSizes(model, sample.options, choices);
 }
 
-// Those that follow from no others.
+// The labels whose sizes do not follow from those of other labels.
 std::vector<Label> IndependentLabels(const Model& model, const Sample& sample) {
   std::vector<Label> labels = FreeLabels(model, sample.options);
   std::erase_if(labels, [&](const Label& label) {

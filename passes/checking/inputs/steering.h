@@ -21,7 +21,7 @@ struct Steer {
 
 struct Clues {
   std::vector<Steer> steers;
-  // Those that a dim may be compared with.
+  // Sizes that the model may compare a dim with.
   Sizes sizes;
 
   // From the condition of `node`, if it is an If or a Loop.

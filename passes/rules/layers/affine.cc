@@ -86,8 +86,7 @@ absl::StatusOr<Value*> FoldIntoNorm(const Affine& map, const Node& norm, Builder
     ABSL_RETURN_IF_ERROR(CheckChannels(map, norm, std::max(*map.axis, layer_norm ? layer_norm->axis : rms_norm->axis)));
     layout = LayoutForX(map);
   }
-  Values operands(norm.operands().begin(), norm.operands().end());
-  operands.resize(std::max<size_t>(operands.size(), 3));
+  Values operands = norm.CopyOperands(3);
   if (map.shift && !operands[2])
     operands[2] = b.Constant(Tensor(operands[1]->type().dtype, operands[1]->type().sizes()));
   operands[1] = map.WithoutShift().Apply(b, operands[1], layout);
@@ -134,7 +133,7 @@ absl::StatusOr<Value*> Fold(const Affine& map, Builder& b, Reach reach);
 // `node` again, with `map` folded into the operand that is its x.
 absl::StatusOr<Value*> FoldThrough(const Node& node, const Affine& map, Builder& b, Reach reach) {
   ABSL_ASSIGN_OR_RETURN(Value * folded, Fold(map, b, reach.Further()));
-  Values operands(node.operands().begin(), node.operands().end());
+  Values operands = node.CopyOperands();
   std::ranges::replace(operands, map.x, folded);
   return b.Copy(node, operands).front();
 }

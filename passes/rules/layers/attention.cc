@@ -2,7 +2,6 @@
 // new op take over more of what is around it.
 #include "graphopt/ir/ops/attention.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "graphopt/ir/ops/cast.h"
@@ -139,7 +138,7 @@ struct Parts {
   Value* queries = nullptr;
   Value* keys = nullptr;
   Value* values = nullptr;
-  // Before they were stretched.
+  // The values as the model has them, before any Expand.
   Value* given_values = nullptr;
   AttentionMasks masks;
   bool zeroes_nan = false;
@@ -305,7 +304,7 @@ Rule RecognizeGroupedQueries() {
               Value* groups = b.Add(ops::Squeeze{}, m[heads], b.Ints({2}));
               return m[shape] ? b.Add(ops::Expand{}, groups, m[shape]) : groups;
             };
-            Values operands(m.root().operands().begin(), m.root().operands().end());
+            Values operands = m.root().CopyOperands();
             operands[kKeys] = unrepeated(keys, key_shape);
             operands[kValues] = unrepeated(values, value_shape);
             return b.Add(m.root().op(), std::move(operands));

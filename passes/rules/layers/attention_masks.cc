@@ -31,7 +31,7 @@ Value* WithOtherConstants(Value* addend, Builder& b, int depth) {
   const Node* node = addend->producer();
   if (depth == 0 || !node || node->num_results() != 1) return nullptr;
   if (!node->Is<ops::Where>() && !node->op().Has(kReshapes | kMovesFirstOperand)) return nullptr;
-  Values operands(node->operands().begin(), node->operands().end());
+  Values operands = node->CopyOperands();
   for (const int64_t i : node->Is<ops::Where>() ? Sizes{1, 2} : Sizes{0}) {
     operands[i] = WithOtherConstants(operands[i], b, depth - 1);
     if (!operands[i]) return nullptr;

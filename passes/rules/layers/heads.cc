@@ -151,7 +151,7 @@ Rule MergeAttentionHeads() {
             if (m[guarded] && (m[y]->num_uses() != 2 || m.type(guarded).dims() != m.type(y).dims())) {
               return Refuse("its result has another use or is broadcast");
             }
-            Values operands(node.operands().begin(), node.operands().end());
+            Values operands = node.CopyOperands();
             for (int i = 0; i < 3; ++i) {
               operands[i] = Merged(operands[i], b);
               if (!operands[i]) return Refuse("operand ", i, " is not split into heads from a tensor of rank 3");

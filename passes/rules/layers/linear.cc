@@ -49,7 +49,7 @@ Rule FoldTransposeIntoGemm() {
             const int index = m.root().operand(0) == m[transposed] ? 0 : 1;
             Gemm gemm = AsGemm(m.root());
             (index == 0 ? gemm.trans_a : gemm.trans_b) ^= true;
-            Values operands(m.root().operands().begin(), m.root().operands().end());
+            Values operands = m.root().CopyOperands();
             operands[index] = m[x];
             return b.Add(gemm, operands);
           }};

@@ -78,7 +78,7 @@ Value* FirstOfEqualHalves(Value* table, int64_t half, Builder& b, int distance =
   }
   const Node* node = table->producer();
   if (!node || node->num_operands() == 0 || !node->operand(0) || !node->operand(0)->type().is_ranked()) return nullptr;
-  Values operands(node->operands().begin(), node->operands().end());
+  Values operands = node->CopyOperands();
   if (const auto* concat = node->As<Concat>()) {
     return concat->axis == type.rank() - 1 && operands.size() == 2 && operands[0] == operands[1] ? operands[0]
                                                                                                  : nullptr;

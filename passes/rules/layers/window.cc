@@ -120,18 +120,6 @@ Operator WithKeepdims(const Node& node, bool keepdims) {
   return Reduce{.keepdims = keepdims};
 }
 
-Dims ReducedDims(const Dims& dims, const ops::Reduction& reduction) {
-  Dims reduced;
-  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
-    if (!Contains(reduction.axes, axis)) {
-      reduced.push_back(dims[axis]);
-    } else if (reduction.keepdims) {
-      reduced.emplace_back(1);
-    }
-  }
-  return reduced;
-}
-
 template <OpStruct... Reduce>
 Rule FoldReshapeIntoReduction() {
   const Pattern x = Any().Ranked(), reduced = Op<ops::GlobalAveragePool, Reduce...>(x).UsedOnce();
@@ -146,7 +134,7 @@ Rule FoldReshapeIntoReduction() {
             }
             if (!reduction || reduction->axes.empty()) return Refuse("no axis is known to be reduced");
             reduction->keepdims = !reduction->keepdims;
-            if (ReducedDims(m.type(x).dims(), *reduction) != m.type(root).dims()) {
+            if (ReducedDims(m.type(x).dims(), reduction->axes, reduction->keepdims) != m.type(root).dims()) {
               return Refuse("it does more than drop or restore the reduced axes");
             }
             // GlobalAveragePool is none of these, and so becomes the last.

@@ -55,7 +55,7 @@ Rule BroadcastLater() {
           [](const Match& m, Builder& b) -> Rewrite {
             const Node& node = m.root();
             const auto on_smaller = [&](int index) {
-              Values operands(node.operands().begin(), node.operands().end());
+              Values operands = node.CopyOperands();
               operands[index] = BeforeBroadcast(operands[index], b);
               return b.Add(node.op(), operands);
             };
@@ -114,7 +114,7 @@ Rule RemoveZeroState() {
   constexpr int kFirstState = 5;
   return {"remove-zero-state", "A recurrent op starts from zeros anyway.", Op<ops::LSTM, ops::GRU, ops::RNN>(),
           [](const Match& m, Builder& b) -> Rewrite {
-            Values operands(m.root().operands().begin(), m.root().operands().end());
+            Values operands = m.root().CopyOperands();
             for (const int state : {kFirstState, kFirstState + 1}) {
               if (m.root().operand(state) && IsZeros(operands[state])) operands[state] = nullptr;
             }

@@ -125,7 +125,7 @@ Value* Redo(const Node& node, Value* rows, Builder& b) {
   const Value* old_rows = RowsOf(node);
   const Type& type = rows->type();
   if (!type.is_ranked()) return nullptr;
-  Values operands(node.operands().begin(), node.operands().end());
+  Values operands = node.CopyOperands();
   if (node.Is<Gemm, MatMul>()) {
     if (type.rank() < 2 || type.dim(-1) != old_rows->type().dim(-1)) return nullptr;
     operands[0] = rows;

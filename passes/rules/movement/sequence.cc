@@ -35,8 +35,7 @@ Rule ReadSequence() {
             if (m.root().Is<SequenceLength>()) return b.Int(listed.num_operands());
             if (const auto* concat = m.root().As<ConcatFromSequence>()) {
               if (concat->new_axis) return Refuse("stacking would take a node for each tensor");
-              Value* joined =
-                  b.Add(ops::Concat{concat->axis}, Values(listed.operands().begin(), listed.operands().end()));
+              Value* joined = b.Add(ops::Concat{concat->axis}, listed.CopyOperands());
               return b.status().ok() ? joined : Refuse("the tensors cannot be joined");
             }
             const std::optional<int64_t> index = PositionIn(listed, m.root().operand(1), listed.num_operands() - 1);
@@ -49,7 +48,7 @@ Rule EditSequence() {
   const Pattern sequence = Listed();
   return {"edit-listed-sequence", "Inserting into a sequence of given tensors, or erasing from it, gives another.",
           Op<ops::SequenceInsert, ops::SequenceErase>(sequence), [=](const Match& m, Builder& b) -> Rewrite {
-            Values tensors(m.node(sequence).operands().begin(), m.node(sequence).operands().end());
+            Values tensors = m.node(sequence).CopyOperands();
             const bool inserts = m.root().Is<ops::SequenceInsert>();
             const int64_t last = std::ssize(tensors) - (inserts ? 0 : 1);
             const Value* position = m.root().operand(inserts ? 2 : 1);

@@ -10,7 +10,6 @@
 #include "absl/strings/substitute.h"
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
-#include "graphopt/lowering/backend_passes.h"
 #include "graphopt/lowering/executable.h"
 #include "hwy/targets.h"
 #include "lowering/fusion/fused_ops.h"

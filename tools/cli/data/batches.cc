@@ -1,6 +1,5 @@
 #include "tools/cli/data/batches.h"
 
-#include <algorithm>
 #include <numeric>
 #include <random>
 

@@ -37,7 +37,7 @@ class Batches {
   struct Array {
     int input;
     Tensor tensor;
-    // If not, every batch gets it whole.
+    // Whether batches are cut from its first axis. If not, every batch gets the whole tensor.
     bool has_samples;
   };
 

@@ -88,7 +88,7 @@ size_t PrintableLength(std::string_view text) {
   for (const char byte : text.substr(1, length - 1)) code = code << 6U | (static_cast<unsigned char>(byte) & 0x3FU);
   constexpr uint32_t kLeast[] = {0, 0, 0xA0, 0x800, 0x10000};
   const bool is_surrogate = code >= 0xD800 && code < 0xE000;
-  // These would turn the rest of the line around.
+  // A terminal would show the rest of the line backwards after such a character.
   const bool sets_direction = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
   return code >= kLeast[length] && code <= 0x10FFFF && !is_surrogate && !sets_direction ? length : 0;
 }

@@ -28,7 +28,7 @@ std::string FormatLarge(double count);
 
 inline double Milliseconds(std::chrono::duration<double> time) { return time.count() * 1e3; }
 
-// With fewer decimals the longer it is.
+// A longer time gets fewer decimals.
 std::string FormatMilliseconds(double milliseconds);
 
 class Table {

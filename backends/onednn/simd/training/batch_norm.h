@@ -18,7 +18,7 @@ struct BatchNorm {
   // The gradient reads these only if it `rectifies`.
   const float* biases;
   bool rectifies;
-  // Only if it `rectifies`.
+  // A dropout can only follow the Relu.
   std::optional<DropoutDraw> dropout;
 };
 

@@ -15,7 +15,7 @@ struct PoolWindows {
   int64_t channels;
 };
 
-// Both add to `dx`.
+// Both functions add to what `dx` holds.
 void SpreadToMaxima(const PoolWindows& windows, const float* dy, const float* x, float* dx);
 // Each pixel of window i gets shares[i] of its gradient.
 void SpreadEvenly(const PoolWindows& windows, const float* dy, const float* shares, float* dx);

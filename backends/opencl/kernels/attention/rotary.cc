@@ -26,11 +26,6 @@ absl::Status SupportsRotary(const Node& node) {
   return NeedsOnlyFloats(node);
 }
 
-NodeLayouts RotaryLayouts(const Node& node) {
-  const Sizes order = WithLastAxisInnermost(node.operand(0));
-  return {{order}, {order}};
-}
-
 // For the three axes that number the heads, innermost first.
 Tables AngleTables(const Node& node) {
   const Sizes angles = BroadcastStrides(SizesOf(node.operand(1)), 3);

@@ -57,7 +57,7 @@ void CompileConcatOrSplit(const Node& node, KernelBuilder& b) {
   const int64_t step = Strides(*whole)[axis];
   const int64_t pitch = SizesOf(whole)[axis] * step;
   const int64_t rows = CountOf(whole) / pitch;
-  const Values parts = joins ? Values(node.operands().begin(), node.operands().end()) : node.results();
+  const Values parts = joins ? node.CopyOperands() : node.results();
   const Program program = MovingProgram("copy_runs.cl", node);
   int64_t offset = 0;
   for (int i = 0; i < std::ssize(parts); ++i) {

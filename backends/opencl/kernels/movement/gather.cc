@@ -87,7 +87,7 @@ std::vector<Argument> WithIndices(std::vector<Argument> arguments, const Node& n
   return arguments;
 }
 
-// Appends those and the BLOCKS_PARAMETERS.
+// Appends the arguments for the indices and for BLOCKS_PARAMETERS.
 std::vector<Argument> WithBlocks(std::vector<Argument> arguments, const Node& node, const Blocks& blocks,
                                  const KernelBuilder& builder) {
   arguments = WithIndices(std::move(arguments), node, blocks.bounds());

@@ -4,7 +4,7 @@
 // `fault` is null if the indices are known to be in range.
 typedef struct {
   global const int* values;
-  // Whether they are longs.
+  // Whether the values are longs, and not ints.
   int are_wide;
   volatile global int* fault;
   int fault_code;

@@ -1,7 +1,6 @@
 #include "backends/opencl/kernels/product/product.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "absl/strings/str_join.h"
 #include "backends/opencl/codegen/lanes.h"

@@ -145,6 +145,8 @@ class Node {
 
   // An absent optional operand is null.
   absl::Span<Value* const> operands() const { return operands_and_captures().first(num_operands()); }
+  // The same as a list to build on, with nulls up to `least` operands.
+  Values CopyOperands(int least = 0) const;
   int num_operands() const { return static_cast<int>(operands_.size()) - num_captures_; }
   // Null also past the last operand.
   Value* operand(int index) const { return index < num_operands() ? operands_[index] : nullptr; }

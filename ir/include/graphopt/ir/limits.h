@@ -20,7 +20,7 @@ struct ModelLimits {
   // What inlining the model's own functions may add. Each KiB of a node's attributes counts as a further node.
   int64_t max_inlined_nodes = 1'000'000;
 
-  // These two hold when it is compiled.
+  // These two limits hold when a model is compiled.
 
   // The bytes of one tensor, and of all that a plan has live at once. By default the machine's memory.
   std::optional<int64_t> max_memory;

@@ -53,7 +53,7 @@ class Trainer {
   // trained. A loss that is not finite fails with kOutOfRange, and so does every later call until a Resume.
   absl::StatusOr<double> Step(absl::Span<const Datum> inputs, Profile* profile = nullptr);
 
-  // Those of a resumed run included.
+  // The steps taken, with those before the checkpoint that it resumed from.
   int64_t num_steps() const;
   // The number of elements that are trained.
   int64_t num_parameters() const;

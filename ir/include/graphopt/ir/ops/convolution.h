@@ -16,7 +16,7 @@ struct Windowing {
   Sizes kernel_shape;
   Sizes strides;
   Sizes dilations;
-  // Those before each axis, then those after each.
+  // The amounts before each axis, then those after each.
   Sizes pads;
 
   void Fields(FieldVisitor& f) {

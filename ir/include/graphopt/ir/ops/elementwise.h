@@ -5,12 +5,18 @@
 
 namespace graphopt::ops {
 
-#define GRAPHOPT_ELEMENTWISE_OP(Name, operands, traits)                      \
+#define GRAPHOPT_ELEMENTWISE_OP(Name, operands, traits, ...)                 \
   struct Name {                                                              \
     static constexpr OpInfo kInfo{#Name, operands, kElementwise | (traits)}; \
     absl::Status Infer(InferContext& c) const;                               \
     absl::Status Evaluate(EvalContext& c) const;                             \
+    __VA_ARGS__                                                              \
   };
+#define GRAPHOPT_UNARY_WITH_ONE(Name, a, usual_a, formula) \
+  GRAPHOPT_ELEMENTWISE_OP(Name, 1, 0, float a = usual_a; void Fields(FieldVisitor& f) { f(#a, a); })
+#define GRAPHOPT_UNARY_WITH_TWO(Name, a, usual_a, b, usual_b, formula) \
+  GRAPHOPT_ELEMENTWISE_OP(                                             \
+      Name, 1, 0, float a = usual_a; float b = usual_b; void Fields(FieldVisitor& f) { f(#a, a), f(#b, b); })
 #define GRAPHOPT_UNARY(Name, Domain, formula) GRAPHOPT_ELEMENTWISE_OP(Name, 1, 0)
 #define GRAPHOPT_BINARY(Name, traits, Domain, formula) GRAPHOPT_ELEMENTWISE_OP(Name, 2, traits)
 #include "graphopt/ir/ops/elementwise.def"
