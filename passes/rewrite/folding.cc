@@ -6,6 +6,7 @@
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/elementwise.h"
 #include "ir/types/spill.h"
 
 namespace graphopt {
@@ -18,6 +19,12 @@ bool HasManyCharacters(const Tensor& tensor) {
   size_t count = 0;
   for (const std::string& text : tensor.values<std::string>()) count += text.size();
   return count > kMostCharacters;
+}
+
+// ONNX Runtime takes a power of integers through a double.
+bool IsPowerInDispute(const Node& node, const Tensor& result) {
+  return node.Is<ops::Pow>() && IsInteger(result.dtype()) &&
+         std::ranges::any_of(result.ToDoubles(), [](double power) { return std::abs(power) >= 0x1p53; });
 }
 
 // ONNX leaves a float that the integers do not hold undefined, and ONNX Runtime rounds to types narrower than a byte.
@@ -88,8 +95,8 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Dat
   for (Datum& result : results) {
     auto* tensor = std::get_if<Tensor>(&result);
     if (!tensor) return Unsupported("a result is no tensor");
-    if (IsCastInDispute(node, operands[0], *tensor))
-      return absl::FailedPreconditionError("runtimes differ on this cast");
+    if (IsCastInDispute(node, operands[0], *tensor) || IsPowerInDispute(node, *tensor))
+      return absl::FailedPreconditionError("runtimes differ on its result");
     const bool is_new = std::ranges::none_of(operands, [&](const Datum& operand) {
       return std::holds_alternative<Tensor>(operand) && std::get<Tensor>(operand).identity() == tensor->identity();
     });

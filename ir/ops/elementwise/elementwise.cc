@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graphopt/ir/builder.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/op_registry.h"
+#include "graphopt/ir/ops/core.h"
 #include "ir/ops/common/strided.h"
 #include "ir/ops/elementwise/map.h"
 #include "ir/types/float_limits.h"
@@ -211,6 +213,19 @@ absl::Status Clip::Evaluate(EvalContext& c) const {
     low = bound(1, low), high = bound(2, high);
     return MapUnary<T>(c, [&](T x) { return std::min(std::max(x, low), high); });
   });
+}
+
+// ONNX's function leaves an infinity alone where a bound is absent, but its text and ONNX Runtime make that finite.
+absl::StatusOr<Values> Clip::Decompose(const Node& node, Builder& b) const {
+  Value* y = node.operand(0);
+  const DType dtype = y->type().dtype;
+  if (dtype == DType::kUndefined) return Unsupported("the type of its operand is unknown");
+  for (const int side : {1, 2}) {
+    Value* bound = node.operand(side);
+    if (!bound && IsFloat(dtype)) bound = b.ScalarLike(y, (side == 1 ? -1 : 1) * LargestFinite(dtype));
+    if (bound) y = b.Add(Where{}, side == 1 ? b.Add(Less{}, y, bound) : b.Add(Less{}, bound, y), bound, y);
+  }
+  return Values{y == node.operand(0) ? b.Add(Identity{}, y) : y};
 }
 
 absl::Status Max::Infer(InferContext& c) const { return InferMap(c, kInfo.name); }

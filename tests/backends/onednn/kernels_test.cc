@@ -1,5 +1,6 @@
 // The fast kernels against the interpreter, on sizes that leave tails everywhere.
 #include "absl/strings/substitute.h"
+#include "graphopt/backends/onednn.h"
 #include "tests/backends/harness.h"
 
 namespace graphopt::testing {
@@ -207,6 +208,14 @@ TEST_CASE("every function of one float is an epilogue, as generated code or inte
     INFO(op);
     CHECK(plan.steps.size() == 1);
   }
+}
+
+TEST_CASE("a Clip that is decomposed still makes infinities finite", "[kernels]") {
+  const Model model = Parse("g (double[2] x) => (double[2] y) { y = Clip(x) }");
+  const Executable executable = ValueOf(Executable::Compile(model, OnednnBackend()));
+  constexpr double kLargest = std::numeric_limits<double>::max();
+  const std::vector<Datum> outputs = ValueOf(executable.Run({Tensor::Of<double>({2}, {HUGE_VAL, -HUGE_VAL})}));
+  CHECK(std::get<Tensor>(outputs[0]).ToDoubles() == std::vector<double>{kLargest, -kLargest});
 }
 
 TEST_CASE("reductions and normalizations", "[kernels]") {

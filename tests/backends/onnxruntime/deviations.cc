@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "graphopt/ir/interpreter.h"
+#include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/resize.h"
 #include "graphopt/ir/ops/slicing.h"
@@ -57,6 +58,11 @@ std::optional<std::string_view> DeviationIn(const Value* value, const Datum& dat
   if (value->producer()->Is<ops::MaxPool, ops::AveragePool>() && result->size(0) == 0 &&
       Contains({result->sizes().begin() + 2, result->sizes().end()}, 0)) {
     return "its pool of an empty image in an empty batch has one place";
+  }
+  const auto is_beyond_doubles = [](double element) { return std::abs(element) >= 0x1p53; };
+  if (value->ProducedBy<ops::Pow>() && IsInteger(result->dtype()) &&
+      std::ranges::any_of(result->ToDoubles(), is_beyond_doubles)) {
+    return "it takes a power of integers through a double";
   }
   const auto is_infinite = [](double element) { return std::isinf(element); };
   if (result->dtype() == DType::kFloat16 && std::ranges::any_of(result->ToDoubles(), is_infinite)) {

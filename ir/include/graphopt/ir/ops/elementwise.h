@@ -29,7 +29,7 @@ GRAPHOPT_ELEMENTWISE_OP(Equal, 2, kCommutative)
 // Operands: condition, if true, if false.
 GRAPHOPT_ELEMENTWISE_OP(Where, 3, 0)
 // Operands: x, [min], [max]. Where min > max, the result is max.
-GRAPHOPT_ELEMENTWISE_OP(Clip, 1, 0)
+GRAPHOPT_ELEMENTWISE_OP(Clip, 1, 0, absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;)
 // These take one operand or more. NaN wins.
 GRAPHOPT_ELEMENTWISE_OP(Max, 1, kCommutative)
 GRAPHOPT_ELEMENTWISE_OP(Min, 1, kCommutative)
