@@ -171,7 +171,8 @@ Rewrite AsStandardOp(Parts parts, Builder& b) {
   Value* y = b.Add(parts.op, parts.queries, parts.keys, parts.values, mask);
   if (!parts.zeroes_nan) return y;
   // A row of weights is NaN as a whole, and then so is its row of the result, which is the smaller tensor.
-  return b.Add(Where{}, b.Add(ops::IsNaN{}, y), Unweighted({b, parts.given_values}).value(), y);
+  Value* unweighted = Unweighted({b, parts.given_values}).value();
+  return b.Add(Where{}, b.Add(ops::IsNaN{}, y), unweighted, y);
 }
 
 Rule RecognizeAttention(Rewrite (*build)(Parts, Builder&)) {
