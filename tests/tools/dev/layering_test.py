@@ -47,7 +47,7 @@ FORBIDDEN = [
     ("ir/include/graphopt/ir/graph.h", '"ir/ops/common/strided.h"', "must not include a private one"),
     ("ir/include/graphopt/ir/onnx/import.h", '"onnx/onnx_pb.h"', "must not expose ONNX"),
     ("ir/include/graph.h", "<vector>", "belong in ir/include/graphopt/ir"),
-    ("ir/ops/movement/pad.cc", '"strided.h"', "by its path from the root"),
+    ("ir/ops/common/pad.cc", '"strided.h"', "by its path from the root"),
     ("ir/graph/graph.cc", '"ir/../passes/driver.h"', "by its path from the root"),
     ("passes/graph/cse.cc", '"ir/include/graphopt/ir/graph.h"', "as graphopt/<layer>"),
 ]
