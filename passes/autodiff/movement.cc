@@ -17,7 +17,7 @@ namespace {
 
 // The node's op on another first operand.
 Expr Again(const Site& s, Expr data) {
-  Values operands(s.node.operands().begin(), s.node.operands().end());
+  Values operands = s.node.CopyOperands();
   operands[0] = data.value();
   return {data.builder(), data.builder().Add(s.node.op(), operands)};
 }

@@ -22,10 +22,8 @@ dnnl::memory::desc DescribeWeights(const Node& node) {
 
 // Empty if oneDNN refuses the geometry.
 dnnl::deconvolution_forward::primitive_desc DescribePrimitive(const Node& node) {
-  const ops::ConvTranspose& op = *node.As<ops::ConvTranspose>();
-  const Sizes image = SizesOf(node.operand(0));
-  const auto [strides, gaps, before, after] =
-      DescribeWindow(op.window, op.ResolvePads({image.begin() + 2, image.end()}));
+  const ops::Windowing window = WindowOfTranspose(node);
+  const auto [strides, gaps, before, after] = DescribeWindow(window, window.pads);
   return {Engine(),
           dnnl::prop_kind::forward_inference,
           dnnl::algorithm::deconvolution_direct,

@@ -43,8 +43,8 @@ Epilogue::Epilogue(const Activation& activation) {
   if (bounds) low_ = bounds->low, high_ = bounds->high;
   finishes_ = !bounds;
   // The rows of a tile are two vectors long, or a few times that.
-  Code code{GenerateCode(program, {false}, BestInstructionSet(), {.most_vectors = 2}),
-            PortableComputation(program, {false})};
+  Code code{GenerateCode(program, {false}, BestInstructionSet(), {.most_vectors = 2})};
+  if (!code.generated) code.portable = PortableComputation(program, {false});
   ABSL_CHECK_LE(code.portable.scratch_bytes, kMostSlots * simd::kChunk * int64_t{sizeof(float)});
   code_ = std::make_shared<const Code>(std::move(code));
 }

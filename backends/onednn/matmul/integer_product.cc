@@ -157,11 +157,10 @@ class IntegerProduct {
     if (gemm_threads_ == 0) return multiply_.run(buffers);
     const int64_t rows = parts_ * m_.rows;
     for (int64_t batch = 0; batch < m_.batches; ++batch) {
-      const dnnl_status_t status = MultiplyCodes(At<uint8_t>(left_, buffers) + batch * rows * m_.depth,
-                                                 At<int8_t>(right_, buffers) + batch * m_.depth * m_.columns,
-                                                 At<int32_t>(products_, buffers) + batch * rows * m_.columns, rows,
-                                                 m_.columns, m_.depth, gemm_threads_);
-      if (status != dnnl_success) return absl::UnknownError(absl::StrCat("oneDNN failed with status ", status));
+      ABSL_RETURN_IF_ERROR(MultiplyCodes(At<uint8_t>(left_, buffers) + batch * rows * m_.depth,
+                                         At<int8_t>(right_, buffers) + batch * m_.depth * m_.columns,
+                                         At<int32_t>(products_, buffers) + batch * rows * m_.columns, rows, m_.columns,
+                                         m_.depth, gemm_threads_));
     }
     return absl::OkStatus();
   }

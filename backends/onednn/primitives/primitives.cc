@@ -47,9 +47,8 @@ class Runner {
       const dnnl_exec_arg_t* first = next;
       for (const auto& [role, argument] : call.arguments)
         dnnl_memory_set_data_handle((next++)->memory, AddressOf(argument, buffers));
-      const dnnl_status_t status =
-          dnnl_primitive_execute(call.primitive.get(), stream_.get().get(), static_cast<int>(next - first), first);
-      if (status != dnnl_success) return absl::UnknownError(absl::StrCat("oneDNN failed with status ", status));
+      ABSL_RETURN_IF_ERROR(ToStatus(
+          dnnl_primitive_execute(call.primitive.get(), stream_.get().get(), static_cast<int>(next - first), first)));
     }
     return absl::OkStatus();
   }

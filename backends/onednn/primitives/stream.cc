@@ -18,6 +18,11 @@ const dnnl::engine& Engine() {
   return kEngine;
 }
 
+absl::Status ToStatus(dnnl_status_t status) {
+  return status == dnnl_success ? absl::OkStatus()
+                                : absl::UnknownError(absl::StrCat("oneDNN failed with status ", status));
+}
+
 // oneDNN keeps this number for each thread.
 ThreadScope::ThreadScope(int threads) {
   dnnl_threadpool_interop_get_max_concurrency(&threads_before_);
@@ -28,9 +33,9 @@ ThreadScope::~ThreadScope() { dnnl_threadpool_interop_set_max_concurrency(thread
 
 Stream::Stream(int threads) : pool_(threads), stream_(dnnl::threadpool_interop::make_stream(Engine(), &pool_)) {}
 
-bool Pool::get_in_parallel() const { return IsInShare(); }
+bool DnnlPool::get_in_parallel() const { return IsInShare(); }
 
-void Pool::parallel_for(int shares, const std::function<void(int, int)>& body) {
+void DnnlPool::parallel_for(int shares, const std::function<void(int, int)>& body) {
   RunShares(shares, [&](int share) { body(share, shares); });
 }
 
@@ -40,14 +45,14 @@ void ReorderNow(dnnl::memory& from, dnnl::memory& to, int threads) {
   dnnl::reorder(from, to).execute(stream.get(), from, to);
 }
 
-dnnl_status_t MultiplyCodes(const uint8_t* left, const int8_t* right, int32_t* result, int64_t rows, int64_t columns,
-                            int64_t depth, int threads) {
+absl::Status MultiplyCodes(const uint8_t* left, const int8_t* right, int32_t* result, int64_t rows, int64_t columns,
+                           int64_t depth, int threads) {
   const ThreadScope scope(threads);
-  Pool pool(threads);
+  DnnlPool pool(threads);
   const int32_t offset = 0;
-  return dnnl_threadpool_interop_gemm_u8s8s32('N', 'N', 'F', rows, columns, depth, 1, left, depth, 0, right, columns, 0,
-                                              0, result, columns, &offset,
-                                              static_cast<dnnl::threadpool_interop::threadpool_iface*>(&pool));
+  return ToStatus(dnnl_threadpool_interop_gemm_u8s8s32(
+      'N', 'N', 'F', rows, columns, depth, 1, left, depth, 0, right, columns, 0, 0, result, columns, &offset,
+      static_cast<dnnl::threadpool_interop::threadpool_iface*>(&pool)));
 }
 
 }  // namespace graphopt::onednn

@@ -1,12 +1,15 @@
 // Has oneDNN's primitives run on the threads of parallel.h.
 #pragma once
 
+#include "graphopt/ir/status.h"
 #include "oneapi/dnnl/dnnl.hpp"
 #include "oneapi/dnnl/dnnl_threadpool_iface.hpp"
 
 namespace graphopt::onednn {
 
 const dnnl::engine& Engine();
+
+absl::Status ToStatus(dnnl_status_t status);
 
 // While this lives, the primitives that this thread makes split their work into at most `threads` shares.
 class ThreadScope {
@@ -20,9 +23,9 @@ class ThreadScope {
   int threads_before_ = 0;
 };
 
-class Pool final : public dnnl::threadpool_interop::threadpool_iface {
+class DnnlPool final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  explicit Pool(int threads) : threads_(threads) {}
+  explicit DnnlPool(int threads) : threads_(threads) {}
 
   int get_num_threads() const override { return threads_; }
   bool get_in_parallel() const override;
@@ -44,7 +47,7 @@ class Stream {
   const dnnl::stream& get() const { return stream_; }
 
  private:
-  Pool pool_;
+  DnnlPool pool_;
   dnnl::stream stream_;
 };
 
@@ -52,7 +55,7 @@ class Stream {
 void ReorderNow(dnnl::memory& from, dnnl::memory& to, int threads);
 
 // The product of row-major matrices by oneDNN's GEMM, for CPUs on which its primitive is slow.
-dnnl_status_t MultiplyCodes(const uint8_t* left, const int8_t* right, int32_t* result, int64_t rows, int64_t columns,
-                            int64_t depth, int threads);
+absl::Status MultiplyCodes(const uint8_t* left, const int8_t* right, int32_t* result, int64_t rows, int64_t columns,
+                           int64_t depth, int threads);
 
 }  // namespace graphopt::onednn
