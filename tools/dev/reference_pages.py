@@ -83,7 +83,11 @@ def cases_by_op(folder: Path) -> dict[str, list[Path]]:
 def passing(backend: str, cases: Iterable[Path]) -> set[Path]:
     alone = [] if backend == "reference" else ["--no-fallback"]
     results = ask("test", *cases, "--backend", backend, *alone, "--threads", "1")["cases"]
-    return {Path(result["case"]) for result in results if result["result"] == "passed"}
+    passed = {Path(result["case"]) for result in results if result["result"] == "passed"}
+    # A test that expects NumPy's draws passes now and then by chance, which would change the page.
+    exceptions = (ROOT / "tests/onnx_exceptions.txt").read_text().splitlines()
+    by_chance = {line.split()[0] for line in exceptions if line.split()[1:2] == ["random:"]}
+    return {case for case in passed if case.name not in by_chance}
 
 
 def how_it_runs(schema: onnx.defs.OpSchema, registered: dict[str, str], passes_a_test: bool) -> str:
