@@ -90,12 +90,18 @@ HWY_FLATTEN void SoftmaxRowsHere(const float* x, int64_t rows, int64_t length, b
         const Vec shifted = hn::Sub(Load(x + r * length + at, lanes), Splat(largest[r]));
         const Vec power = Exp(shifted);
         Store(take_log ? shifted : power, y + r * length + at, lanes);
-        return power;
+        return take_log ? hn::IfThenZeroElse(hn::Eq(shifted, Splat(0)), power) : power;
       });
+      if (!take_log) continue;
+      // The maximum adds 1 to the sum, beside which the others could vanish. So the logarithm is of 1 plus those.
+      const float maxima = Folder<Fold::kSum>::Along(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
+        return hn::IfThenElseZero(hn::Eq(Load(y + r * length + at, lanes), Splat(0)), Splat(1));
+      });
+      sums[r] += maxima - 1;
     }
     for (int64_t r = 0; r < count; ++r) {
       const Vec factor = Splat(take_log ? 1 : 1 / sums[r]);
-      const Vec offset = Splat(take_log ? std::log(sums[r]) : 0);
+      const Vec offset = Splat(take_log ? std::log1p(sums[r]) : 0);
       ForEachVector(length, [row = y + r * length, factor, offset](int64_t at, int64_t lanes) HWY_ATTR {
         Store(hn::MulSub(Load(row + at, lanes), factor, offset), row + at, lanes);
       });

@@ -313,9 +313,10 @@ absl::Status LogSoftmax::Infer(InferContext& c) const { return InferAlongAxis(c,
 absl::Status LogSoftmax::Evaluate(EvalContext& c) const {
   return MapLines(c, axis, [](Line& line) {
     SubtractMaximum(line);
-    double sum = 0;
-    for (const double value : line) sum += std::exp(value);
-    const double logarithm = std::log(sum);
+    // The maximum adds 1 to the sum, beside which the others could vanish.
+    double others = static_cast<double>(std::ranges::count(line, 0.0) - 1);
+    for (const double value : line) others += value == 0 ? 0 : std::exp(value);
+    const double logarithm = std::log1p(others);
     for (double& value : line) value -= logarithm;
   });
 }
