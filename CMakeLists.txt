@@ -4,6 +4,7 @@ project(GraphOpt VERSION 0.1.0 LANGUAGES CXX)
 include(CMakeDependentOption)
 option(GRAPHOPT_BUILD_TOOLS "Build the graph-opt command" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(GRAPHOPT_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL} GRAPHOPT_BUILD_TOOLS OFF)
+cmake_dependent_option(GRAPHOPT_BUILD_PYTHON "Build the Python package" OFF GRAPHOPT_BUILD_TOOLS OFF)
 option(GRAPHOPT_OPENCL "Build the OpenCL backend" ON)
 option(GRAPHOPT_INSTALL "Add GraphOpt to what is installed" ${PROJECT_IS_TOP_LEVEL})
 option(GRAPHOPT_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
@@ -66,6 +67,8 @@ function(graphopt_add_layer layer)
   # Before 1.0, any minor version may change the binary interface.
   set_target_properties(graphopt_${layer} PROPERTIES
     EXPORT_NAME ${layer} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  # The arithmetic of float16 is linked in, since an older machine's libgcc_s lacks it.
+  target_link_libraries(graphopt_${layer} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-l:libgcc.a>)
   graphopt_configure(graphopt_${layer})
   graphopt_precompile(graphopt_${layer})
   graphopt_compile_by_folder(graphopt_${layer})

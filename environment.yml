@@ -2,6 +2,8 @@
 channels: [conda-forge, nodefaults]
 dependencies:
   - gxx 15.*
+  # The oldest C library that the wheel and the archive run on.
+  - sysroot_linux-64 2.28.*
   - cmake >=3.28
   - ninja
   - ccache
@@ -28,3 +30,5 @@ dependencies:
       - onnx==1.24.*
       - onnxruntime==1.32.*
       - pillow
+      - nanobind==3.1.*
+      - pytest

@@ -23,6 +23,7 @@ absl::StatusOr<Toolchain> Toolchain::Load(const ExtensionOptions& options, const
     ABSL_ASSIGN_OR_RETURN(const Rules rules, LoadRules(path, extensions.ops));
     extensions.rules.insert(extensions.rules.end(), rules.begin(), rules.end());
   }
+  if (options.extend) ABSL_RETURN_IF_ERROR(options.extend(extensions));
   tools.backends_ = {
       {"onednn", "Fast kernels for the CPU, from oneDNN and our own.",
        [](int threads) { return OnednnBackend({threads}); }},
@@ -79,6 +80,8 @@ bool Toolchain::HasPass(const std::string& name) const {
 }
 
 bool Toolchain::HasRule(const std::string& name) const {
+  // The rewrites of a pass that was added go by its name.
+  if (std::ranges::count(extensions_.passes, name, &Pass::name) > 0) return true;
   return std::ranges::any_of(KnownPasses(),
                              [&](const Pass& pass) { return std::ranges::count(pass.rules, name, &Rule::name) > 0; });
 }

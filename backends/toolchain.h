@@ -22,6 +22,8 @@ struct PipelineOptions {
 struct ExtensionOptions {
   std::vector<std::string> rule_files;
   std::vector<std::string> plugins;
+  // What a program adds directly, given the ops that the plug-ins have brought. May be empty.
+  std::function<absl::Status(Extensions&)> extend;
 };
 
 struct BackendEntry {

@@ -68,6 +68,13 @@ add_dependencies(tools_tests graph-opt)
 add_subdirectory(docs)
 add_subdirectory(libfuzzer)
 
+if(GRAPHOPT_BUILD_PYTHON)
+  add_test(NAME "tools: The Python package" COMMAND Python3::Interpreter -B -P -m pytest -q
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties("tools: The Python package" PROPERTIES
+    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR};ORT_DISABLE_TELEMETRY=1")
+endif()
+
 find_program(GRAPHOPT_PYTHON python3 DOC "A Python that has ONNX's package")
 add_test(NAME "tools: The report works in a browser"
   COMMAND ${GRAPHOPT_PYTHON} -B -m tests.tools.report.page_test $<TARGET_FILE:graph-opt>

@@ -5,6 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "graphopt/ir/interpreter.h"
 #include "ir/support/hash_map.h"
+#include "ir/support/interruption.h"
 
 namespace graphopt {
 namespace {
@@ -82,6 +83,7 @@ absl::StatusOr<std::vector<Datum>> InterpretUnder(Supervisor& supervisor, const 
   for (const Node& node : graph.nodes()) {
     const std::vector<Datum> operands = live.Consume(node.operands_and_captures());
     if (!node.is_used()) continue;
+    ABSL_RETURN_IF_ERROR(Interruption::Check());
     Innermost() = {&supervisor, &node};
     ABSL_ASSIGN_OR_RETURN(std::vector<Datum> results, supervisor.Run(node, operands));
     for (int i = 0; i < node.num_results(); ++i) live.Define(node.result(i), std::move(results[i]));
@@ -90,6 +92,7 @@ absl::StatusOr<std::vector<Datum>> InterpretUnder(Supervisor& supervisor, const 
 }
 
 absl::StatusOr<std::vector<Datum>> InterpretBody(const Node& owner, int body, absl::Span<const Datum> inputs) {
+  ABSL_RETURN_IF_ERROR(Interruption::Check());
   const auto [supervisor, node] = Innermost();
   if (node != &owner) return Interpret(owner.body(body), inputs);
   ABSL_RETURN_IF_ERROR(supervisor->Enter(owner, body));

@@ -64,7 +64,8 @@ void UpdateOutput(const Type& type, bool inputs_changed, onnx::TypeProto& declar
   if (type.dtype == DType::kUndefined) return;
   const bool says_nothing = declared.value_case() == onnx::TypeProto::VALUE_NOT_SET;
   const bool is_stale = read.is_tensor() && (Contradict(read, type) || (inputs_changed && type.shape));
-  if (says_nothing || is_stale || (read.is_tensor() && !read.shape)) Retype(type, declared);
+  const bool is_converted = read.dtype != DType::kUndefined && read.dtype != type.dtype;
+  if (says_nothing || is_stale || is_converted || (read.is_tensor() && !read.shape)) Retype(type, declared);
 }
 
 struct DataLocations final : onnx::internal::Visitor {

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "graphopt/lowering/layouts.h"
+#include "ir/support/interruption.h"
 #include "ir/support/pages.h"
 
 namespace graphopt {
@@ -123,6 +124,8 @@ absl::Status Plan::WarmUp(Arena& arena) const {
 absl::Status Plan::RunSteps(Context& context, Arena& arena, Profile* profile) const {
   void** pointers = context.pointers.data();
   for (Step& step : context.steps) {
+    // Variables are updated in place, so their run must not stop halfway.
+    if (num_variables_ == 0) ABSL_RETURN_IF_ERROR(Interruption::Check());
     const auto run = [&] { return step.RunOn(pointers, !context.is_bound, arena.fault()); };
     ABSL_RETURN_IF_ERROR(profile ? RunTimed(run, step.info, step.is_interpreted ? nullptr : device_, *profile) : run());
   }

@@ -13,6 +13,7 @@
 #include "ir/graph/inference.h"
 #include "ir/ops/common/strided.h"
 #include "ir/support/brief_lock.h"
+#include "ir/support/fork_gate.h"
 #include "ir/types/spill.h"
 #include "lowering/passes.h"
 #include "lowering/placement/transfers.h"
@@ -136,6 +137,7 @@ absl::Status Runtime::RunPasses(Model& model, Pipeline pipeline) {
 }
 
 absl::Status Runtime::Optimize(Model& model) {
+  const ForkDelay delay;
   // A device that is missing says so before any time is spent.
   if (backend_->device()) ABSL_RETURN_IF_ERROR(backend_->device()->Wait());
   Pipeline pipeline = {{{ExpandGradientOpsPass(), Required(DeadCodePass())}}};
@@ -224,6 +226,7 @@ absl::StatusOr<Runtime::Shared> Runtime::Find(const Program& program, absl::Span
                                               InputCheck check) {
   if (Shared known = FindCached(program, inputs)) return known;
   ABSL_RETURN_IF_ERROR(check());
+  const ForkDelay delay;
   const std::scoped_lock compiling(compile_mutex_);
   if (Shared known = FindCached(program, inputs)) return known;
   ABSL_ASSIGN_OR_RETURN(Shared made, Specialize(program, inputs));

@@ -3,6 +3,7 @@
 #include "graphopt/ir/onnx.h"
 #include "ir/eval/work.h"
 #include "ir/onnx/encoding/data_set.h"
+#include "ir/support/interruption.h"
 
 namespace graphopt {
 
@@ -19,6 +20,7 @@ absl::StatusOr<Bisection> BisectPipeline(const Model& model, const Pipeline& pip
   ABSL_ASSIGN_OR_RETURN(const Baseline baseline, Baseline::Record(model, trial.inputs, trial.forcing));
   passes.observers.clear();
   ABSL_ASSIGN_OR_RETURN(std::optional<Culprit> culprit, BisectRewrites(model, baseline, pipeline, passes));
+  ABSL_RETURN_IF_ERROR(Interruption::Check());
   if (culprit) absl::StrAppend(&culprit->mismatch, ", on ", trial.description);
   return Bisection{std::move(culprit), verification.mismatch};
 }
@@ -31,6 +33,7 @@ absl::StatusOr<Bisection> BisectEngine(const Model& model, const Engine& engine,
     ABSL_ASSIGN_OR_RETURN(const Baseline baseline, Baseline::Record(model, trial.inputs, trial.forcing));
     ABSL_ASSIGN_OR_RETURN(const Model pinned, baseline.Pin(model, trial.inputs));
     absl::StatusOr<std::optional<Culprit>> culprit = BisectNodes(pinned, trial.inputs, engine);
+    ABSL_RETURN_IF_ERROR(Interruption::Check());
     if (!culprit.ok()) return WithContext("on " + trial.description, culprit.status());
     if (!*culprit) continue;
     absl::StrAppend(&(*culprit)->mismatch, ", on ", trial.description);

@@ -6,9 +6,11 @@
 #include "graphopt/ir/ops/cast.h"
 #include "ir/eval/limit_checks.h"
 #include "ir/support/guard.h"
+#include "ir/support/interruption.h"
 #include "passes/checking/forced_runs.h"
 #include "passes/checking/inputs/steering.h"
 #include "passes/checking/trials.h"
+#include "passes/surgery/operation.h"
 
 namespace graphopt {
 namespace {
@@ -197,27 +199,26 @@ class Search {
 
 absl::StatusOr<Verification> RunTrials(const Model& original, const Model& changed, const std::optional<Inputs>& given,
                                        const SampleOptions& options) {
-  return Guarded("compare the models", [&] { return Search(original, changed).Run(given, options); });
+  auto verification = Guarded("compare the models", [&] { return Search(original, changed).Run(given, options); });
+  // An interrupted run looks like one whose inputs the model rejects.
+  ABSL_RETURN_IF_ERROR(Interruption::Check());
+  return verification;
 }
 
 // `changed` between Casts from and to the element types of `original`, so that both take the same inputs.
-Model WithInterfaceOf(const Model& original, const Model& changed) {
+absl::StatusOr<Model> WithInterfaceOf(const Model& original, const Model& changed) {
   Model model = changed.Clone();
   model.defaults = original.defaults;
   Graph& graph = *model.graph;
   for (Value* input : graph.inputs()) {
-    const Type& type = original.graph->inputs()[input->index()]->type();
-    if (type.dtype == input->type().dtype) continue;
-    Value* narrow = Builder(graph, graph.first()).Add(ops::Cast{input->type().dtype}, input);
-    graph.ReplaceAllUses(input, narrow);
-    graph.SetOperand(*narrow->producer(), 0, input);
-    graph.SetInputType(input->index(), type);
+    const DType dtype = original.graph->inputs()[input->index()]->type().dtype;
+    if (dtype != input->type().dtype) ABSL_RETURN_IF_ERROR(RetypeInput(graph, input, dtype));
   }
   Values outputs;
   for (Value* output : graph.outputs()) {
-    const bool is_narrowed = original.graph->outputs()[outputs.size()]->type().dtype == DType::kFloat32 &&
-                             output->type().dtype == DType::kFloat16;
-    outputs.push_back(is_narrowed ? Builder(graph).Add(ops::Cast{DType::kFloat32}, output) : output);
+    const DType dtype = original.graph->outputs()[outputs.size()]->type().dtype;
+    const bool is_converted = IsFloat(dtype) && IsFloat(output->type().dtype) && dtype != output->type().dtype;
+    outputs.push_back(is_converted ? Builder(graph).Add(ops::Cast{dtype}, output) : output);
   }
   graph.SetOutputs(std::move(outputs), graph.output_names());
   return model;
@@ -229,8 +230,9 @@ absl::StatusOr<Verification> VerifyOutputs(const Model& original, const Model& c
   ABSL_RETURN_IF_ERROR(CheckLimits(*changed.graph, options.limits));
   ABSL_RETURN_IF_ERROR(CheckLimits(*original.graph, options.limits));
   const WorkLimit limit(options.limits);
-  if (!options.has_float16_interface) return RunTrials(original, changed, options.given, options.sample);
-  return RunTrials(original, WithInterfaceOf(original, changed), options.given, options.sample);
+  if (!options.converts_interface) return RunTrials(original, changed, options.given, options.sample);
+  ABSL_ASSIGN_OR_RETURN(const Model adapted, WithInterfaceOf(original, changed));
+  return RunTrials(original, adapted, options.given, options.sample);
 }
 
 }  // namespace graphopt

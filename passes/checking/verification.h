@@ -40,8 +40,8 @@ struct VerifyOptions {
   std::optional<Inputs> given;
   SampleOptions sample;
   ModelLimits limits;
-  // Whether the changed model may have float16 inputs and outputs in place of float32 ones.
-  bool has_float16_interface = false;
+  // Whether the changed model may have inputs and outputs of other float types.
+  bool converts_interface = false;
 };
 
 // Fails if a model is over the limits, if the first runs on no inputs, or if it gives nothing but NaN on made-up ones.

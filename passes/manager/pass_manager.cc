@@ -2,6 +2,7 @@
 #include "graphopt/passes/pass.h"
 #include "ir/onnx/opsets/unknown_ops.h"
 #include "ir/support/guard.h"
+#include "ir/support/interruption.h"
 #include "passes/rewrite/folding.h"
 
 namespace graphopt {
@@ -64,6 +65,8 @@ absl::StatusOr<bool> PassManager::Run(const Pass& pass) try {
   in_required_pass_ = pass.is_required;
   absl::StatusOr<bool> changed = Guarded(kTask, [&] { return RunOn(*model_->graph, pass); });
   in_required_pass_ = false;
+  // An interrupted pass may have taken that for a reason to leave something undone.
+  ABSL_RETURN_IF_ERROR(Interruption::Check());
   if (absl::IsInternal(changed.status()) || absl::IsUnknown(changed.status()))
     return WithContext("pass " + pass.name, changed.status());
   ABSL_RETURN_IF_ERROR(changed.status());

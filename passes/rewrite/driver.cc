@@ -8,6 +8,7 @@
 #include "graphopt/passes/edit.h"
 #include "ir/graph/inference.h"
 #include "ir/support/hash_map.h"
+#include "ir/support/interruption.h"
 #include "passes/rewrite/matcher.h"
 
 namespace graphopt {
@@ -89,6 +90,7 @@ class RewriteDriver {
   absl::StatusOr<bool> Run() {
     for (Node& node : graph_->nodes()) worklist_.PushBack(node);
     while (Node* node = worklist_.Pop()) {
+      ABSL_RETURN_IF_ERROR(Interruption::Check());
       ABSL_ASSIGN_OR_RETURN(const bool retyped, graph_->Reinfer(*node));
       if (retyped) PushUsers(node->results());
       // In a body, a node that fails inference is left alone: rules may count on their operands being valid.

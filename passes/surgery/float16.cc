@@ -27,7 +27,6 @@ bool Quantizes(const Node* node) { return node && node->op().Has(kQuantizes); }
 // Makes the float32 inputs float16, each with a Cast for its readers.
 absl::Status NarrowInputs(Model& model) {
   Graph& graph = *model.graph;
-  Builder b(graph, graph.first());
   for (Value* input : graph.inputs()) {
     if (!IsFloat32(input)) continue;
     if (const auto found = model.defaults.find(input->name()); found != model.defaults.end()) {
@@ -37,12 +36,9 @@ absl::Status NarrowInputs(Model& model) {
       }
       found->second = Tensor::FromDoubles(DType::kFloat16, found->second.sizes(), elements);
     }
-    Value* wide = b.Add(ops::Cast{DType::kFloat32}, input);
-    graph.ReplaceAllUses(input, wide);
-    graph.SetOperand(*wide->producer(), 0, input);
-    graph.SetInputType(input->index(), {DType::kFloat16, input->type().shape});
+    ABSL_RETURN_IF_ERROR(RetypeInput(graph, input, DType::kFloat16));
   }
-  return b.status();
+  return absl::OkStatus();
 }
 
 class Converter {

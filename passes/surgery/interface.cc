@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graphopt/ir/ops/cast.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/support/guard.h"
 #include "ir/support/hash_map.h"
@@ -83,6 +84,30 @@ absl::Status DropOutputs(Model& model, const std::vector<std::string>& names) tr
   });
 } catch (...) {
   return Caught("change the model");
+}
+
+absl::Status SetElementTypes(Model& model, const std::map<std::string, DType>& inputs,
+                             const std::map<std::string, DType>& outputs) {
+  return Operate(model, [&](Model& copy) -> absl::Status {
+    Graph& graph = *copy.graph;
+    for (const auto& [name, dtype] : inputs) {
+      ABSL_ASSIGN_OR_RETURN(Value* const input, FindInput(graph, name));
+      if (input->type().dtype == dtype) continue;
+      if (copy.defaults.contains(name)) return Invalid("input ", Quoted(name), " has a default of its present type");
+      ABSL_RETURN_IF_ERROR(RetypeInput(graph, input, dtype));
+    }
+    const std::vector<std::string> names = graph.output_names();
+    Values results(graph.outputs().begin(), graph.outputs().end());
+    Builder builder(graph);
+    for (const auto& [name, dtype] : outputs) {
+      const auto found = std::ranges::find(names, name);
+      if (found == names.end()) return NoSuch("output", name, names);
+      Value*& result = results[found - names.begin()];
+      if (result->type().dtype != dtype) result = builder.Add(ops::Cast{dtype}, result);
+    }
+    graph.SetOutputs(std::move(results), names);
+    return builder.status();
+  });
 }
 
 absl::Status FreezeInputs(Model& model, const std::vector<std::string>& names) try {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "graphopt/ir/ops/cast.h"
 #include "ir/support/guard.h"
 #include "passes/graph/builtin.h"
 
@@ -37,6 +38,16 @@ absl::StatusOr<Value*> FindInput(const Graph& graph, std::string_view name) {
 
 absl::Status RemoveUnusedNodes(Model& model) {
   return PassManager(model, {.verify = false}).Run(DeadCodePass()).status();
+}
+
+absl::Status RetypeInput(Graph& graph, Value* input, DType dtype) {
+  Builder builder(graph, graph.first());
+  Value* as_before = builder.Add(ops::Cast{input->type().dtype}, input);
+  ABSL_RETURN_IF_ERROR(builder.status());
+  graph.ReplaceAllUses(input, as_before);
+  graph.SetOperand(*as_before->producer(), 0, input);
+  graph.SetInputType(input->index(), {dtype, input->type().shape});
+  return absl::OkStatus();
 }
 
 Values CopyAs(Operator op, const Node& node, Builder& builder) {

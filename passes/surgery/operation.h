@@ -15,6 +15,9 @@ absl::StatusOr<Value*> FindInput(const Graph& graph, std::string_view name);
 
 absl::Status RemoveUnusedNodes(Model& model);
 
+// Gives an input another element type, and its readers a Cast to the one that it had.
+absl::Status RetypeInput(Graph& graph, Value* input, DType dtype);
+
 // A node like `node`, bodies and origin included, but for its op.
 Values CopyAs(Operator op, const Node& node, Builder& builder);
 

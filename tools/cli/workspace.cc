@@ -6,6 +6,7 @@
 #include "graphopt/passes/surgery.h"
 #include "ir/support/files.h"
 #include "tools/cli/exit_status.h"
+#include "tools/cli/output/console.h"
 #include "tools/cli/output/dot.h"
 #include "tools/cli/output/terminal.h"
 #include "tools/report/page.h"
@@ -38,7 +39,7 @@ FlagGroup Workspace::PipelineFlags() {
   PipelineOptions& options = pipeline_options;
   return {"Rewrites",
           {
-              {"-O", &options.level, "0|1", "-O0 makes no optional rewrite. The default is -O1.", 0, 1},
+              {"-O,--level", &options.level, "0|1", "-O0 makes no optional rewrite. The default is -O1.", 0, 1},
               {"--passes", CommaSeparated{&options.passes}, "A,B", "Runs these passes or rules, once each, in order."},
               {"--skip", CommaSeparated{&options.skip}, "A,B", "Leaves out these passes or rules."},
               {"--max-rewrites", &options.max_rewrites, "N", "Stops after N rewrites."},
@@ -85,7 +86,12 @@ Flag Workspace::PluginFlag() {
 }
 
 Flag Workspace::OpsetFlag() {
-  return {"--target-opset", &target_opset, "N", "The opset to write. The default is the model's.", 1};
+  return {.names = "--target-opset",
+          .target = &target_opset,
+          .value = "N",
+          .help = "The opset to write, or latest. The default is the model's.",
+          .least = 1,
+          .named_number = {"latest", kLatestOpset}};
 }
 
 Flag Workspace::DotFlag() {
@@ -129,7 +135,7 @@ absl::Status Workspace::AssembleObservers() {
 
   std::vector<PassObserver*>& observers = pass_options_.observers;
   observers.push_back(&statistics_);
-  if (!options.report_file.empty()) observers.push_back(&recorder_.emplace());
+  if (options.records || !options.report_file.empty()) observers.push_back(&recorder_.emplace());
   if (!options.explain.empty()) observers.push_back(&explanations_.emplace(options.explain));
   if (!options.dump_dir.empty()) observers.push_back(&dumper_.emplace(options.dump_dir));
   for (const auto& observer : other_observers_) observers.push_back(observer.get());
@@ -138,7 +144,10 @@ absl::Status Workspace::AssembleObservers() {
 
 absl::StatusOr<Model> Workspace::Read(const std::string& path) {
   const Progress progress("Reading " + path);
-  ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path, toolchain_.ops(), limit_options.limits()));
+  const auto source = sources.find(path);
+  const ModelLimits limits = limit_options.limits();
+  ABSL_ASSIGN_OR_RETURN(Model model, source == sources.end() ? LoadModel(path, toolchain_.ops(), limits)
+                                                             : source->second(toolchain_.ops(), limits));
   if (recorder_) recording()->model = path;
   ABSL_RETURN_IF_ERROR(Dump("input", model));
   const absl::StatusOr<bool> changed = interface.ApplyTo(model);
@@ -184,17 +193,17 @@ CompileOptions Workspace::MakeCompileOptions(bool is_observed) {
       if (recorder_) recorder_->OnPlan(plan);
       if (!dumper_) return;
       const absl::Status status = dumper_->Write("plan", plan.ToString());
-      if (!status.ok()) Print(absl::StrCat("graph-opt: warning: ", status.message()), stderr);
+      if (!status.ok()) Warn(status.message());
     };
   }
   return options;
 }
 
-absl::StatusOr<Executable> Workspace::Compile(const Model& model, absl::Span<const Datum> inputs, bool is_observed) {
+absl::StatusOr<Executable> Workspace::Compile(const Model& model, absl::Span<const Datum> data, bool is_observed) {
   const Progress progress("Compiling");
   ABSL_ASSIGN_OR_RETURN(Executable executable,
                         Executable::Compile(model, MakeBackend(), MakeCompileOptions(is_observed)));
-  ABSL_RETURN_IF_ERROR(executable.Prepare(inputs));
+  ABSL_RETURN_IF_ERROR(executable.Prepare(data));
   return executable;
 }
 
@@ -209,9 +218,15 @@ absl::Status Workspace::Draw(const Graph& graph) const {
 
 absl::Status Workspace::WriteReport(const absl::Status& outcome) {
   if (!recorder_ || !recorder_->has_input()) return absl::OkStatus();
-  const Progress progress("Writing " + debug_options.report_file);
   recording()->failure = outcome.message();
+  if (debug_options.report_file.empty()) return absl::OkStatus();
+  const Progress progress("Writing " + debug_options.report_file);
   return WriteFile(debug_options.report_file, report::ToPage(*recording()));
+}
+
+void Workspace::Report(const Json& report, absl::FunctionRef<void()> print) const {
+  if (Console* const console = Console::Innermost()) return console->Report(report, Captured(print));
+  json ? Print(report.ToString()) : print();
 }
 
 void Workspace::AddObservations(Json::Object& report) const {

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "backends/toolchain.h"
 #include "graphopt/lowering/executable.h"
 #include "graphopt/passes/observers.h"
+#include "tools/cli/data/inputs.h"
 #include "tools/cli/flags/arguments.h"
 #include "tools/cli/flags/interface_options.h"
 #include "tools/cli/flags/limit_options.h"
@@ -37,11 +39,18 @@ struct DebugOptions {
   std::vector<std::string> explain;
   std::string dot_file;
   std::string report_file;
+  // Whether to gather what the report shows, even with no file for it; no flag sets it.
+  bool records = false;
 };
 
 class Workspace {
  public:
+  using Source = std::function<absl::StatusOr<Model>(const OpRegistry&, const ModelLimits&)>;
+
+  // Models that are in no file, by the word that stands for each in place of a path.
+  std::map<std::string, Source> sources;
   InterfaceOptions interface;
+  InputOptions inputs;
   PipelineOptions pipeline_options;
   std::optional<int64_t> target_opset;
   ExtensionOptions extension_options;
@@ -73,26 +82,30 @@ class Workspace {
 
   // The model in a file, with the interface that the flags ask for.
   absl::StatusOr<Model> Read(const std::string& path);
-  // The same, kept for as long as the process lives, which spares freeing it.
+  // The same, kept for as long as this lives, which spares the program freeing it.
   absl::StatusOr<Model*> Load(const std::string& path);
+  // As the command has left them.
+  std::deque<Model>& loaded() { return models_; }
 
   absl::Status Retarget(Model& model);
   absl::Status Optimize(Model& model);
   std::shared_ptr<const Backend> MakeBackend() const;
   // The observers see the compilation only if `is_observed`.
   CompileOptions MakeCompileOptions(bool is_observed = true);
-  // For MakeBackend(), with MakeCompileOptions(). It plans for the shapes of `inputs` too.
-  absl::StatusOr<Executable> Compile(const Model& model, absl::Span<const Datum> inputs, bool is_observed = true);
+  // For MakeBackend(), with MakeCompileOptions(). It plans for the shapes of `data` too.
+  absl::StatusOr<Executable> Compile(const Model& model, absl::Span<const Datum> data, bool is_observed = true);
 
   // These do nothing without their flag. Dump is for a step that is no pass.
   absl::Status Dump(std::string_view name, const Model& model);
   absl::Status Draw(const Graph& graph) const;
 
+  // Shows what a command has to say in the end: as `report` with --json, and else as `print` does.
+  void Report(const Json& report, absl::FunctionRef<void()> print) const;
   // What the observers have gathered.
   void AddObservations(Json::Object& report) const;
   void PrintObservations() const;
 
-  // Null without --report.
+  // Null unless it records.
   report::Recording* recording() { return recorder_ ? &recorder_->recording() : nullptr; }
   // `outcome` is that of the command: the page also shows how far a failed one came.
   absl::Status WriteReport(const absl::Status& outcome);

@@ -36,6 +36,8 @@ PRIVATE_LIBRARIES = {
     "oneTBB": (r"oneapi/tbb/", "backends/onednn/parallel.cc"),
     "RE2": (r"re2/", "ir/ops/text.cc"),
     "OpenCL": (r"(CL|OpenCL)/", "backends/opencl"),
+    "nanobind": (r"nanobind/", "tools/python"),
+    "NumPy": (r"numpy/", "tools/python/native/arrays.cc"),
     "CLI11": (r"CLI/", "tools"),
     "nlohmann_json": (r"nlohmann/", "tools"),
 }

@@ -67,7 +67,7 @@ def main() -> int:
             parser.error(f"{given} names no file of the project")
         chosen |= matches
     cpp = sorted(path for path in chosen if path.suffix in CPP_SUFFIXES)
-    python = sorted(path for path in chosen if path.suffix == ".py")
+    python = sorted(path for path in chosen if path.suffix in (".py", ".pyi"))
 
     results = lint(cpp, python, options.cache) if options.action == "lint" else reformat(cpp, python)
     failed = [name for name, passed in results.items() if not passed]

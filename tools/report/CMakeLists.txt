@@ -15,4 +15,4 @@ read_page_file(page.html skeleton)
 string(CONFIGURE "${skeleton}" page @ONLY)
 configure_file(empty_page.cc.in empty_page.cc @ONLY)
 
-target_sources(graph-opt PRIVATE page.cc recorder.cc ${CMAKE_CURRENT_BINARY_DIR}/empty_page.cc)
+target_sources(graphopt_commands PRIVATE page.cc recorder.cc ${CMAKE_CURRENT_BINARY_DIR}/empty_page.cc)

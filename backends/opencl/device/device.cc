@@ -38,6 +38,7 @@ ClDevice::ClDevice(const OpenClOptions& options, std::function<void(Limits&)> ad
     : choice_(options.device), adjust_(std::move(adjust)), cache_(options.cache_folder) {}
 
 absl::Status ClDevice::Open() const {
+  ABSL_RETURN_IF_ERROR(CheckNotForked());
   std::call_once(opened_, [this] { status_ = Connect(); });
   return status_;
 }
@@ -83,17 +84,20 @@ absl::StatusOr<Device::Buffer> ClDevice::Allocate(int64_t bytes) const {
 }
 
 absl::Status ClDevice::Upload(const void* from, void* to_buffer, int64_t bytes) const {
+  ABSL_RETURN_IF_ERROR(CheckNotForked());
   return Check(
       clEnqueueWriteBuffer(queue_.get(), AsMemory(to_buffer), CL_FALSE, 0, bytes, from, 0, nullptr, NextEvent()),
       "upload a tensor");
 }
 
 absl::Status ClDevice::Download(const void* from_buffer, void* to, int64_t bytes) const {
+  ABSL_RETURN_IF_ERROR(CheckNotForked());
   return Check(clEnqueueReadBuffer(queue_.get(), AsMemory(from_buffer), CL_TRUE, 0, bytes, to, 0, nullptr, NextEvent()),
                "download a tensor");
 }
 
 absl::Status ClDevice::Copy(const void* from_buffer, void* to_buffer, int64_t bytes) const {
+  ABSL_RETURN_IF_ERROR(CheckNotForked());
   return Check(clEnqueueCopyBuffer(queue_.get(), AsMemory(from_buffer), AsMemory(to_buffer), 0, 0, bytes, 0, nullptr,
                                    NextEvent()),
                "copy a tensor");
@@ -101,6 +105,7 @@ absl::Status ClDevice::Copy(const void* from_buffer, void* to_buffer, int64_t by
 
 absl::Status ClDevice::Enqueue(cl_kernel kernel, const std::array<size_t, 3>& items,
                                const std::array<size_t, 3>& group) const {
+  ABSL_RETURN_IF_ERROR(CheckNotForked());
   return Check(
       clEnqueueNDRangeKernel(queue_.get(), kernel, 3, nullptr, items.data(), group.data(), 0, nullptr, NextEvent()),
       "start a kernel");

@@ -1,5 +1,7 @@
 #include "backends/opencl/device/driver.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -16,6 +18,8 @@ namespace opencl {
 namespace {
 
 std::atomic<bool> is_exiting = false;
+// Set in the child of a process that has used the driver, whose threads are then gone.
+std::atomic<bool> is_forked = false;
 
 template <typename T>
 T Info(cl_device_id device, cl_device_info name) {
@@ -67,7 +71,13 @@ void WatchForExit() {
   std::atexit([] { is_exiting = true; });
 }
 
-bool IsExiting() { return is_exiting; }
+bool DriverIsGone() { return is_exiting || is_forked; }
+
+absl::Status CheckNotForked() {
+  if (!is_forked) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "OpenCL does not work in a process that was forked after it was used; start the process anew, as \"spawn\" does");
+}
 
 void Abandon(const void* handle) {
   static absl::NoDestructor<std::mutex> mutex;
@@ -86,6 +96,8 @@ absl::Status Check(cl_int code, std::string_view action) {
 }
 
 absl::StatusOr<std::vector<FoundDevice>> FindDevices() {
+  ABSL_RETURN_IF_ERROR(CheckNotForked());
+  [[maybe_unused]] static const int kOnce = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
   // Some drivers do not expect their first calls from two threads at once.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);

@@ -17,17 +17,20 @@ template <typename Handle>
 using Shared = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
 // A driver is loaded later than a static backend is made, and so shuts down before that is destroyed. Call this after
-// the driver may have loaded more of itself: IsExiting then holds from before any of that shuts down.
+// the driver may have loaded more of itself: DriverIsGone then holds from before any of that shuts down.
 void WatchForExit();
-bool IsExiting();
+// That, or this process is a fork of the one that loaded the driver.
+bool DriverIsGone();
+// There any call of the driver could wait for ever.
+absl::Status CheckNotForked();
 // Keeps it within reach, so that a leak checker reports only what was lost.
 void Abandon(const void* handle);
 
-// At the process's exit, `release` is left out.
+// Once the driver is gone, `release` is left out.
 template <typename Handle, typename Release>
 Shared<Handle> Own(Handle handle, const Release& release) {
   return {handle, [release = std::decay_t<Release>(release)](Handle done) {
-            IsExiting() ? Abandon(done) : void(release(done));
+            DriverIsGone() ? Abandon(done) : void(release(done));
           }};
 }
 

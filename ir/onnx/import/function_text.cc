@@ -10,6 +10,7 @@
 #include "ir/onnx/encoding/protos.h"
 #include "ir/onnx/import/nesting.h"
 #include "ir/onnx/opsets/conformance.h"
+#include "onnx/defs/data_type_utils.h"
 #include "onnx/defs/parser.h"
 #include "onnx/defs/schema.h"
 
@@ -34,7 +35,7 @@ void Widen(onnx::AttributeProto& attribute, Kind wanted) {
 }
 
 // Also gives each reference the kind of its attribute.
-absl::Status Conform(const onnx::OpSchema& schema, onnx::NodeProto& node, int version) {
+absl::Status Conform(const onnx::OpSchema& schema, onnx::NodeProto& node, int version, bool is_partial) {
   const std::string op = absl::StrCat(node.op_type(), " in opset ", version);
   for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
     const auto declared = schema.attributes().find(attribute.name());
@@ -53,7 +54,7 @@ absl::Status Conform(const onnx::OpSchema& schema, onnx::NodeProto& node, int ve
     }
   }
   for (const auto& [name, declared] : schema.attributes()) {
-    if (declared.required &&
+    if (declared.required && !is_partial &&
         std::ranges::none_of(node.attribute(), [&](const auto& one) { return one.name() == name; })) {
       return Invalid(op, " needs the attribute ", name);
     }
@@ -72,14 +73,15 @@ absl::Status Conform(const onnx::OpSchema& schema, onnx::NodeProto& node, int ve
   return absl::OkStatus();
 }
 
-absl::StatusOr<TextNode> ReadNode(onnx::NodeProto proto, int line, int version) {
+absl::StatusOr<TextNode> ReadNode(onnx::NodeProto proto, int line, int version, bool allows_other_attributes = false) {
   TextNode node{line, CanonicalDomain(proto.domain()), proto.op_type(), version};
+  node.allows_other_attributes = allows_other_attributes;
   if (node.op.empty()) return Invalid("expected the name of an op after the =");
   if (const onnx::OpSchema* schema = FindSchema(node.domain, node.op, version)) {
-    ABSL_RETURN_IF_ERROR(Conform(*schema, proto, version));
+    ABSL_RETURN_IF_ERROR(Conform(*schema, proto, version, allows_other_attributes));
   } else if (node.domain.empty()) {
-    return Invalid("opset ", version, " of ONNX has no op ", Quoted(node.op), "; write an op of your own as domain.",
-                   node.op);
+    return Invalid("opset ", version, " of ONNX has no op ", Quoted(node.op),
+                   "; give an op of your own a domain, as in domain.", node.op);
   }
   node.operands.assign(proto.input().begin(), proto.input().end());
   while (!node.operands.empty() && node.operands.back().empty()) node.operands.pop_back();
@@ -188,6 +190,35 @@ absl::StatusOr<std::vector<TextFunction>> ParseFunctions(std::string_view text, 
     ABSL_ASSIGN_OR_RETURN(functions.emplace_back(), reader.ReadFunction());
   }
   return functions;
+}
+
+absl::StatusOr<TextNode> CheckedNode(const TextNode& node) {
+  onnx::NodeProto proto;
+  proto.set_domain(node.domain);
+  proto.set_op_type(node.op);
+  proto.mutable_input()->Assign(node.operands.begin(), node.operands.end());
+  proto.mutable_output()->Assign(node.results.begin(), node.results.end());
+  for (const Attribute& attribute : node.attributes) ToProto(attribute, *proto.add_attribute());
+  for (const TextNode::Reference& reference : node.references) {
+    onnx::AttributeProto& attribute = *proto.add_attribute();
+    attribute.set_name(reference.attribute);
+    attribute.set_ref_attr_name(reference.variable);
+  }
+  return ReadNode(std::move(proto), node.line, node.version, node.allows_other_attributes);
+}
+
+DType ImpliedType(const TextNode& node, int operand, absl::Span<const DType> operand_types) {
+  const onnx::OpSchema* schema = FindSchema(node.domain, node.op, node.version);
+  if (!schema || schema->inputs().empty()) return DType::kUndefined;
+  // The last one may be variadic.
+  const auto formal = [&](size_t i) -> auto& { return schema->inputs()[std::min(i, schema->inputs().size() - 1)]; };
+  for (size_t i = 0; i < operand_types.size(); ++i) {
+    const bool is_alike = formal(i).GetTypeStr() == formal(operand).GetTypeStr() && formal(i).GetIsHomogeneous();
+    if (is_alike && operand_types[i] != DType::kUndefined) return operand_types[i];
+  }
+  const auto& allowed = formal(operand).GetTypes();
+  return allowed.size() == 1 ? FromProto(onnx::Utils::DataTypeUtils::ToTypeProto(*allowed.begin())).dtype
+                             : DType::kUndefined;
 }
 
 }  // namespace graphopt

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,8 @@ struct TextNode {
   std::vector<std::string> results;
   Attributes attributes;
   std::vector<Reference> references;
+  // In a pattern: whether the attributes that are not named may have any value. The text syntax cannot say this.
+  bool allows_other_attributes = false;
 };
 
 struct TextFunction {
@@ -35,6 +38,8 @@ struct TextFunction {
   std::string name;
   std::string doc;
   std::vector<std::string> inputs;
+  // In a pattern: those of `inputs` that also match an absent operand.
+  std::set<std::string> optional_inputs;
   std::vector<std::string> outputs;
   // Of the values that are given one.
   std::map<std::string, Type> types;
@@ -44,6 +49,12 @@ struct TextFunction {
 // Each node is checked against its op's schema, if ONNX has one; subgraphs are refused. An opset_import holds until
 // another names the same domain. Before the first, the default domain is at `opset` and any other at 1.
 absl::StatusOr<std::vector<TextFunction>> ParseFunctions(std::string_view text, int opset);
+
+// A node that a program has put together, after the same check. An integer becomes a float where the schema wants one.
+absl::StatusOr<TextNode> CheckedNode(const TextNode& node);
+
+// The element type that the op's schema demands of an operand, given those of the others. Undefined stands for unknown.
+DType ImpliedType(const TextNode& node, int operand, absl::Span<const DType> operand_types);
 
 // The form of every failure in such a text.
 template <typename... Parts>

@@ -9,12 +9,12 @@
 namespace graphopt {
 namespace {
 
-// Nothing can infer the results of a custom op. An output has the type of what it replaces, any other what the
-// function declares.
-Operator WithResultTypes(ops::Opaque op, const TextNode& node, const TextFunction& function, const Node& replaced) {
+// An output has the type of what it replaces, any other result what the function declares.
+std::vector<Type> DeclaredResults(const TextNode& node, const TextFunction& function, const Node& replaced) {
+  std::vector<Type> types;
   for (const std::string& name : node.results) {
     const auto output = std::ranges::find(function.outputs, name);
-    Type& type = op.declared_results.emplace_back();
+    Type& type = types.emplace_back();
     if (output != function.outputs.end()) {
       type = replaced.result(static_cast<int>(output - function.outputs.begin()))->type();
     } else if (function.types.contains(name)) {
@@ -25,7 +25,7 @@ Operator WithResultTypes(ops::Opaque op, const TextNode& node, const TextFunctio
       }
     }
   }
-  return op;
+  return types;
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ const TextNode* CastConstant(const TextFunction& function, const TextNode& node)
 }
 
 absl::StatusOr<Instance> Instantiate(const TextNode& node, absl::Span<Value* const> operands,
-                                     const Variables& variables, const OpRegistry& ops) {
+                                     const AttributeVariables& variables, const OpRegistry& ops) {
   VersionedNode spelled{node.domain, node.op, node.attributes, {}, static_cast<int>(node.results.size())};
   for (const TextNode::Reference& reference : node.references) {
     const std::optional<Attribute::Value>& value = variables.at(reference.variable);
@@ -51,7 +51,20 @@ absl::StatusOr<Instance> Instantiate(const TextNode& node, absl::Span<Value* con
   return Instance{std::move(op), std::move(spelled.operands)};
 }
 
-Rewrite BuildCall(const TextFunction& function, const Values& arguments, const Variables& variables,
+Values AddInstance(const Instance& instance, int num_results, std::vector<Type> declared_results, Builder& builder) {
+  NodeSpec spec{.op = instance.op, .num_results = num_results};
+  if (const auto* opaque = instance.op.As<ops::Opaque>()) {
+    ops::Opaque declared = *opaque;
+    declared.declared_results = std::move(declared_results);
+    spec.op = declared;
+  }
+  for (const VersionedNode::Operand& operand : instance.operands) {
+    spec.operands.push_back(operand.value || !operand.is_present() ? operand.value : builder.Constant(operand.literal));
+  }
+  return builder.AddNode(std::move(spec));
+}
+
+Rewrite BuildCall(const TextFunction& function, const Values& arguments, const AttributeVariables& variables,
                   const Node& replaced, const OpRegistry& ops, Builder& builder) {
   std::map<std::string, Value*> values;
   const auto define = [&](const std::vector<std::string>& names, const Values& defined) {
@@ -71,14 +84,8 @@ Rewrite BuildCall(const TextFunction& function, const Values& arguments, const V
     if (CastConstant(function, node) && operands[1]->type().is_tensor()) {
       instance = Instance{ops::Cast{operands[1]->type().dtype}, {{operands[0]}}};
     }
-    const auto* opaque = instance->op.As<ops::Opaque>();
-    NodeSpec spec{opaque ? WithResultTypes(*opaque, node, function, replaced) : instance->op};
-    spec.num_results = static_cast<int>(node.results.size());
-    for (const VersionedNode::Operand& operand : instance->operands) {
-      spec.operands.push_back(operand.value || !operand.is_present() ? operand.value
-                                                                     : builder.Constant(operand.literal));
-    }
-    define(node.results, builder.AddNode(std::move(spec)));
+    define(node.results, AddInstance(*instance, static_cast<int>(node.results.size()),
+                                     DeclaredResults(node, function, replaced), builder));
   }
   return find(function.outputs);
 }

@@ -13,7 +13,7 @@
 namespace graphopt {
 
 // By name. One without a value stands for an absent attribute.
-using Variables = std::map<std::string, std::optional<Attribute::Value>>;
+using AttributeVariables = std::map<std::string, std::optional<Attribute::Value>>;
 
 bool IsConstant(const TextNode& node);
 // If `node` is a CastLike of a Constant of `function`, that Constant. The two together count as a constant.
@@ -27,10 +27,13 @@ struct Instance {
 
 // What import would make of `node` on `operands`.
 absl::StatusOr<Instance> Instantiate(const TextNode& node, absl::Span<Value* const> operands,
-                                     const Variables& variables, const OpRegistry& ops);
+                                     const AttributeVariables& variables, const OpRegistry& ops);
+
+// Adds it. `declared_results` are for a custom op, whose results nothing can infer.
+Values AddInstance(const Instance& instance, int num_results, std::vector<Type> declared_results, Builder& builder);
 
 // Builds the nodes of `function` on `arguments`, to stand for the results of `replaced`.
-Rewrite BuildCall(const TextFunction& function, const Values& arguments, const Variables& variables,
+Rewrite BuildCall(const TextFunction& function, const Values& arguments, const AttributeVariables& variables,
                   const Node& replaced, const OpRegistry& ops, Builder& builder);
 
 }  // namespace graphopt

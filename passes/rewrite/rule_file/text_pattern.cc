@@ -84,7 +84,9 @@ bool Contains(const std::vector<const Node*>& nodes, const Node& node) { return 
 TextPattern::TextPattern(TextFunction function, std::shared_ptr<const OpRegistry> ops)
     : function_(std::move(function)), ops_(std::move(ops)) {
   patterns_.emplace("", Any().Where([](const Value&) { return false; }, "be absent").OrAbsent());
-  for (const std::string& input : function_.inputs) patterns_.emplace(input, Any());
+  for (const std::string& input : function_.inputs) {
+    patterns_.emplace(input, function_.optional_inputs.contains(input) ? Any().OrAbsent() : Any());
+  }
   for (const TextNode& node : function_.nodes) {
     const bool is_constant = IsConstant(node) || CastConstant(function_, node);
     for (int i = 0; i < std::ssize(node.results); ++i) {
@@ -104,7 +106,13 @@ Pattern TextPattern::ResultPattern(const TextNode& node, int index) const {
   return Pattern(std::make_shared<const Pattern::Definition>(std::move(definition)));
 }
 
-Value* TextPattern::Find(const Match& match, const std::string& name) const { return match[patterns_.at(name)]; }
+Value* TextPattern::Find(const Match& match, const std::string& name) const {
+  // The matcher enters the root through its first result alone.
+  const auto output = name.empty() ? function_.outputs.end() : std::ranges::find(function_.outputs, name);
+  const auto index = static_cast<int>(output - function_.outputs.begin());
+  const bool is_of_root = output != function_.outputs.end() && index < match.root().num_results();
+  return is_of_root ? match.root().result(index) : match[patterns_.at(name)];
+}
 
 Values TextPattern::Arguments(const Match& match) const {
   Values arguments;
@@ -112,11 +120,11 @@ Values TextPattern::Arguments(const Match& match) const {
   return arguments;
 }
 
-absl::StatusOr<Variables> TextPattern::Confirm(const Match& match) const {
+absl::StatusOr<AttributeVariables> TextPattern::Confirm(const Match& match) const {
   const auto at_line = [](const TextNode& text, std::string_view subject, std::string_view reason) {
     return Invalid(subject, " is not the node of line ", text.line, ": ", reason);
   };
-  Variables variables;
+  AttributeVariables variables;
   std::vector<const Node*> matched;
   for (const TextNode& text : function_.nodes) {
     if (IsConstant(text) || CastConstant(function_, text)) continue;
@@ -147,13 +155,17 @@ absl::StatusOr<Variables> TextPattern::Confirm(const Match& match) const {
   return variables;
 }
 
-absl::Status TextPattern::CheckNode(const TextNode& text, const Node& node, Variables& variables) const {
+absl::Status TextPattern::CheckNode(TextNode text, const Node& node, AttributeVariables& variables) const {
   if (node.num_results() != std::ssize(text.results)) return Invalid("it has ", node.num_results(), " results");
   if (node.num_bodies() > 0) return Invalid("it has a subgraph");
   ABSL_ASSIGN_OR_RETURN(const Attributes spelled, AttributesIn(node, text.version));
   for (const TextNode::Reference& reference : text.references) {
     const Attribute::Value* value = FindAttribute(spelled, reference.attribute);
     variables.try_emplace(reference.variable, value ? std::optional(*value) : std::nullopt);
+  }
+  for (const Attribute& attribute : text.allows_other_attributes ? spelled : Attributes{}) {
+    const bool is_variable = std::ranges::count(text.references, attribute.name, &TextNode::Reference::attribute) > 0;
+    if (!is_variable && !FindAttribute(text.attributes, attribute.name)) text.attributes.push_back(attribute);
   }
   ABSL_ASSIGN_OR_RETURN(const Instance expected,
                         Instantiate(text, node.operands().subspan(0, text.operands.size()), variables, *ops_));
@@ -174,7 +186,7 @@ absl::Status TextPattern::CheckNode(const TextNode& text, const Node& node, Vari
 }
 
 absl::Status TextPattern::CheckConstant(const TextNode& text, const Value& value,
-                                        const std::vector<const Node*>& matched, Variables& variables) const {
+                                        const std::vector<const Node*>& matched, AttributeVariables& variables) const {
   const TextNode* cast_source = CastConstant(function_, text);
   const TextNode& source = cast_source ? *cast_source : text;
   const Tensor& actual = *value.constant();
@@ -208,10 +220,6 @@ absl::Status TextPattern::CheckTypes(const Match& match) const {
   };
   for (const auto& [name, declared] : function_.types) {
     const Value* value = Find(match, name);
-    // The matcher enters the root through its first result alone.
-    if (const auto output = std::ranges::find(function_.outputs, name); output != function_.outputs.end()) {
-      value = match.root().result(static_cast<int>(output - function_.outputs.begin()));
-    }
     if (!value) continue;
     const Type& type = value->type();
     if (type.dtype != declared.dtype || type.container != declared.container ||

@@ -6,7 +6,7 @@ graphopt_configure(opencl_tests)
 graphopt_precompile(opencl_tests)
 graphopt_compile_by_folder(opencl_tests)
 find_package(OpenCL REQUIRED)
-target_link_libraries(opencl_tests PRIVATE graphopt_testing graphopt_fuzz GraphOpt::backends OpenCL::OpenCL hwy::hwy)
+target_link_libraries(opencl_tests PRIVATE graphopt_testing graphopt_fuzz GraphOpt::backends OpenCL::OpenCL hwy::hwy ${CMAKE_DL_LIBS})
 catch_discover_tests(opencl_tests TEST_PREFIX "opencl: " DISCOVERY_MODE PRE_TEST)
 
 add_test(NAME "opencl: Oclgrind finds no race and no invalid access"

@@ -30,7 +30,7 @@ constexpr char kModel[] = R"(
       hard = Hardmax(g) })";
 
 int64_t HeapBytes() {
-  const struct mallinfo2 heap = mallinfo2();
+  const struct mallinfo heap = mallinfo();
   return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
 }
 

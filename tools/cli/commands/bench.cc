@@ -23,7 +23,6 @@ struct BenchOptions {
   bool profiles_ops = false;
   bool profiles_steps = false;
   std::string trace_file;
-  InputOptions inputs;
 
   bool profiles() const { return profiles_ops || profiles_steps || !trace_file.empty(); }
 };
@@ -119,7 +118,7 @@ absl::Status BenchCommand(const CommandLine& line, Workspace& workspace) {
            workspace.ReportFlag(),
            workspace.JsonFlag(),
        }},
-      options.inputs.Flags(),
+      workspace.inputs.Flags(),
       workspace.BackendFlags(),
       workspace.interface.Flags(),
       workspace.PipelineFlags(),
@@ -134,8 +133,8 @@ absl::Status BenchCommand(const CommandLine& line, Workspace& workspace) {
     result = Measure(*model, inputs, options, workspace);
     return result.status();
   };
-  ABSL_RETURN_IF_ERROR(
-      WithContext(Quoted(options.path), WithInputs(*model, options.inputs, workspace.limit_options.limits(), measure)));
+  ABSL_RETURN_IF_ERROR(WithContext(Quoted(options.path),
+                                   WithInputs(*model, workspace.inputs, workspace.limit_options.limits(), measure)));
   result->load = load;
   if (!options.trace_file.empty()) {
     ABSL_RETURN_IF_ERROR(WriteFile(options.trace_file, result->profile.ToTrace().ToString()));

@@ -8,9 +8,10 @@
 namespace graphopt::cli {
 namespace {
 
-absl::StatusOr<Bisection> FindCulprit(Model& model, const InputOptions& inputs, Workspace& workspace) {
+absl::StatusOr<Bisection> FindCulprit(Model& model, Workspace& workspace) {
   ABSL_RETURN_IF_ERROR(workspace.Retarget(model));
-  ABSL_ASSIGN_OR_RETURN(const VerifyOptions options, VerifyOptionsFor(model, inputs, workspace.limit_options.limits()));
+  ABSL_ASSIGN_OR_RETURN(const VerifyOptions options,
+                        VerifyOptionsFor(model, workspace.inputs, workspace.limit_options.limits()));
   const Progress progress("Bisecting");
   if (workspace.backend_options.name.empty()) {
     ABSL_ASSIGN_OR_RETURN(Bisection found,
@@ -73,7 +74,7 @@ Json::Object ToJson(const Culprit& culprit, const std::string& folder) {
 absl::Status BisectCommand(const CommandLine& line, Workspace& workspace) {
   std::string path;
   std::string folder = "reproducer";
-  InputOptions inputs;
+  bool skips_reproducer = false;
   FlagGroup backend_flags = workspace.BackendFlags();
   backend_flags.flags.front().help = "Searches the nodes on this backend instead of the rewrites.";
   ABSL_RETURN_IF_ERROR(line.Parse({
@@ -81,10 +82,11 @@ absl::Status BisectCommand(const CommandLine& line, Workspace& workspace) {
        {
            ModelFlag(path),
            {"-o,--output-dir", &folder, "DIR", "Where the reproducer goes. The default is ./reproducer."},
+           {"--no-reproducer", &skips_reproducer, "", "Writes none."},
            workspace.OpsetFlag(),
            workspace.JsonFlag(),
        }},
-      inputs.Flags(),
+      workspace.inputs.Flags(),
       backend_flags,
       workspace.interface.Flags(),
       workspace.PipelineFlags(),
@@ -92,24 +94,22 @@ absl::Status BisectCommand(const CommandLine& line, Workspace& workspace) {
   }));
   ABSL_RETURN_IF_ERROR(workspace.Assemble());
   ABSL_ASSIGN_OR_RETURN(Model* const model, workspace.Load(path));
-  const absl::StatusOr<Bisection> found = FindCulprit(*model, inputs, workspace);
+  absl::StatusOr<Bisection> found = FindCulprit(*model, workspace);
   if (!found.ok()) return WithContext(Quoted(path), found.status());
   if (!found->culprit) {
     const Json::Array gaps(found->gaps.begin(), found->gaps.end());
-    Print(workspace.json ? Json(Json::Object{{"found", false}, {"not_compared", gaps}}).ToString()
-                         : "The outputs match; there is nothing to find.");
-    if (!workspace.json) PrintVerification({.gaps = found->gaps});
+    workspace.Report(Json::Object{{"found", false}, {"not_compared", gaps}}, [&] {
+      Print("The outputs match; there is nothing to find.");
+      PrintVerification({.gaps = found->gaps});
+    });
     return absl::OkStatus();
   }
-  const Culprit& culprit = *found->culprit;
+  Culprit& culprit = *found->culprit;
+  if (skips_reproducer) culprit.reproducer.reset();
   if (culprit.reproducer) {
     ABSL_RETURN_IF_ERROR(WithContext(Accusation(culprit, workspace), SaveReproducer(*culprit.reproducer, folder)));
   }
-  if (workspace.json) {
-    Print(Json(ToJson(culprit, folder)).ToString());
-  } else {
-    PrintCulprit(culprit, folder, workspace);
-  }
+  workspace.Report(ToJson(culprit, folder), [&] { PrintCulprit(culprit, folder, workspace); });
   const std::string& name = culprit.rule.empty() ? culprit.pass : culprit.rule;
   return OutputsDiffer(Quoted(path), ": ", Accusation(culprit, workspace),
                        name.empty() ? "; try -O0 or another backend" : "; leave it out with --skip " + name);

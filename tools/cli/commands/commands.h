@@ -8,6 +8,12 @@
 
 namespace graphopt::cli {
 
+// Such as "0.1.0".
+std::string_view Version();
+
+// Finds the command that `arguments` name, and runs it.
+absl::Status Dispatch(std::vector<std::string> arguments, Workspace& workspace);
+
 absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace);
 absl::Status RunCommand(const CommandLine& line, Workspace& workspace);
 absl::Status BenchCommand(const CommandLine& line, Workspace& workspace);

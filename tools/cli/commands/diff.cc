@@ -50,7 +50,6 @@ absl::Status DiffCommand(const CommandLine& line, Workspace& workspace) {
   std::string paths[2];
   bool shows_text = false;
   bool skips_outputs = false;
-  InputOptions inputs;
   ABSL_RETURN_IF_ERROR(line.Parse({
       {"Options",
        {
@@ -62,7 +61,7 @@ absl::Status DiffCommand(const CommandLine& line, Workspace& workspace) {
            workspace.PluginFlag(),
            workspace.JsonFlag(),
        }},
-      inputs.Flags(),
+      workspace.inputs.Flags(),
   }));
   ABSL_RETURN_IF_ERROR(workspace.Assemble());
   ABSL_ASSIGN_OR_RETURN(const Model* first, workspace.Load(paths[0]));
@@ -74,30 +73,27 @@ absl::Status DiffCommand(const CommandLine& line, Workspace& workspace) {
     ABSL_ASSIGN_OR_RETURN(const std::string second_text, DumpText(*second, nullptr));
     text = UnifiedDiff(first_text, second_text);
   }
-  if (!workspace.json) {
-    Print(text);
-    Table table({"interface", "A", "B"});
-    for (const auto& [what, a, b] : changes) table.Add({what, a.empty() ? "none" : a, b.empty() ? "none" : b});
-    table.Print();
-    SideBySide(Census(*first), Census(*second), "A", "B").Print();
+  // The structure is worth showing even if the models cannot run.
+  const absl::StatusOr<Verification> compared =
+      skips_outputs ? Verification{}
+                    : CompareOutputs(*first, *second, workspace.inputs, workspace.limit_options.limits());
+  const Verification verification = compared.value_or(Verification{});
+  Json::Array items;
+  for (const auto& [what, a, b] : changes) items.emplace_back(Json::Object{{"what", what}, {"a", a}, {"b", b}});
+  Json::Object report = {{"a", Census(*first).ToJson()}, {"b", Census(*second).ToJson()}, {"interface", items}};
+  if (shows_text) report.emplace_back("text", text);
+  if (!skips_outputs && compared.ok()) report.emplace_back("verification", ToJson(verification));
+  if (compared.ok() || !workspace.json) {
+    workspace.Report(report, [&] {
+      Print(text);
+      Table table({"interface", "A", "B"});
+      for (const auto& [what, a, b] : changes) table.Add({what, a.empty() ? "none" : a, b.empty() ? "none" : b});
+      table.Print();
+      SideBySide(Census(*first), Census(*second), "A", "B").Print();
+      PrintVerification(verification);
+    });
   }
-
-  Verification verification;
-  if (!skips_outputs) {
-    absl::StatusOr<Verification> result = CompareOutputs(*first, *second, inputs, workspace.limit_options.limits());
-    if (!result.ok()) return WithContext(Quoted(paths[0]) + " and " + Quoted(paths[1]), result.status());
-    verification = *std::move(result);
-  }
-  if (workspace.json) {
-    Json::Array items;
-    for (const auto& [what, a, b] : changes) items.emplace_back(Json::Object{{"what", what}, {"a", a}, {"b", b}});
-    Json::Object report = {{"a", Census(*first).ToJson()}, {"b", Census(*second).ToJson()}, {"interface", items}};
-    if (shows_text) report.emplace_back("text", text);
-    if (!skips_outputs) report.emplace_back("verification", ToJson(verification));
-    Print(Json(report).ToString());
-  } else {
-    PrintVerification(verification);
-  }
+  if (!compared.ok()) return WithContext(Quoted(paths[0]) + " and " + Quoted(paths[1]), compared.status());
   if (verification.mismatch.empty()) return absl::OkStatus();
   return OutputsDiffer(Quoted(paths[1]), " differs from ", Quoted(paths[0]), ": ", verification.mismatch);
 }

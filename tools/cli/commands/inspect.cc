@@ -4,6 +4,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "ir/eval/work.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/flags/peer_flags.h"
 #include "tools/cli/output/census.h"
 
 namespace graphopt::cli {
@@ -108,19 +109,33 @@ Json ToJson(const Model& model, const Inspection& inspection) {
 }  // namespace
 
 absl::Status InspectCommand(const CommandLine& line, Workspace& workspace) {
-  std::string path;
+  std::string first;
+  std::vector<std::string> paths;
+  bool dumps_table = false;
   ABSL_RETURN_IF_ERROR(line.Parse({
-      {"Options", {ModelFlag(path), workspace.PluginFlag(), workspace.DotFlag(), workspace.JsonFlag()}},
+      {"Options",
+       {ModelFlag(first),
+        {"more", &paths, "", "Further models, shown one after another."},
+        workspace.PluginFlag(),
+        workspace.DotFlag(),
+        workspace.JsonFlag()}},
       workspace.interface.Flags(),
+      {"", {{"--dump-to-disk", &dumps_table}}},
   }));
+  if (!paths.empty() && (workspace.json || !workspace.debug_options.dot_file.empty())) {
+    return WrongUsage("--json and --dot are for one model");
+  }
+  if (dumps_table) WarnOfIdleFlag("--dump-to-disk", "to list the nodes, write the model to a file named *.onnxtxt");
+  paths.insert(paths.begin(), first);
   ABSL_RETURN_IF_ERROR(workspace.Assemble());
-  ABSL_ASSIGN_OR_RETURN(const Model* model, workspace.Load(path));
-  ABSL_RETURN_IF_ERROR(workspace.Draw(*model->graph));
-  const Inspection inspection(*model);
-  if (workspace.json) {
-    Print(ToJson(*model, inspection).ToString());
-  } else {
-    PrintInspection(*model, inspection);
+  for (const std::string& path : paths) {
+    ABSL_ASSIGN_OR_RETURN(const Model* model, workspace.Load(path));
+    ABSL_RETURN_IF_ERROR(workspace.Draw(*model->graph));
+    const Inspection inspection(*model);
+    workspace.Report(ToJson(*model, inspection), [&] {
+      if (paths.size() > 1) Print(absl::StrCat(&path == paths.data() ? "" : "\n", Quoted(path)));
+      PrintInspection(*model, inspection);
+    });
   }
   return absl::OkStatus();
 }

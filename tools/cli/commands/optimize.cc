@@ -4,48 +4,16 @@
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/surgery.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/flags/peer_flags.h"
 #include "tools/cli/output/census.h"
 #include "tools/cli/output/verification.h"
 
 namespace graphopt::cli {
 namespace {
 
-struct OptimizeOptions {
-  std::string input;
-  std::string output;
-  bool verify = false;
-  bool float16 = false;
-  Float16Options narrowing;
-  SaveOptions save;
-  InputOptions inputs;
-};
-
-// What scripts written for onnxsim or onnxslim pass, where it is more than another name for a flag.
-struct Aliases {
-  std::optional<int64_t> check_n;
-  bool skip_fuse_bn = false;
-  bool skip_constant_folding = false;
-};
-
-FlagGroup AliasFlags(Aliases& aliases, OptimizeOptions& options, Workspace& workspace) {
-  std::optional<int64_t>* growth = &workspace.pipeline_options.max_growth;
-  return {"",
-          {
-              {"check_n", &aliases.check_n},
-              {"--model-check", &options.verify},
-              {"--overwrite-input-shape,--input-shapes", &workspace.interface.shapes},
-              {"--unused-output", &workspace.interface.dropped_outputs},
-              {"--skip-fuse-bn", &aliases.skip_fuse_bn},
-              {"--skip-constant-folding", &aliases.skip_constant_folding},
-              {"--no-large-tensor", Bytes{growth, 1024}},
-              {"--size-threshold", Bytes{growth}},
-              {"--save-as-external-data", &options.save.external_data},
-          }};
-}
-
 absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& workspace) {
   OptimizeOptions options;
-  Aliases aliases;
+  PeerFlags peer_flags(options, workspace);
   std::string output;
   ABSL_RETURN_IF_ERROR(line.Parse({
       {"Options",
@@ -59,16 +27,18 @@ absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& worksp
            {"--keep-float32", CommaSeparated{&options.narrowing.keep_float32}, "A,B",
             "With --float16, leaves these ops or nodes."},
            {"--float16-io", &options.narrowing.float16_io, "", "With --float16, converts inputs and outputs too."},
+           {"--float32", &options.float32, "", "Makes all that is float16 float32, inputs and outputs too."},
            {"--external-data", &options.save.external_data, "", "Puts the weights in OUT.data, as past 2 GiB."},
            workspace.ReportFlag(),
            workspace.JsonFlag(),
        }},
       workspace.interface.Flags(),
       workspace.PipelineFlags(),
-      options.inputs.Flags(),
+      workspace.inputs.Flags(),
       workspace.DebugFlags(),
-      AliasFlags(aliases, options, workspace),
+      peer_flags.Flags(),
   }));
+  ABSL_RETURN_IF_ERROR(peer_flags.Apply());
   if (!output.empty() && !options.output.empty()) return WrongUsage("there are two output files; give one");
   if (!output.empty()) options.output = output;
   if (options.save.external_data && IsStandardOutput(options.output)) {
@@ -77,13 +47,14 @@ absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& worksp
   if (!options.float16 && (options.narrowing.float16_io || !options.narrowing.keep_float32.empty())) {
     return WrongUsage("--keep-float32 and --float16-io need --float16");
   }
-  options.verify |= aliases.check_n > 0;
-  if (aliases.skip_fuse_bn) workspace.pipeline_options.skip.emplace_back("fold-batch-norm");
-  if (aliases.skip_constant_folding) workspace.pipeline_options.skip.emplace_back("fold-constants");
   return options;
 }
 
 absl::Status Transform(Model& model, const OptimizeOptions& options, Workspace& workspace) {
+  if (options.float32) {
+    ABSL_RETURN_IF_ERROR(ConvertToFloat32(model));
+    ABSL_RETURN_IF_ERROR(workspace.Dump("float32", model));
+  }
   ABSL_RETURN_IF_ERROR(workspace.Retarget(model));
   ABSL_RETURN_IF_ERROR(workspace.Optimize(model));
   if (options.float16) {
@@ -115,28 +86,29 @@ absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace) {
   Verification verification;
   if (options.verify) {
     absl::StatusOr<Verification> result =
-        CompareModels(original, *model, options.inputs, workspace.limit_options.limits(), options.narrowing.float16_io);
+        CompareModels(original, *model, workspace.inputs, workspace.limit_options.limits(),
+                      options.narrowing.float16_io || options.float32);
     if (!result.ok()) return WithContext("cannot verify " + Quoted(options.input), result.status());
     verification = *std::move(result);
   }
   const bool writes = verification.mismatch.empty() && !options.output.empty();
   if (writes) {
     const Progress progress("Writing " + options.output);
-    ABSL_RETURN_IF_ERROR(SaveModel(*model, options.output, options.save));
+    SaveOptions save = options.save;
+    save.external_data |= options.most_inline_bytes && after.constant_bytes > *options.most_inline_bytes;
+    ABSL_RETURN_IF_ERROR(SaveModel(*model, options.output, save));
   }
 
-  if (workspace.json) {
-    Json::Object report = {{"before", before.ToJson()}, {"after", after.ToJson()}};
-    workspace.AddObservations(report);
-    if (options.verify) report.emplace_back("verification", ToJson(verification));
-    if (writes) report.emplace_back("output", options.output);
-    Print(Json(report).ToString());
-  } else {
+  Json::Object report = {{"before", before.ToJson()}, {"after", after.ToJson()}};
+  workspace.AddObservations(report);
+  if (options.verify) report.emplace_back("verification", ToJson(verification));
+  if (writes) report.emplace_back("output", options.output);
+  workspace.Report(report, [&] {
     SideBySide(before, after, "before", "after").Print();
     PrintRules(workspace.statistics());
     if (options.verify) PrintVerification(verification);
     if (writes) Print("\nWrote " + Printable(options.output));
-  }
+  });
   if (verification.mismatch.empty()) return absl::OkStatus();
   return OutputsDiffer(
       Quoted(options.input), ": ", verification.mismatch, "; nothing was written; ",

@@ -81,7 +81,6 @@ Json ToJson(const std::vector<std::string>& names, const std::vector<Datum>& out
 absl::Status RunCommand(const CommandLine& line, Workspace& workspace) {
   std::string path;
   std::string output_folder;
-  InputOptions input_options;
   ABSL_RETURN_IF_ERROR(line.Parse({
       {"Options",
        {
@@ -90,7 +89,7 @@ absl::Status RunCommand(const CommandLine& line, Workspace& workspace) {
            workspace.ReportFlag(),
            workspace.JsonFlag(),
        }},
-      input_options.Flags(),
+      workspace.inputs.Flags(),
       workspace.BackendFlags(),
       workspace.interface.Flags(),
       workspace.PipelineFlags(),
@@ -108,7 +107,7 @@ absl::Status RunCommand(const CommandLine& line, Workspace& workspace) {
     return executable.RunInto(inputs, outputs);
   };
   ABSL_RETURN_IF_ERROR(
-      WithContext(Quoted(path), WithInputs(*model, input_options, workspace.limit_options.limits(), run)));
+      WithContext(Quoted(path), WithInputs(*model, workspace.inputs, workspace.limit_options.limits(), run)));
   if (!output_folder.empty()) ABSL_RETURN_IF_ERROR(WriteOutputFiles(output_folder, *model, outputs));
 
   if (workspace.json) {

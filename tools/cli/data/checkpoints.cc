@@ -8,8 +8,6 @@ namespace {
 
 constexpr auto kDefaultInterval = std::chrono::minutes(5);
 
-void Warn(std::string_view text) { Print(absl::StrCat("graph-opt: warning: ", text), stderr); }
-
 }  // namespace
 
 FlagGroup CheckpointOptions::Flags() {

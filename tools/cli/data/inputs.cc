@@ -75,7 +75,7 @@ FlagGroup InputOptions::Flags() {
 }
 
 absl::StatusOr<std::optional<Inputs>> ReadInputs(const Model& model, const InputOptions& options) {
-  if (options.files.empty() && options.folder.empty()) return std::nullopt;
+  if (options.files.empty() && options.folder.empty() && options.data.empty()) return std::nullopt;
   std::map<std::string, Datum> given;
   if (!options.folder.empty()) {
     ABSL_ASSIGN_OR_RETURN(given, ReadInputFiles(options.folder, model));
@@ -84,6 +84,7 @@ absl::StatusOr<std::optional<Inputs>> ReadInputs(const Model& model, const Input
     ABSL_ASSIGN_OR_RETURN(NamedDatum named, ReadNamedFile(model, text));
     given[named.name] = std::move(named.datum);
   }
+  for (const auto& [name, datum] : options.data) given[name] = datum;
   absl::StatusOr<Inputs> inputs = OrderInputs(model, given);
   if (!inputs.ok()) return Invalid(inputs.status().message(), "; give it with --input NAME=FILE");
   ABSL_RETURN_IF_ERROR(CheckInputTypes(model, *inputs));

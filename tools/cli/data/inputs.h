@@ -18,6 +18,8 @@ struct InputOptions {
   // NAME=FILE.
   std::vector<std::string> files;
   std::string folder;
+  // By name; no flag sets it.
+  std::map<std::string, Datum> data;
   // NAME:1,3,224,224.
   std::vector<std::string> shapes;
   std::optional<int64_t> seed;
@@ -25,7 +27,7 @@ struct InputOptions {
   FlagGroup Flags();
 };
 
-// Nothing if the options name no file.
+// Nothing if the options give none.
 absl::StatusOr<std::optional<Inputs>> ReadInputs(const Model& model, const InputOptions& options);
 absl::StatusOr<SampleOptions> SampleOptionsFor(const Model& model, const InputOptions& options);
 

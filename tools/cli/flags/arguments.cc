@@ -45,8 +45,9 @@ class Binder {
 
   CLI::Option* operator()(std::optional<int64_t>* target) const {
     const auto set = [target, flag = flag_](const std::string& text) {
-      int64_t number = 0;
-      if (!absl::SimpleAtoi(text, &number) || number < flag->least || number > flag->most) {
+      int64_t number = flag->named_number.second;
+      const bool is_named = !text.empty() && text == flag->named_number.first;
+      if (!(is_named || absl::SimpleAtoi(text, &number)) || number < flag->least || number > flag->most) {
         const std::string range = flag->most == INT64_MAX ? absl::StrCat("of at least ", flag->least)
                                                           : absl::StrCat("from ", flag->least, " to ", flag->most);
         throw CLI::ValidationError(flag->names, absl::StrCat(Quoted(text), " is not a whole number ", range));
@@ -58,11 +59,10 @@ class Binder {
 
   CLI::Option* operator()(Bytes target) const {
     const auto set = [target, flag = flag_](const std::string& text) {
-      *target.count = text.empty() ? target.implied : ParseBytes(text);
+      *target.count = ParseBytes(text);
       if (!*target.count) throw CLI::ValidationError(flag->names, Quoted(text) + " is no size like 4096 or 64KB");
     };
-    CLI::Option* option = app_->add_option_function<std::string>(flag_->names, set, flag_->help);
-    return option->option_text(flag_->value)->expected(target.implied ? 0 : 1, 1);
+    return app_->add_option_function<std::string>(flag_->names, set, flag_->help)->option_text(flag_->value);
   }
 
  private:

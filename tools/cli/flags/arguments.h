@@ -24,8 +24,6 @@ struct Destination {
 // Reads "4096", "64KB" or "1.5GiB", all in powers of 1024.
 struct Bytes {
   std::optional<int64_t>* count;
-  // If there is one, the flag may go without a value.
-  std::optional<int64_t> implied;
 };
 
 struct Flag {
@@ -41,6 +39,10 @@ struct Flag {
   // The range of a number.
   int64_t least = 0;
   int64_t most = INT64_MAX;
+  // A word that may stand for a number.
+  std::pair<std::string, int64_t> named_number;
+  // If this is not empty, the flag may go without a value, and then has this one.
+  std::string implied;
 };
 
 inline Flag ModelFlag(std::string& path) {

@@ -35,10 +35,18 @@ bool NamesModelFile(const std::string& word) {
   return std::ranges::any_of(kEndings, [&](auto ending) { return absl::EndsWithIgnoreCase(word, ending); });
 }
 
+void AddImpliedValues(std::vector<std::string>& words, const std::vector<FlagGroup>& groups) {
+  for (size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
+    const Flag* flag = FindFlag(groups, words[i]);
+    const bool is_bare = i + 1 == words.size() || words[i + 1].starts_with('-');
+    if (flag && is_bare && !flag->implied.empty()) words[i] += "=" + flag->implied;
+  }
+}
+
 }  // namespace
 
-std::vector<std::string> SpellOutLists(const std::vector<std::string>& arguments,
-                                       const std::vector<FlagGroup>& groups) {
+std::vector<std::string> SpellOutLists(std::vector<std::string> arguments, const std::vector<FlagGroup>& groups) {
+  AddImpliedValues(arguments, groups);
   int64_t missing = 0;
   for (const FlagGroup& group : groups) {
     missing += std::ranges::count_if(group.flags, [](const Flag& flag) { return absl::ascii_isupper(flag.names[0]); });

@@ -10,6 +10,7 @@ namespace graphopt::cli {
 
 // Repeats the flag of a list before each of its words, so that `--outputs y z out.onnx` becomes
 // `--outputs y --outputs z out.onnx`. A list leaves its last words to a required argument that would else be missing.
-std::vector<std::string> SpellOutLists(const std::vector<std::string>& arguments, const std::vector<FlagGroup>& groups);
+// A flag that goes without a value gets its implied one.
+std::vector<std::string> SpellOutLists(std::vector<std::string> arguments, const std::vector<FlagGroup>& groups);
 
 }  // namespace graphopt::cli

@@ -13,6 +13,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "tools/cli/output/console.h"
 
 namespace graphopt::cli {
 namespace {
@@ -75,6 +76,10 @@ class StatusLine {
   std::FILE* text_stream_ = stdout;
 };
 
+std::string ExchangeActivity(std::string activity) {
+  return Console::Innermost() ? "" : StatusLine::Get().Exchange(std::move(activity));
+}
+
 bool IsContinuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
 
 // The bytes of the character that starts `text`, or 0 if it is a control character or is not UTF-8.
@@ -122,11 +127,14 @@ bool IsStandardOutput(const std::string& path) {
          file.st_dev == output.st_dev && file.st_ino == output.st_ino;
 }
 
-void ReserveStandardOutput() { StatusLine::Get().set_text_stream(stderr); }
+void ReserveStandardOutput() {
+  if (!Console::Innermost()) StatusLine::Get().set_text_stream(stderr);
+}
 
 void Print(std::string_view text, std::FILE* stream) {
-  if (stream == stdout) stream = StatusLine::Get().text_stream();
-  const bool has_colour = IsTerminal(stream) && !std::getenv("NO_COLOR");
+  Console* const console = Console::Innermost();
+  if (!console && stream == stdout) stream = StatusLine::Get().text_stream();
+  const bool has_colour = !console && IsTerminal(stream) && !std::getenv("NO_COLOR");
   std::string lines;
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find('\n'));
@@ -137,7 +145,12 @@ void Print(std::string_view text, std::FILE* stream) {
       absl::StrAppend(&lines, Printable(line), "\n");
     }
   }
-  StatusLine::Get().Write(lines, stream);
+  console ? console->Write(lines) : StatusLine::Get().Write(lines, stream);
+}
+
+void Warn(std::string_view text) {
+  if (Console* const console = Console::Innermost()) return console->Warn(Printable(text));
+  Print(absl::StrCat("graph-opt: warning: ", text), stderr);
 }
 
 std::string FormatCount(int64_t count) {
@@ -176,7 +189,7 @@ void Table::Print(std::FILE* stream) const {
   for (const auto& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
   }
-  std::string text = StatusLine::Get().has_output() ? "\n" : "";
+  std::string text = Console::Innermost() || StatusLine::Get().has_output() ? "\n" : "";
   for (const auto& row : rows_) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
@@ -188,10 +201,10 @@ void Table::Print(std::FILE* stream) const {
   cli::Print(text, stream);
 }
 
-Progress::Progress(std::string_view activity) : outer_(StatusLine::Get().Exchange(Printable(activity))) {}
+Progress::Progress(std::string_view activity) : outer_(ExchangeActivity(Printable(activity))) {}
 
-Progress::~Progress() { StatusLine::Get().Exchange(std::move(outer_)); }
+Progress::~Progress() { ExchangeActivity(std::move(outer_)); }
 
-void Progress::Update(std::string_view activity) { StatusLine::Get().Exchange(Printable(activity)); }
+void Progress::Update(std::string_view activity) { ExchangeActivity(Printable(activity)); }
 
 }  // namespace graphopt::cli

@@ -15,6 +15,7 @@ std::string Printable(std::string_view text);
 
 // Writes the lines of `text`, each made Printable. On a terminal, the lines of a diff are coloured.
 void Print(std::string_view text, std::FILE* stream = stdout);
+void Warn(std::string_view text);
 
 // Whether writing to `path` would mix with what is printed.
 bool IsStandardOutput(const std::string& path);

@@ -32,9 +32,9 @@ void PrintOutputs(std::vector<Verification::Output> outputs) {
 }  // namespace
 
 absl::StatusOr<Verification> CompareModels(const Model& original, const Model& changed, const InputOptions& inputs,
-                                           const ModelLimits& limits, bool has_float16_interface) {
+                                           const ModelLimits& limits, bool converts_interface) {
   ABSL_ASSIGN_OR_RETURN(VerifyOptions options, VerifyOptionsFor(original, inputs, limits));
-  options.has_float16_interface = has_float16_interface;
+  options.converts_interface = converts_interface;
   const Progress progress("Comparing outputs");
   return VerifyOutputs(original, changed, options);
 }

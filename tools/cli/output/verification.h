@@ -8,7 +8,7 @@
 namespace graphopt::cli {
 
 absl::StatusOr<Verification> CompareModels(const Model& original, const Model& changed, const InputOptions& inputs,
-                                           const ModelLimits& limits, bool has_float16_interface = false);
+                                           const ModelLimits& limits, bool converts_interface = false);
 
 // Only the first entries of each list; the JSON has them all.
 void PrintVerification(const Verification& verification);

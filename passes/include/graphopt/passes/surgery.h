@@ -30,6 +30,10 @@ absl::Status DropOutputs(Model& model, const std::vector<std::string>& names);
 // Turns inputs that have a default into constants: those in `names`, or all if there are none.
 absl::Status FreezeInputs(Model& model, const std::vector<std::string>& names = {});
 
+// Gives inputs and outputs, by name, other element types. The model computes as before, between new Casts.
+absl::Status SetElementTypes(Model& model, const std::map<std::string, DType>& inputs,
+                             const std::map<std::string, DType>& outputs);
+
 // Sets the model's opset, and rebuilds from other ops each node that it cannot express. Fails with kUnimplemented, and
 // names the nodes, where that cannot be done. Call it before optimizing, so that rewrites use the ops of the new opset.
 absl::Status SetOpset(Model& model, int opset);
@@ -45,5 +49,9 @@ struct Float16Options {
 // Stores float32 weights and computes float32 nodes in float16, but for what float16 does not suit, such as statistics,
 // positions and masks. Call it after optimizing, so that weights are rounded only once.
 absl::Status ConvertToFloat16(Model& model, const Float16Options& options = {});
+
+// Makes every float16 tensor float32, inputs and outputs too. An unknown op and a BitCast keep theirs, between Casts.
+// Call it before optimizing, which removes the Casts that are left with nothing to do.
+absl::Status ConvertToFloat32(Model& model);
 
 }  // namespace graphopt

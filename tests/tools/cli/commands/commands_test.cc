@@ -193,29 +193,6 @@ TEST_CASE("the surgery flags change the interface, the opset and the storage") {
   CHECK(std::filesystem::file_size(shell / "big.onnx.data") == 9000 * sizeof(float));
 }
 
-TEST_CASE("the flags of onnxsim and onnxslim work") {
-  Shell shell;
-  shell.WriteModel("m.onnx", kTransposes);
-  shell.WriteModel("conv.onnx", kConvolution);
-  shell.WriteModel("fill.onnx", R"(g (int64[1] i) => (float[1] y) <float a = {0}, float b = {600}, float c = {1}> {
-                                     r = Range(a, b, c)  y = Gather(r, i) })");
-  shell.Check({
-      {"m.onnx a.onnx 3", 0, {"compared on"}},
-      {"m.onnx a.onnx 0", 0, {"!compared on"}},
-      {"m.onnx a.onnx 1 --overwrite-input-shape 6,3,4", 0, {"float[6,3,4]"}},
-      {"m.onnx a.onnx --input-shapes x:8,3,4 --model-check", 0, {"float[8,3,4]"}},
-      {"m.onnx a.onnx --unused-output z", 0, {"!Tanh 1 1"}},
-      {"m.onnx a.onnx --skip-constant-folding", 0, {"!fold-constants"}},
-      {"conv.onnx a.onnx", 0, {"BatchNormalization 1 0"}},
-      {"conv.onnx a.onnx --skip-fuse-bn", 0, {"BatchNormalization 1 1"}},
-      {"fill.onnx a.onnx --no-large-tensor", 0, {"Range 1 1"}},
-      {"fill.onnx a.onnx --no-large-tensor 3KB", 0, {"Range 1 0"}},
-      {"fill.onnx a.onnx --size-threshold 2000", 0, {"Range 1 1"}},
-      {"fill.onnx a.onnx --save-as-external-data", 0, {"Range 1 0"}},
-  });
-  CHECK(shell.Has("a.onnx.data"));
-}
-
 TEST_CASE("the debugging flags show each pass") {
   Shell shell;
   shell.WriteModel("m.onnx", kTransposes);
