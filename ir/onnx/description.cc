@@ -27,6 +27,13 @@ absl::StatusOr<ModelDescription> DescribeModel(const Model& model) try {
                                .doc = proto.doc_string(),
                                .graph_name = proto.graph().name(),
                                .graph_doc = proto.graph().doc_string()};
+  for (size_t i = 0; i < description.outputs.size(); ++i) {
+    Type& declared = description.outputs[i].type;
+    const Type& inferred = model.graph->outputs()[i]->type();
+    for (int axis = 0; declared.is_ranked() && inferred.is_ranked() && axis < declared.rank(); ++axis) {
+      if (inferred.dim(axis).is_static()) (*declared.shape)[axis] = inferred.dim(axis);
+    }
+  }
   for (const auto& entry : proto.metadata_props()) description.metadata[entry.key()] = entry.value();
   return description;
 } catch (...) {

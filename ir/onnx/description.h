@@ -10,7 +10,8 @@
 namespace graphopt {
 
 struct ModelDescription {
-  // The type is the declared one: a dim has the name that the file gives it, and is Unknown if it has none.
+  // The type is the declared one: a dim has the name that the file gives it, and is Unknown if it has none. An output
+  // also has the sizes that inference finds.
   struct Port {
     std::string name;
     Type type;

@@ -81,7 +81,7 @@ def test_a_notebook_gets_the_page_in_a_frame():
     _, report = graphopt.optimize(model, report="page.html", return_report=True)
     assert report.html == Path("page.html").read_text()
     (inner,) = re.findall(r'srcdoc="([^"<>]*)"', report._repr_html_())
-    assert html.unescape(inner) == report.html
+    assert html.unescape(inner).endswith(report.html.partition("<head>")[2])
     assert "<script>alert" not in report.html
     assert graphopt.inspect(model)._repr_html_() is None
 

@@ -22,13 +22,14 @@ MIXED = """(float[n, ?, 3] x, seq(int64[m]) parts, string[k] words, optional(flo
     twice = StringConcat (words, words)
     has = OptionalHasElement (maybe)
     other = Not (flag) }"""
+VAGUE = "(float[n, 3] x) => (float[n, width] y) { y = Concat <axis = 1> (x, x) }"
 
 
 def ports(found):
     return [(port.name, port.type, port.shape) for port in found]
 
 
-@pytest.mark.parametrize("model", [parse(MIXED), conv_batch_norm(), with_default()])
+@pytest.mark.parametrize("model", [parse(MIXED), parse(VAGUE), conv_batch_norm(), with_default()])
 def test_it_describes_a_model_as_onnx_runtime_does(model):
     model.producer_name, model.domain, model.doc_string, model.graph.doc_string = "maker", "org.example", "a", "b"
     onnx.helper.set_model_props(model, {"character": "\u4e00\n\u4e8c"})

@@ -32,5 +32,7 @@ class Report:
         if not self.html:
             return None
         # The frame keeps the page's style and scripts apart from the notebook's.
+        # Its links would else lead to the notebook's address.
+        page = html.escape(self.html.replace("<head>", '<head><base href="about:srcdoc">', 1))
         style = "width: 100%; height: 40em; border: 0; resize: vertical"
-        return f'<div><iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html)}"></iframe></div>'
+        return f'<div><iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe></div>'
