@@ -1,4 +1,4 @@
-"""The build backend that pip calls: scikit-build-core, after `./dev` has installed the compiler and built the libraries."""
+"""The build backend that pip calls: scikit-build-core, once `./dev` has built the libraries with its own compiler."""
 
 import os
 import platform

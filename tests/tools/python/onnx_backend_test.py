@@ -26,7 +26,7 @@ for line in (Path(__file__).parents[2] / "onnx_exceptions.txt").read_text().spli
 
 # These fail in this runner with any backend that computes what the model says.
 UNPASSABLE = {
-    r"logsoftmax_small_log_probability_float(32|64).*_expanded(_ver18)?_cpu": "the model takes Log of a sum that is exactly 1",
+    r"logsoftmax_small_log_probability_float(32|64).*_expanded(_ver18)?_cpu": "its Log gets a sum of exactly 1",
     r"dft_inverse(_opset19)?_cpu": "it expects the rounding error of a float32 transform, 2e-7, where 0 is right",
     r"loop16_seq_none": "the runner takes the length of a scalar in the expected sequence",
 }

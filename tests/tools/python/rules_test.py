@@ -137,7 +137,8 @@ def test_several_outputs_and_an_older_spelling():
 
 def test_a_rule_applies_in_bodies_and_in_sessions():
     model = parse("""(float[n] x, bool c) => (float[n] y) {
-        y = If (c) <then_branch = t () => (float[n] a) { a = Tanh (x) }, else_branch = e () => (b) { b = Neg (x) }> }""")
+        y = If (c) <then_branch = t () => (float[n] a) { a = Tanh (x) },
+                    else_branch = e () => (b) { b = Neg (x) }> }""")
     session = graphopt.InferenceSession(
         model, rules=RewriteRule(lambda op, x: op.Tanh(x), lambda op, x: x + 1, name="r")
     )

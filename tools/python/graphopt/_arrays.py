@@ -28,9 +28,10 @@ def dtype_for(number: int) -> np.dtype[Any]:
     if number <= _NAMES.index("bfloat16"):
         return np.dtype(name)
     try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+        scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), name)
     except (ImportError, AttributeError):
         raise UnsupportedError(f"NumPy has no {name}; install the newest ml_dtypes") from None
+    return np.dtype(scalar)
 
 
 def number_of(dtype: Any) -> int:

@@ -47,7 +47,7 @@ def _rule_file(pairs: Sequence[Any], folder: str) -> Path:
     """Pairs of FunctionProtos are what a rule file holds, but for the names."""
     import onnx
 
-    texts = []
+    texts: list[str] = []
     for number, pair in enumerate(pairs):
         pattern, replacement = map(copy.deepcopy, pair)
         pattern.name, replacement.name = f"function_rule_{number}", "replacement"
@@ -98,7 +98,7 @@ def simplify(
     external_data_threshold: str = "100MB",
     **idle: Any,
 ) -> tuple[onnx.ModelProto, bool]:
-    """onnxsim's `simplify`: returns the simplified ModelProto, and whether it passed the check, if `check_n` asks for one.
+    """onnxsim's `simplify`: returns the new ModelProto, and whether it passed the check, if `check_n` asks for one.
 
     As there, inputs that have a default become constants, unless `mutable_initializer`. Subgraphs are always optimized,
     and functions always inlined. An argument that has no meaning here gives a warning.
@@ -148,7 +148,7 @@ def simplify(
 def slim(
     model: ModelLike | list[ModelLike], output_model: FilePath | None = None, **options: Any
 ) -> onnx.ModelProto | None:
-    """onnxslim's `slim`: returns the simplified ModelProto; or None if it writes `output_model`, or fails `model_check`.
+    """onnxslim's `slim`: returns the new ModelProto; or None if it writes `output_model`, or fails `model_check`.
 
     As there, inputs that have a default become constants, and a list of models is only inspected. An argument that has
     no meaning here gives a warning.

@@ -32,7 +32,7 @@ def _name_for(function: Callable[..., Any], name: str | None) -> str:
 
 
 class _Caller:
-    """Calls a function with those of the matched values that it names, and the other attributes for its ** parameter."""
+    """Calls a function with the matched values that it names, and the other attributes for its ** parameter."""
 
     def __init__(self, function: Callable[..., Any], known: set[str]) -> None:
         parameters = list(inspect.signature(function).parameters.values())[1:]

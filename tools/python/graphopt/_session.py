@@ -142,7 +142,7 @@ class InferenceSession:
         user_data: Any,
         run_options: RunOptions | None = None,
     ) -> None:
-        """Runs on a new thread, and then calls `callback(outputs, user_data, error)`, with an empty error on success."""
+        """Runs on a new thread, and then calls `callback(outputs, user_data, error)`. The error may be empty."""
         feed = dict(input_feed)
 
         def work() -> None:

@@ -25,6 +25,6 @@ void AddOutput(const GraphHandle& graph, const nb::str& name, const ValueHandle&
 // Has `build` add a replacement for `node` with `builder`. It returns a list of values, or the reason for refusing.
 Rewrite BuildReplacement(const GraphHandle& graph, const Node& node, Builder& builder,
                          absl::FunctionRef<nb::object()> build);
-bool Replace(const GraphHandle& graph, const NodeHandle& node, const nb::callable& build);
+bool Replace(const GraphHandle& graph, const NodeHandle& handle, const nb::callable& build);
 
 }  // namespace graphopt::python

@@ -33,7 +33,7 @@ void TakeLock(PyThreadState* thread) try { PyEval_RestoreThread(thread); } catch
 }  // namespace
 
 nb::str ToStr(std::string_view text) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape");
   if (!decoded) throw nb::python_error();
   return nb::steal<nb::str>(decoded);
 }
