@@ -8,9 +8,11 @@ import tempfile
 from pathlib import Path
 
 from scikit_build_core import build as scikit_build
-from scikit_build_core.build import build_sdist, get_requires_for_build_sdist, prepare_metadata_for_build_wheel
+from scikit_build_core.build import build_sdist, get_requires_for_build_sdist
 
 __all__ = ["build_sdist", "build_wheel", "get_requires_for_build_sdist", "prepare_metadata_for_build_wheel"]
+
+Settings = dict[str, list[str] | str]
 
 ROOT = Path(__file__).resolve().parents[2]
 # It goes with the version of the sysroot in environment.yml.
@@ -25,10 +27,14 @@ def build_libraries() -> None:
     subprocess.run(["bash", ROOT / "dev", "build", "graph-opt"], env=variables, check=True)
 
 
+def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: Settings | None = None) -> str:
+    # There is no CMake yet, and the metadata need none.
+    settings = {**(config_settings or {}), "wheel.cmake": "false", "wheel.platlib": "true"}
+    return str(scikit_build.prepare_metadata_for_build_wheel(metadata_directory, settings))
+
+
 def build_wheel(
-    wheel_directory: str,
-    config_settings: dict[str, list[str] | str] | None = None,
-    metadata_directory: str | None = None,
+    wheel_directory: str, config_settings: Settings | None = None, metadata_directory: str | None = None
 ) -> str:
     if sys.platform != "linux":
         sys.exit("graph-opt builds on Linux only")
@@ -45,7 +51,7 @@ def build_wheel(
     )
     settings = {**(config_settings or {}), "cmake.define.GRAPHOPT_BUILD": str(ROOT / "build")}
     with tempfile.TemporaryDirectory() as scratch:
-        plain = Path(scratch, scikit_build.build_wheel(scratch, settings, metadata_directory))
+        plain = Path(scratch, scikit_build.build_wheel(scratch, settings))
         # There is nothing left to repair, so this only checks the wheel and tags it.
         audit = [sys.executable, "-m", "auditwheel", "repair", "--only-plat", "--plat", PLATFORM]
         subprocess.run([*audit, "--wheel-dir", Path(scratch, "audited"), plain], check=True)
