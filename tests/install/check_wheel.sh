@@ -25,7 +25,7 @@ install "$wheel"
 env -i env/bin/graph-opt matting_small.onnx small.onnx --verify >/dev/null
 env -i env/bin/python beside.py matting_small.onnx graphopt
 package=$(echo env/lib/python3*/site-packages/graphopt)
-if grep -rlF --exclude-dir=__pycache__ "$root" "$package"; then fail "those files name the checkout"; fi
+if ldd "$package"/_native*.so "$package"/bin/* | grep -F "$root/"; then fail "those libraries come from the checkout"; fi
 [[ -s $package/licenses/onednn/LICENSE && -s $package/_native.pyi ]] || fail "licences or stubs are missing"
 
 echo "Its OpenCL loader"

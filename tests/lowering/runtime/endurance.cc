@@ -31,7 +31,7 @@ constexpr char kModel[] = R"(
 
 int64_t HeapBytes() {
   const struct mallinfo heap = mallinfo();
-  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+  return int64_t{heap.uordblks} + heap.hblkhd;
 }
 
 Footprint Measure() {
