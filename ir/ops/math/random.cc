@@ -28,9 +28,10 @@ class Generator {
   }
 
  private:
+  // Not from an engine, whose state forked processes would share.
   static uint64_t FreshSeed() {
-    thread_local std::mt19937_64 seeds(std::random_device{}());
-    return seeds();
+    std::random_device device;
+    return uint64_t{device()} << 32U | device();
   }
 
   std::mt19937_64 engine_;

@@ -119,3 +119,20 @@ def test_a_program_may_end_while_daemon_threads_run():
     """
     for _ in range(3):
         assert run_python(script) == "done\n"
+
+
+def test_forked_workers_draw_different_random_numbers():
+    script = """
+        import multiprocessing
+        session = graphopt.InferenceSession(parse("(float[4] x) => (y) { y = RandomNormalLike (x) }"))
+
+        def draw(_):
+            return session.run(None, {"x": floats(4)})[0].tobytes()
+
+        draws = {draw(0)}
+        for _ in range(3):
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                draws.update(pool.map(draw, [0]))
+        print(len(draws))
+    """
+    assert run_python(script) == "4\n"
