@@ -20,6 +20,11 @@ struct Patches {
   static constexpr OpInfo kInfo{.name = "Patches", .domain = "onednn"};
 };
 
+// A convolution along one axis, or its transpose, whose windows are read where they lie.
+struct Signal {
+  static constexpr OpInfo kInfo{.name = "Signal", .domain = "onednn"};
+};
+
 // A convolution with very few result channels, vectorized along its windows.
 struct Narrow {
   static constexpr OpInfo kInfo{.name = "Narrow", .domain = "onednn"};

@@ -34,7 +34,7 @@ Kernel CompilePrimitive(const Node& node, const CompileContext& context) {
   return std::move(kernel).FinishAsProduct(descriptor, weights, op.activation);
 }
 
-// oneDNN's kernel and the narrow one skip the padding, which weights that are not finite must meet.
+// These kernels skip the padding, which weights that are not finite must meet.
 template <Kernel (*kCompile)(const Node&, const CompileContext&)>
 Kernel Guarded(const Node& node, const CompileContext& context) {
   return GuardingWeights(kCompile(node, context), node, context);
@@ -77,6 +77,7 @@ KernelFamily ConvolutionKernels() {
   return {{Ops<ops::Conv>(), SupportsConv},
           {Ops<FusedConv>(), SupportsConv, ConvLayouts, Guarded<CompilePrimitive>},
           {Ops<FusedConv>(), SupportsConv, ConvLayouts, Guarded<CompileNarrowConv>, false, kOpId<Narrow>},
+          {Ops<FusedConv>(), SupportsConv, ConvLayouts, Guarded<CompileSignalConv>, false, kOpId<Signal>},
           {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompileWinograd, false, kOpId<Winograd>, SpacesPixels},
           {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompilePanelConv, false, kOpId<Panels>, SpacesPixels},
           {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompilePatchConv, false, kOpId<Patches>, SpacesPixels}};

@@ -28,6 +28,10 @@ Kernel CompilePanelTranspose(const Node& node, const CompileContext& context);
 absl::Status WeightGradNeedsPanels(const Node& node);
 Kernel CompilePanelWeightGrad(const Node& node, const CompileContext& context);
 
+// For a FusedConv or a ConvTranspose.
+absl::Status SuitsSignalConv(const Node& node);
+Kernel CompileSignalConv(const Node& node, const CompileContext& context);
+
 absl::Status SuitsPatches(const Node& node);
 Kernel CompilePatchConv(const Node& node, const CompileContext& context);
 

@@ -64,6 +64,7 @@ absl::Status TransposeNeedsPanels(const Node& node) {
 
 KernelFamily TransposedConvolutionKernels() {
   return {{Ops<ops::ConvTranspose>(), SupportsTransposed, ChannelsLastLayouts, CompileTransposed},
+          {Ops<ops::ConvTranspose>(), Always, ChannelsLastLayouts, CompileSignalConv, false, kOpId<Signal>},
           {Ops<ops::ConvTranspose>(), Always, ChannelsLastLayouts, CompileWinograd, false, kOpId<Winograd>},
           {Ops<ops::ConvTranspose>(), Always, ChannelsLastLayouts, CompilePanelTranspose, false, kOpId<Panels>}};
 }

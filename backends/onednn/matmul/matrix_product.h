@@ -42,10 +42,11 @@ struct MatrixProduct {
 
 Kernel CompileMatrixProduct(const Node& node, MatrixProduct product, const CompileContext& context);
 
-// A constant matrix as panels, each of which starts `depth` * PanelColumns() floats after the one before. Its
-// rows, seen as [depth / taps, taps], are transposed: that gives a convolution's weights channels last.
+// A constant matrix as panels, each of which starts `depth` * PanelColumns() elements after the one before. Its
+// rows, seen as [depth / taps, taps], are transposed: that gives a convolution's weights channels last. If it
+// `may_narrow`, the panels are bfloat16 or float16 where that changes no weight.
 Tensor PackMatrix(const Tensor& matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
-                  const CompileContext& context, int64_t taps = 1);
+                  const CompileContext& context, int64_t taps = 1, bool may_narrow = false);
 
 // Of at most `threads`, as many as pay for their start on this many multiplications, or on reading these weights.
 int ThreadsForProduct(int64_t multiplications, int64_t weights, int threads);

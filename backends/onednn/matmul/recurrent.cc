@@ -67,7 +67,7 @@ class GateWeights {
     const int64_t column = panel * width_;
     whole.columns = std::min(width_, hidden_ - column);
     whole.depth = whole.left_stride = depth_;
-    whole.panel += gate * gate_floats_ + column * depth_;
+    whole.panel = static_cast<const float*>(whole.panel) + gate * gate_floats_ + column * depth_;
     whole.result += column;
     if (whole.bias) whole.bias += column;
     if (whole.addend) whole.addend += column;

@@ -94,6 +94,16 @@ absl::StatusOr<Kernel> CompileGather(const Node& node, const CompileContext& con
   return Kernel{"gather", run, reader.scratch_bytes()};
 }
 
+// Turns the coordinates of each of `rows` slices into its position, in place.
+void FlattenCoordinates(int64_t* indices, int64_t rows, int64_t rows_per_batch, const Sizes& bounds) {
+  const int64_t* coordinate = indices;
+  for (int64_t row = 0; row < rows; ++row) {
+    int64_t position = row / rows_per_batch;
+    for (const int64_t size : bounds) position = position * size + *coordinate++;
+    indices[row] = position;
+  }
+}
+
 absl::StatusOr<Kernel> CompileGatherND(const Node& node, const CompileContext& /*context*/) {
   const Sizes data = SizesOf(node.operand(0));
   const auto first = data.begin() + node.As<ops::GatherND>()->batch_dims;
@@ -104,19 +114,46 @@ absl::StatusOr<Kernel> CompileGatherND(const Node& node, const CompileContext& /
   const int64_t bytes = CountOf(node.result()) / rows * ElementSize(node.result()->type().dtype);
   const auto run = [=](const Buffers& buffers) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(int64_t* const indices, reader.Read(buffers));
-    const int64_t* coordinate = indices;
-    for (int64_t row = 0; row < rows; ++row) {
-      int64_t position = row / rows_per_batch;
-      for (const int64_t size : bounds) position = position * size + *coordinate++;
-      indices[row] = position;
-    }
+    FlattenCoordinates(indices, rows, rows_per_batch, bounds);
     CopyRowsAt(buffers.operand<char>(0), indices, rows, bytes, buffers.result<char>());
     return absl::OkStatus();
   };
   return Kernel{"gather", run, reader.scratch_bytes()};
 }
 
-// The same for an index per element, which becomes an offset into operand 0.
+absl::Status SupportsScatterND(const Node& node) {
+  const ops::ScatterReduction reduction = node.As<ops::ScatterND>()->reduction;
+  if (reduction == ops::ScatterReduction::kNone) return absl::OkStatus();
+  return reduction == ops::ScatterReduction::kAdd ? NeedsFloat(node)
+                                                  : Unsupported("there is no kernel for its reduction");
+}
+
+// Slices are written in the order of the indices, so of two for one place the later stays.
+absl::StatusOr<Kernel> CompileScatterND(const Node& node, const CompileContext& /*context*/) {
+  const Sizes data = SizesOf(node.operand(0));
+  const Sizes bounds(data.begin(), data.begin() + SizesOf(node.operand(1)).back());
+  const IndexReader reader(node, bounds);
+  const int64_t rows = reader.count() / std::ssize(bounds), width = CountOf(node.operand(2)) / rows;
+  const int64_t element = ElementSize(node.result()->type().dtype), bytes = width * element;
+  const bool adds = node.As<ops::ScatterND>()->reduction == ops::ScatterReduction::kAdd;
+  const auto run = [=, all = CountOf(node.result()) * element](const Buffers& buffers) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(int64_t* const indices, reader.Read(buffers));
+    FlattenCoordinates(indices, rows, rows, bounds);
+    if (buffers.results[0] != buffers.operands[0]) std::memcpy(buffers.results[0], buffers.operands[0], all);
+    for (int64_t row = 0; row < rows; ++row) {
+      if (adds) {
+        float* const to = buffers.result() + indices[row] * width;
+        std::transform(to, to + width, buffers.operand(2) + row * width, to, std::plus());
+      } else {
+        std::memcpy(buffers.result<char>() + indices[row] * bytes, buffers.operand<char>(2) + row * bytes, bytes);
+      }
+    }
+    return absl::OkStatus();
+  };
+  return Kernel{"scatter", run, reader.scratch_bytes(), {0}};
+}
+
+// As IndexReader, for an index per element, which becomes an offset into operand 0.
 class OffsetReader {
  public:
   OffsetReader(const Node& node, int64_t axis) : indices_(node, {SizesOf(node.operand(0))[axis]}) {
@@ -228,6 +265,7 @@ KernelFamily GatherKernels() {
           {Ops<ops::GatherND>(), Always, nullptr, CompileGatherND},
           {Ops<ops::GatherElements>(), Always, nullptr, CompileGatherElements},
           {Ops<ops::ScatterElements>(), SupportsScatterElements, nullptr, CompileScatterElements},
+          {Ops<ops::ScatterND>(), SupportsScatterND, nullptr, CompileScatterND},
           {Ops<ops::GatherGrad>(), NeedsFloat, nullptr, CompileGatherGrad},
           {Ops<EmbeddingBag>(), NeedsFloat, nullptr, CompileEmbeddingBag}};
 }

@@ -50,7 +50,57 @@ void PackPanelHere(const void* matrix, int64_t row_stride, int64_t column_stride
   }
 }
 
-template <int kRows, int kVectors>
+template <typename T>
+HWY_INLINE Vec LoadWide(const T* from) {
+  if constexpr (std::is_same_v<T, float>) {
+    return Load(from);
+  } else {
+    return hn::PromoteTo(Tag(), hn::LoadU(hn::Rebind<T, Tag>(), from));
+  }
+}
+
+// It compares bits after the very conversions that a panel goes through, so nothing has to be assumed of them.
+template <typename T>
+bool HoldsExactly(const char* floats, int64_t count) {
+  const hn::RebindToUnsigned<Tag> bits;
+  for (int64_t at = 0; at < count; at += kLanes) {
+    float lanes[kLanes] = {};
+    const char* from = floats + at * sizeof(float);
+    at + kLanes <= count ? std::memcpy(lanes, from, sizeof lanes)
+                         : std::memcpy(lanes, from, (count - at) * sizeof(float));
+    const Vec again = hn::PromoteTo(Tag(), hn::DemoteTo(hn::Rebind<T, Tag>(), Load(lanes)));
+    if (!hn::AllTrue(bits, hn::Eq(hn::BitCast(bits, again), hn::BitCast(bits, Load(lanes))))) return false;
+  }
+  return true;
+}
+
+DType NarrowestExactTypeHere(const void* floats, int64_t count) {
+  if (HoldsExactly<hwy::bfloat16_t>(static_cast<const char*>(floats), count)) return DType::kBfloat16;
+  return HoldsExactly<hwy::float16_t>(static_cast<const char*>(floats), count) ? DType::kFloat16 : DType::kFloat32;
+}
+
+template <typename T>
+void NarrowTo(const float* panel, int64_t count, T* narrow) {
+  const hn::Rebind<T, Tag> tag;
+  for (int64_t at = 0; at < count; at += kLanes) hn::StoreU(hn::DemoteTo(tag, Load(panel + at)), tag, narrow + at);
+}
+
+void NarrowPanelHere(const float* panel, int64_t count, DType type, void* narrow) {
+  type == DType::kBfloat16 ? NarrowTo(panel, count, static_cast<hwy::bfloat16_t*>(narrow))
+                           : NarrowTo(panel, count, static_cast<hwy::float16_t*>(narrow));
+}
+
+template <typename T>
+void WidenFrom(const T* narrow, int64_t count, float* panel) {
+  for (int64_t at = 0; at < count; at += kLanes) Store(LoadWide(narrow + at), panel + at);
+}
+
+void WidenPanelHere(const void* narrow, int64_t count, DType type, float* panel) {
+  type == DType::kBfloat16 ? WidenFrom(static_cast<const hwy::bfloat16_t*>(narrow), count, panel)
+                           : WidenFrom(static_cast<const hwy::float16_t*>(narrow), count, panel);
+}
+
+template <typename T, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const char* fetch, int64_t fetch_step) {
   const int64_t last_lanes = p.columns - (kVectors - 1) * kLanes;
   const auto lanes = [&](int v) { return v == kVectors - 1 ? last_lanes : kLanes; };
@@ -68,19 +118,21 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const c
   }
   const int64_t left_stride = p.left_stride;
   const int64_t left_step = p.left_step;
-  const float* panel = p.panel;
-  const float* left = p.left + first_row * left_stride;
-  for (const float* end = left + p.depth * left_step; left != end;
-       left += left_step, panel += kVectors * kLanes, fetch += fetch_step) {
-    __builtin_prefetch(fetch, 0, 2);
-    Vec row[kVectors];
+  const T* panel = static_cast<const T*>(p.panel);
+  for (int64_t tap = 0; tap < p.taps; ++tap) {
+    const float* left = p.left + first_row * left_stride + tap * p.tap_step;
+    for (const float* end = left + p.depth * left_step; left != end;
+         left += left_step, panel += kVectors * kLanes, fetch += fetch_step) {
+      __builtin_prefetch(fetch, 0, 2);
+      Vec row[kVectors];
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) row[v] = Load(panel + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) row[v] = LoadWide(panel + v * kLanes);
 #pragma GCC unroll 6
-    for (int r = 0; r < kRows; ++r) {
-      const Vec factor = Splat(left[r * left_stride]);
+      for (int r = 0; r < kRows; ++r) {
+        const Vec factor = Splat(left[r * left_stride]);
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
+        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
+      }
     }
   }
   const Clipper clip(*p.epilogue);
@@ -96,21 +148,21 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const c
   p.epilogue->Finish(result, result_stride, kRows, p.columns);
 }
 
-template <int kVectors>
+template <typename T, int kVectors = kPanelVectors>
 void MultiplyTiles(const PanelProduct& p) {
   if constexpr (kVectors > 1) {
-    if (p.columns <= (kVectors - 1) * kLanes) return MultiplyTiles<kVectors - 1>(p);
+    if (p.columns <= (kVectors - 1) * kLanes) return MultiplyTiles<T, kVectors - 1>(p);
   }
-  constexpr decltype(&MultiplyTile<1, kVectors>) kTiles[kPanelRows] = {
-      MultiplyTile<1, kVectors>, MultiplyTile<2, kVectors>, MultiplyTile<3, kVectors>,
-      MultiplyTile<4, kVectors>, MultiplyTile<5, kVectors>, MultiplyTile<6, kVectors>};
+  constexpr decltype(&MultiplyTile<T, 1, kVectors>) kTiles[kPanelRows] = {
+      MultiplyTile<T, 1, kVectors>, MultiplyTile<T, 2, kVectors>, MultiplyTile<T, 3, kVectors>,
+      MultiplyTile<T, 4, kVectors>, MultiplyTile<T, 5, kVectors>, MultiplyTile<T, 6, kVectors>};
   // Each tile fetches its share of the next panel, and the tiles share the rows evenly.
   const int64_t tiles = (p.rows + kPanelRows - 1) / kPanelRows;
-  const int64_t step = p.next_panel ? (kVectors * kLanes * int64_t{sizeof(float)} + tiles - 1) / tiles : 0;
-  const char* fetch = reinterpret_cast<const char*>(p.next_panel ? p.next_panel : p.panel);
+  const int64_t step = p.next_panel ? (kVectors * kLanes * int64_t{sizeof(T)} + tiles - 1) / tiles : 0;
+  const char* fetch = static_cast<const char*>(p.next_panel ? p.next_panel : p.panel);
   const int64_t short_rows = p.rows / tiles;
   const int64_t long_tiles = p.rows - short_rows * tiles;
-  for (int64_t tile = 0, row = 0; tile < tiles; ++tile, fetch += step * p.depth) {
+  for (int64_t tile = 0, row = 0; tile < tiles; ++tile, fetch += step * p.depth * p.taps) {
     const int64_t rows = short_rows + (tile < long_tiles);
     if (p.fetches) p.fetches->Step();
     kTiles[rows - 1](p, row, fetch, step);
@@ -118,7 +170,11 @@ void MultiplyTiles(const PanelProduct& p) {
   }
 }
 
-void MultiplyPanelHere(const PanelProduct& product) { MultiplyTiles<kPanelVectors>(product); }
+void MultiplyPanelHere(const PanelProduct& product) {
+  if (product.panel_type == DType::kFloat32) return MultiplyTiles<float>(product);
+  product.panel_type == DType::kBfloat16 ? MultiplyTiles<hwy::bfloat16_t>(product)
+                                         : MultiplyTiles<hwy::float16_t>(product);
+}
 
 }  // namespace
 }  // namespace graphopt::onednn::HWY_NAMESPACE
@@ -130,6 +186,9 @@ namespace graphopt::onednn {
 HWY_EXPORT(LanesHere);
 HWY_EXPORT(PanelColumnsHere);
 HWY_EXPORT(PackPanelHere);
+HWY_EXPORT(NarrowestExactTypeHere);
+HWY_EXPORT(NarrowPanelHere);
+HWY_EXPORT(WidenPanelHere);
 HWY_EXPORT(MultiplyPanelHere);
 
 int64_t VectorLanes() { return HWY_DYNAMIC_DISPATCH(LanesHere)(); }
@@ -138,6 +197,18 @@ int64_t PanelColumns() { return HWY_DYNAMIC_DISPATCH(PanelColumnsHere)(); }
 void PackPanel(const void* matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
                float scale, float* panel) {
   HWY_DYNAMIC_DISPATCH(PackPanelHere)(matrix, row_stride, column_stride, depth, columns, scale, panel);
+}
+
+DType NarrowestExactType(const void* floats, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(NarrowestExactTypeHere)(floats, count);
+}
+
+void NarrowPanel(const float* panel, int64_t count, DType type, void* narrow) {
+  HWY_DYNAMIC_DISPATCH(NarrowPanelHere)(panel, count, type, narrow);
+}
+
+void WidenPanel(const void* narrow, int64_t count, DType type, float* panel) {
+  HWY_DYNAMIC_DISPATCH(WidenPanelHere)(narrow, count, type, panel);
 }
 
 void MultiplyPanel(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(MultiplyPanelHere)(product); }

@@ -6,6 +6,7 @@
 
 #include "backends/onednn/elementwise/epilogue.h"
 #include "backends/onednn/simd/fetch_queue.h"
+#include "graphopt/ir/dtype.h"
 
 namespace graphopt::onednn {
 
@@ -22,6 +23,12 @@ int64_t PanelColumns();
 void PackPanel(const void* matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
                float scale, float* panel);
 
+// Of bfloat16, float16 and float32, the first that holds each of these floats exactly. They need not be aligned.
+DType NarrowestExactType(const void* floats, int64_t count);
+// Between floats and bfloat16 or float16, in whole vectors.
+void NarrowPanel(const float* panel, int64_t count, DType type, void* narrow);
+void WidenPanel(const void* narrow, int64_t count, DType type, float* panel);
+
 // result = activation(left * panel + bias + addend).
 struct PanelProduct {
   int64_t rows;
@@ -29,7 +36,7 @@ struct PanelProduct {
   int64_t depth;
   const float* left;
   int64_t left_stride;
-  const float* panel;
+  const void* panel;
   float* result;
   int64_t result_stride;
   // Null, or one for each column.
@@ -38,11 +45,16 @@ struct PanelProduct {
   const float* addend = nullptr;
   const Epilogue* epilogue = &kNoEpilogue;
   // Null, or the panel that comes next, which is fetched into the cache meanwhile.
-  const float* next_panel = nullptr;
+  const void* next_panel = nullptr;
   // Null, or other memory, of which one step is fetched for each kPanelRows rows.
   FetchQueue* fetches = nullptr;
   // From one element of a row of `left` to the next.
   int64_t left_step = 1;
+  // Or bfloat16 or float16, which are widened in registers.
+  DType panel_type = DType::kFloat32;
+  // A row of `left` may be several runs of `depth` elements, this far apart. The panel then has rows for all of them.
+  int64_t taps = 1;
+  int64_t tap_step = 0;
 };
 
 void MultiplyPanel(const PanelProduct& product);

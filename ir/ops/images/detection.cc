@@ -7,6 +7,7 @@
 #include "graphopt/ir/op_registry.h"
 #include "ir/ops/common/operand_checks.h"
 #include "ir/ops/common/reals.h"
+#include "ir/ops/images/roi_align.h"
 #include "ir/ops/images/sliding_window.h"
 
 namespace graphopt::ops {
@@ -16,126 +17,6 @@ absl::StatusOr<int64_t> BatchEntry(double index, const Tensor& image) {
   if (index >= 0 && index < static_cast<double>(image.size(0))) return static_cast<int64_t>(index);
   return Invalid("the batch index ", index, " is out of range for ", image.type().ToString());
 }
-
-// One axis of a bilinear sample: two elements and their weights, which are 0 well outside the image.
-struct LinearSample {
-  std::array<int64_t, 2> index = {};
-  std::array<double, 2> weight = {};
-
-  static LinearSample At(double coordinate, int64_t size) {
-    const auto end = static_cast<double>(size);
-    if (std::isnan(coordinate) || coordinate < -1 || coordinate > end) return {};
-    coordinate = std::clamp(coordinate, 0.0, end - 1);
-    const auto below = static_cast<int64_t>(coordinate);
-    const double fraction = coordinate - std::floor(coordinate);
-    return {{below, std::min(below + 1, size - 1)}, {1 - fraction, fraction}};
-  }
-};
-
-// Operands: image, boxes [x1, y1, x2, y2], the batch entry of each box.
-struct RoiAlign {
-  static constexpr OpInfo kInfo{"RoiAlign", 3};
-  enum class Mode : uint8_t { kAverage, kMax };
-  enum class Coordinates : uint8_t { kHalfPixel, kOutputHalfPixel };
-  Mode mode = Mode::kAverage;
-  Coordinates coordinates = Coordinates::kHalfPixel;
-  int64_t output_height = 1;
-  int64_t output_width = 1;
-  // Samples along each axis of a bin; 0 for about one per element.
-  int64_t sampling_ratio = 0;
-  float spatial_scale = 1;
-
-  using Bin = std::vector<LinearSample>;
-
-  void Fields(FieldVisitor& f) {
-    f.Enum("mode", mode, {"avg", "max"});
-    f.Enum("coordinate_transformation_mode", coordinates, {"half_pixel", "output_half_pixel"});
-    f("output_height", output_height), f("output_width", output_width);
-    f("sampling_ratio", sampling_ratio), f("spatial_scale", spatial_scale);
-  }
-
-  absl::Status Infer(InferContext& c) const {
-    ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 1));
-    ABSL_RETURN_IF_ERROR(CheckRank(c, 0, "image", 4));
-    ABSL_RETURN_IF_ERROR(CheckDims(c, 1, "boxes", {Dim::Unknown(), 4}));
-    ABSL_RETURN_IF_ERROR(CheckDims(c, 2, "batch indices", {c.dims(1)[0]}));
-    ABSL_RETURN_IF_ERROR(CheckWindowList("the output size", {output_height, output_width}, 2, 1));
-    if (!IsInteger(c.dtype(2))) return Invalid("the batch indices must be integers");
-    return c.Yield(c.dtype(0), {c.dims(1)[0], c.dims(0)[1], output_height, output_width});
-  }
-
-  absl::Status Evaluate(EvalContext& c) const {
-    const Tensor& x = c.tensor(0);
-    if (x.num_elements() == 0) return c.Yield(c.NewResult());
-    const Reals image(x);
-    const Reals boxes(c.tensor(1));
-    std::vector<double> pooled;
-    for (int64_t box = 0; box < c.tensor(1).size(0); ++box) {
-      ABSL_ASSIGN_OR_RETURN(const int64_t entry, BatchEntry(c.tensor(2).DoubleAt(box), x));
-      ABSL_ASSIGN_OR_RETURN(const auto rows, Bins(boxes[4 * box + 1], boxes[4 * box + 3], output_height, x.size(2)));
-      ABSL_ASSIGN_OR_RETURN(const auto columns, Bins(boxes[4 * box], boxes[4 * box + 2], output_width, x.size(3)));
-      for (int64_t channel = entry * x.size(1); channel < (entry + 1) * x.size(1); ++channel) {
-        const auto pixel = [&](int64_t row, int64_t column) {
-          return image[(channel * x.size(2) + row) * x.size(3) + column];
-        };
-        for (const Bin& row : rows) {
-          for (const Bin& column : columns) pooled.push_back(PoolBin(row, column, pixel));
-        }
-      }
-    }
-    return c.YieldDoubles(pooled);
-  }
-
-  // The number of samples is rounded up from the bin's length, so that is computed in float like the box itself.
-  absl::StatusOr<std::vector<Bin>> Bins(double from, double to, int64_t count, int64_t size) const {
-    constexpr double kMostSamples = 0x1p16;
-    const float shift = coordinates == Coordinates::kHalfPixel ? 0.5F : 0;
-    const float start = static_cast<float>(from) * spatial_scale - shift;
-    float length = static_cast<float>(to) * spatial_scale - shift - start;
-    if (coordinates == Coordinates::kOutputHalfPixel) length = std::max(length, 1.0F);
-    const double step = length / static_cast<float>(count);
-    const double samples = sampling_ratio > 0 ? static_cast<double>(sampling_ratio) : std::max(std::ceil(step), 0.0);
-    if (std::isnan(samples) || samples > kMostSamples) return Invalid("a bin cannot have ", samples, " samples");
-    std::vector<Bin> bins(count);
-    for (int bin = 0; bin < count; ++bin) {
-      for (int i = 0; i < samples; ++i)
-        bins[bin].push_back(LinearSample::At(start + (bin + (i + 0.5) / samples) * step, size));
-    }
-    return bins;
-  }
-
-  // ONNX takes the maximum over the weighted corners of the samples, not over the samples.
-  double PoolBin(const Bin& rows, const Bin& columns, absl::FunctionRef<double(int64_t, int64_t)> pixel) const {
-    if (rows.empty() || columns.empty()) return 0;
-    double sum = 0;
-    double maximum = -HUGE_VAL;
-    for (const LinearSample& y : rows) {
-      for (const LinearSample& x : columns) {
-        for (int corner = 0; corner < 4; ++corner) {
-          const double term =
-              y.weight[corner / 2] * x.weight[corner % 2] * pixel(y.index[corner / 2], x.index[corner % 2]);
-          sum += term;
-          maximum = std::max(maximum, term);
-        }
-      }
-    }
-    return mode == Mode::kMax ? maximum : sum / static_cast<double>(rows.size() * columns.size());
-  }
-
-  void Cost(CostContext& c) const {
-    double samples = CostContext::Extent({sampling_ratio, sampling_ratio});
-    // Without a ratio there is about one sample for each element that a box covers.
-    if (const Tensor* boxes = c.operands().constant(1); sampling_ratio <= 1 && boxes && IsFloat(boxes->dtype())) {
-      const auto side = [&](int64_t i) {
-        return std::abs((boxes->DoubleAt(i + 2) - boxes->DoubleAt(i)) * spatial_scale) + 1;
-      };
-      double area = 0;
-      for (int64_t at = 0; at + 4 <= boxes->num_elements(); at += 4) area += side(at) * side(at + 1);
-      samples = std::fmax(area / CostContext::Extent(c.result_dims(0, 1)) / CostContext::Extent(c.result_dims(2)), 1);
-    }
-    c.AddSteps(4 * CostContext::Extent(c.result_dims()) * samples);
-  }
-};
 
 // Operands: image, boxes [batch entry, x1, y1, x2, y2] that include both ends. An empty bin gives 0.
 struct MaxRoiPool {
@@ -291,6 +172,95 @@ struct NonMaxSuppression {
 };
 
 }  // namespace
+
+absl::Status RoiAlign::Infer(InferContext& c) const {
+  ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 1));
+  ABSL_RETURN_IF_ERROR(CheckRank(c, 0, "image", 4));
+  ABSL_RETURN_IF_ERROR(CheckDims(c, 1, "boxes", {Dim::Unknown(), 4}));
+  ABSL_RETURN_IF_ERROR(CheckDims(c, 2, "batch indices", {c.dims(1)[0]}));
+  ABSL_RETURN_IF_ERROR(CheckWindowList("the output size", {output_height, output_width}, 2, 1));
+  if (!IsInteger(c.dtype(2))) return Invalid("the batch indices must be integers");
+  return c.Yield(c.dtype(0), {c.dims(1)[0], c.dims(0)[1], output_height, output_width});
+}
+
+absl::Status RoiAlign::Evaluate(EvalContext& c) const {
+  const Tensor& x = c.tensor(0);
+  if (x.num_elements() == 0) return c.Yield(c.NewResult());
+  const Reals image(x);
+  const Reals boxes(c.tensor(1));
+  std::vector<double> pooled;
+  for (int64_t box = 0; box < c.tensor(1).size(0); ++box) {
+    ABSL_ASSIGN_OR_RETURN(const int64_t entry, BatchEntry(c.tensor(2).DoubleAt(box), x));
+    ABSL_ASSIGN_OR_RETURN(const auto rows, Bins(boxes[4 * box + 1], boxes[4 * box + 3], output_height, x.size(2)));
+    ABSL_ASSIGN_OR_RETURN(const auto columns, Bins(boxes[4 * box], boxes[4 * box + 2], output_width, x.size(3)));
+    for (int64_t channel = entry * x.size(1); channel < (entry + 1) * x.size(1); ++channel) {
+      const auto pixel = [&](int64_t row, int64_t column) {
+        return image[(channel * x.size(2) + row) * x.size(3) + column];
+      };
+      for (const Bin& row : rows) {
+        for (const Bin& column : columns) pooled.push_back(PoolBin(row, column, pixel));
+      }
+    }
+  }
+  return c.YieldDoubles(pooled);
+}
+
+absl::StatusOr<std::vector<RoiAlign::Bin>> RoiAlign::Bins(double from, double to, int64_t count, int64_t size) const {
+  constexpr double kMostSamples = 0x1p16;
+  const float shift = coordinates == Coordinates::kHalfPixel ? 0.5F : 0;
+  const float start = static_cast<float>(from) * spatial_scale - shift;
+  float length = static_cast<float>(to) * spatial_scale - shift - start;
+  if (coordinates == Coordinates::kOutputHalfPixel) length = std::max(length, 1.0F);
+  const double step = length / static_cast<float>(count);
+  const double samples = sampling_ratio > 0 ? static_cast<double>(sampling_ratio) : std::max(std::ceil(step), 0.0);
+  if (std::isnan(samples) || samples > kMostSamples) return Invalid("a bin cannot have ", samples, " samples");
+  std::vector<Bin> bins(count);
+  for (int bin = 0; bin < count; ++bin) {
+    for (int i = 0; i < samples; ++i)
+      bins[bin].push_back(LinearSample::At(start + (bin + (i + 0.5) / samples) * step, size));
+  }
+  return bins;
+}
+
+double RoiAlign::PoolBin(const Bin& rows, const Bin& columns, absl::FunctionRef<double(int64_t, int64_t)> pixel) const {
+  if (rows.empty() || columns.empty()) return 0;
+  double sum = 0;
+  double maximum = -HUGE_VAL;
+  for (const LinearSample& y : rows) {
+    for (const LinearSample& x : columns) {
+      for (int corner = 0; corner < 4; ++corner) {
+        const double term =
+            y.weight[corner / 2] * x.weight[corner % 2] * pixel(y.index[corner / 2], x.index[corner % 2]);
+        sum += term;
+        maximum = std::max(maximum, term);
+      }
+    }
+  }
+  return mode == Mode::kMax ? maximum : sum / static_cast<double>(rows.size() * columns.size());
+}
+
+void RoiAlign::Cost(CostContext& c) const {
+  double samples = CostContext::Extent({sampling_ratio, sampling_ratio});
+  // Without a ratio there is about one sample for each element that a box covers.
+  if (const Tensor* boxes = c.operands().constant(1); sampling_ratio <= 1 && boxes && IsFloat(boxes->dtype())) {
+    const auto side = [&](int64_t i) {
+      return std::abs((boxes->DoubleAt(i + 2) - boxes->DoubleAt(i)) * spatial_scale) + 1;
+    };
+    double area = 0;
+    for (int64_t at = 0; at + 4 <= boxes->num_elements(); at += 4) area += side(at) * side(at + 1);
+    samples = std::fmax(area / CostContext::Extent(c.result_dims(0, 1)) / CostContext::Extent(c.result_dims(2)), 1);
+  }
+  c.AddSteps(4 * CostContext::Extent(c.result_dims()) * samples);
+}
+
+LinearSample LinearSample::At(double coordinate, int64_t size) {
+  const auto end = static_cast<double>(size);
+  if (std::isnan(coordinate) || coordinate < -1 || coordinate > end) return {};
+  coordinate = std::clamp(coordinate, 0.0, end - 1);
+  const auto below = static_cast<int64_t>(coordinate);
+  const double fraction = coordinate - std::floor(coordinate);
+  return {{below, std::min(below + 1, size - 1)}, {1 - fraction, fraction}};
+}
 
 void RegisterDetectionOps(OpRegistry& registry) { registry.Register<MaxRoiPool, NonMaxSuppression, RoiAlign>(); }
 

@@ -7,133 +7,13 @@
 #include "ir/ops/common/operand_checks.h"
 #include "ir/ops/common/reals.h"
 #include "ir/ops/common/strided.h"
+#include "ir/ops/images/grid_sample.h"
 #include "ir/ops/images/resize_taps.h"
 #include "ir/ops/images/sliding_window.h"
 #include "ir/types/numeric.h"
 
 namespace graphopt::ops {
 namespace {
-
-enum class Interpolation : uint8_t { kLinear, kNearest, kCubic };
-enum class Outside : uint8_t { kZeros, kBorder, kReflection };
-
-// Interpolates the channels of an image at one point.
-class Sampler {
- public:
-  Sampler(Sizes spatial, Interpolation interpolation, Outside outside, bool align_corners)
-      : spatial_(std::move(spatial)), interpolation_(interpolation), outside_(outside), align_corners_(align_corners) {}
-
-  // A coordinate counts elements along a spatial axis.
-  void MoveTo(const std::vector<double>& point) {
-    taps_ = {{0, 1}};
-    for (size_t axis = 0; axis < spatial_.size(); ++axis) AddAxis(point[axis], spatial_[axis]);
-  }
-
-  double Read(const Reals& image, int64_t channel_offset) const {
-    double sum = 0;
-    for (const Tap& tap : taps_) sum += tap.weight * image[channel_offset + tap.offset];
-    return sum;
-  }
-
- private:
-  struct Tap {
-    int64_t offset;
-    double weight;
-  };
-
-  void AddAxis(double coordinate, int64_t size) {
-    constexpr double kFarOutside = 0x1p40;
-    constexpr double kCubicParameter = -0.75;
-    coordinate = std::fmin(std::fmax(coordinate, -kFarOutside), kFarOutside);
-    const bool is_nearest = interpolation_ == Interpolation::kNearest;
-    const int64_t radius = interpolation_ == Interpolation::kCubic ? 2 : 1;
-    if (is_nearest) coordinate = std::nearbyint(static_cast<float>(coordinate));
-    const auto below = static_cast<int64_t>(std::floor(coordinate));
-    std::swap(taps_, previous_);
-    taps_.clear();
-    for (int64_t index = below - radius + 1; index <= below + (is_nearest ? 0 : radius); ++index) {
-      const double distance = std::abs(static_cast<double>(index) - coordinate);
-      const double weight = radius == 2 ? CubicWeight(distance, kCubicParameter) : 1 - distance;
-      const int64_t source = SourceOf(index, size);
-      if (source < 0) continue;
-      for (const Tap& tap : previous_) taps_.push_back({tap.offset * size + source, tap.weight * weight});
-    }
-  }
-
-  // Negative for a zero.
-  int64_t SourceOf(int64_t index, int64_t size) const {
-    if (index >= 0 && index < size) return index;
-    if (outside_ == Outside::kZeros || size == 0) return -1;
-    if (outside_ == Outside::kBorder || size == 1) return index < 0 ? 0 : size - 1;
-    // The mirrors are at the centers of the outer elements if corners align, and at their edges otherwise.
-    const int64_t period = align_corners_ ? 2 * size - 2 : 2 * size;
-    const int64_t phase = (index % period + period) % period;
-    return phase < size ? phase : period - phase - (align_corners_ ? 0 : 1);
-  }
-
-  Sizes spatial_;
-  Interpolation interpolation_;
-  Outside outside_;
-  bool align_corners_;
-  std::vector<Tap> taps_;
-  std::vector<Tap> previous_;
-};
-
-// Operands: image, grid [batch, places..., spatial rank] of points from -1 to 1 whose first coordinate is the last
-// axis.
-struct GridSample {
-  static constexpr OpInfo kInfo{"GridSample", 2};
-  Interpolation mode = Interpolation::kLinear;
-  Outside padding_mode = Outside::kZeros;
-  bool align_corners = false;
-
-  void Fields(FieldVisitor& f) {
-    f.Enum("mode", mode, {"linear", "nearest", "cubic"});
-    f.Enum("padding_mode", padding_mode, {"zeros", "border", "reflection"});
-    f("align_corners", align_corners);
-  }
-
-  absl::Status Infer(InferContext& c) const {
-    ABSL_RETURN_IF_ERROR(CheckFloats(c, 1, 1));
-    ABSL_RETURN_IF_ERROR(CheckRankAtLeast(c, 0, "image", 3));
-    Dims grid(c.rank(0), Dim::Unknown());
-    grid.front() = c.dims(0)[0];
-    grid.back() = c.rank(0) - 2;
-    ABSL_RETURN_IF_ERROR(CheckDims(c, 1, "grid", grid));
-    Dims dims = {c.dims(0)[0], c.dims(0)[1]};
-    dims.insert(dims.end(), c.dims(1).begin() + 1, c.dims(1).end() - 1);
-    return c.Yield(c.dtype(0), std::move(dims));
-  }
-
-  absl::Status Evaluate(EvalContext& c) const {
-    const Tensor& x = c.tensor(0);
-    if (!IsNumeric(x.dtype())) return Unsupported("it samples only numbers, not ", Name(x.dtype()));
-    const Reals image(x);
-    const Reals grid(c.tensor(1));
-    const int64_t plane = CountBetween(x.sizes(), 2);
-    const int64_t num_places = CountBetween(c.result_sizes(), 2);
-    Sampler sampler(Spatial(x.sizes()), mode, padding_mode, align_corners);
-    std::vector<double> point(x.rank() - 2);
-    std::vector<double> samples(x.size(0) * x.size(1) * num_places);
-    for (int64_t i = 0; i < x.size(0) * num_places; ++i) {
-      for (int64_t axis = 0; axis < std::ssize(point); ++axis) {
-        const double fraction = (grid[(i + 1) * std::ssize(point) - 1 - axis] + 1) / 2;
-        const auto size = static_cast<double>(x.size(axis + 2));
-        point[axis] = align_corners ? fraction * (size - 1) : fraction * size - 0.5;
-      }
-      sampler.MoveTo(point);
-      const int64_t first = i / num_places * x.size(1);
-      for (int64_t channel = first; channel < first + x.size(1); ++channel) {
-        samples[channel * num_places + i % num_places] = sampler.Read(image, channel * plane);
-      }
-    }
-    return c.YieldDoubles(samples);
-  }
-
-  void Cost(CostContext& c) const {
-    c.AddSteps(CostContext::Extent(c.result_dims()) * std::pow(4, c.dims(0, 2).size()));
-  }
-};
 
 // A Conv whose taps are moved, and weighted, anew at each place. Operands: image, weights, offsets [batch, offset group
 // and tap and axis, places...], [bias], [mask [batch, offset group and tap, places...]].
@@ -230,6 +110,90 @@ struct DeformConv {
 };
 
 }  // namespace
+
+absl::Status GridSample::Infer(InferContext& c) const {
+  ABSL_RETURN_IF_ERROR(CheckFloats(c, 1, 1));
+  ABSL_RETURN_IF_ERROR(CheckRankAtLeast(c, 0, "image", 3));
+  Dims grid(c.rank(0), Dim::Unknown());
+  grid.front() = c.dims(0)[0];
+  grid.back() = c.rank(0) - 2;
+  ABSL_RETURN_IF_ERROR(CheckDims(c, 1, "grid", grid));
+  Dims dims = {c.dims(0)[0], c.dims(0)[1]};
+  dims.insert(dims.end(), c.dims(1).begin() + 1, c.dims(1).end() - 1);
+  return c.Yield(c.dtype(0), std::move(dims));
+}
+
+absl::Status GridSample::Evaluate(EvalContext& c) const {
+  const Tensor& x = c.tensor(0);
+  if (!IsNumeric(x.dtype())) return Unsupported("it samples only numbers, not ", Name(x.dtype()));
+  const Reals image(x);
+  const Reals grid(c.tensor(1));
+  const int64_t plane = CountBetween(x.sizes(), 2);
+  const int64_t num_places = CountBetween(c.result_sizes(), 2);
+  Sampler sampler(Spatial(x.sizes()), mode, padding_mode, align_corners);
+  std::vector<double> point(x.rank() - 2);
+  std::vector<double> samples(x.size(0) * x.size(1) * num_places);
+  for (int64_t i = 0; i < x.size(0) * num_places; ++i) {
+    for (int64_t axis = 0; axis < std::ssize(point); ++axis) {
+      point[axis] = Coordinate(grid[(i + 1) * std::ssize(point) - 1 - axis], x.size(axis + 2));
+    }
+    sampler.MoveTo(point);
+    const int64_t first = i / num_places * x.size(1);
+    for (int64_t channel = first; channel < first + x.size(1); ++channel) {
+      samples[channel * num_places + i % num_places] = sampler.Read(image, channel * plane);
+    }
+  }
+  return c.YieldDoubles(samples);
+}
+
+double GridSample::Coordinate(double from_grid, int64_t size) const {
+  const double fraction = (from_grid + 1) / 2;
+  return align_corners ? fraction * static_cast<double>(size - 1) : fraction * static_cast<double>(size) - 0.5;
+}
+
+void GridSample::Cost(CostContext& c) const {
+  c.AddSteps(CostContext::Extent(c.result_dims()) * std::pow(4, c.dims(0, 2).size()));
+}
+
+void Sampler::MoveTo(const std::vector<double>& point) {
+  taps_ = {{0, 1}};
+  for (size_t axis = 0; axis < spatial_.size(); ++axis) AddAxis(point[axis], spatial_[axis]);
+}
+
+double Sampler::Read(const Reals& image, int64_t channel_offset) const {
+  double sum = 0;
+  for (const Tap& tap : taps_) sum += tap.weight * image[channel_offset + tap.offset];
+  return sum;
+}
+
+void Sampler::AddAxis(double coordinate, int64_t size) {
+  constexpr double kFarOutside = 0x1p40;
+  constexpr double kCubicParameter = -0.75;
+  coordinate = std::fmin(std::fmax(coordinate, -kFarOutside), kFarOutside);
+  const bool is_nearest = interpolation_ == Interpolation::kNearest;
+  const int64_t radius = interpolation_ == Interpolation::kCubic ? 2 : 1;
+  if (is_nearest) coordinate = std::nearbyint(static_cast<float>(coordinate));
+  const auto below = static_cast<int64_t>(std::floor(coordinate));
+  std::swap(taps_, previous_);
+  taps_.clear();
+  for (int64_t index = below - radius + 1; index <= below + (is_nearest ? 0 : radius); ++index) {
+    const double distance = std::abs(static_cast<double>(index) - coordinate);
+    const double weight = radius == 2 ? CubicWeight(distance, kCubicParameter) : 1 - distance;
+    const int64_t source = SourceOf(index, size);
+    if (source < 0) continue;
+    for (const Tap& tap : previous_) taps_.push_back({tap.offset * size + source, tap.weight * weight});
+  }
+}
+
+int64_t Sampler::SourceOf(int64_t index, int64_t size) const {
+  if (index >= 0 && index < size) return index;
+  if (outside_ == Outside::kZeros || size == 0) return -1;
+  if (outside_ == Outside::kBorder || size == 1) return index < 0 ? 0 : size - 1;
+  // The mirrors are at the centers of the outer elements if corners align, and at their edges otherwise.
+  const int64_t period = align_corners_ ? 2 * size - 2 : 2 * size;
+  const int64_t phase = (index % period + period) % period;
+  return phase < size ? phase : period - phase - (align_corners_ ? 0 : 1);
+}
 
 void RegisterSamplingOps(OpRegistry& registry) { registry.Register<DeformConv, GridSample>(); }
 

@@ -7,45 +7,10 @@
 #include "ir/ops/common/along_axis.h"
 #include "ir/ops/common/axes.h"
 #include "ir/ops/common/wide.h"
+#include "ir/ops/math/cumulative.h"
 
 namespace graphopt::ops {
 namespace {
-
-// Operands: data, axis. With `exclusive`, an element does not count toward its own result.
-template <bool kIsProduct>
-struct Cumulative {
-  static constexpr OpInfo kInfo{kIsProduct ? "CumProd" : "CumSum", 2};
-  bool exclusive = false;
-  bool reverse = false;
-
-  void Fields(FieldVisitor& f) { f("exclusive", exclusive), f("reverse", reverse); }
-
-  absl::Status Infer(InferContext& c) const {
-    if (!IsNumeric(c.dtype(0)) || !IsInteger(c.dtype(1)) || Product(c.dims(1)).Equals(1) == Answer::kNo) {
-      return Invalid("it needs numbers and one axis, not ", c.type(0).ToString(), " and ", c.type(1).ToString());
-    }
-    ABSL_RETURN_IF_ERROR(NormalizeAxes(c.ints(1).value_or(Sizes{}), c.rank(0)).status());
-    return c.Yield(c.dtype(0), c.dims(0));
-  }
-
-  absl::Status Evaluate(EvalContext& c) const {
-    const Tensor& data = c.tensor(0);
-    if (data.num_elements() == 0) return c.Yield(data);
-    const AroundAxis view(data.sizes(), NormalizeAxes(c.tensor(1).ToInts(), data.rank())->front());
-    return WithWideType(data.dtype(), [&]<typename Wide>(Wide) {
-      std::vector<Wide> values = ToWide<Wide>(data);
-      for (int64_t line = 0; line < view.outer * view.inner; ++line) {
-        Wide total = kIsProduct ? 1 : 0;
-        for (int64_t i = 0; i < view.length; ++i) {
-          Wide& value = values[view.Offset(line / view.inner, reverse ? view.length - 1 - i : i, line % view.inner)];
-          const Wide before = std::exchange(total, kIsProduct ? WrappingMul(total, value) : WrappingAdd(total, value));
-          value = exclusive ? before : total;
-        }
-      }
-      return c.Yield(FromWide(data.dtype(), data.sizes(), values));
-    });
-  }
-};
 
 // The logarithm of the running sum of exponentials.
 struct LogCumSumExp {
@@ -121,8 +86,37 @@ struct Det {
 
 }  // namespace
 
-void RegisterAccumulationOps(OpRegistry& registry) {
-  registry.Register<Cumulative<false>, Cumulative<true>, Det, LogCumSumExp>();
+template <bool kIsProduct>
+absl::Status Cumulative<kIsProduct>::Infer(InferContext& c) const {
+  if (!IsNumeric(c.dtype(0)) || !IsInteger(c.dtype(1)) || Product(c.dims(1)).Equals(1) == Answer::kNo) {
+    return Invalid("it needs numbers and one axis, not ", c.type(0).ToString(), " and ", c.type(1).ToString());
+  }
+  ABSL_RETURN_IF_ERROR(NormalizeAxes(c.ints(1).value_or(Sizes{}), c.rank(0)).status());
+  return c.Yield(c.dtype(0), c.dims(0));
 }
+
+template <bool kIsProduct>
+absl::Status Cumulative<kIsProduct>::Evaluate(EvalContext& c) const {
+  const Tensor& data = c.tensor(0);
+  if (data.num_elements() == 0) return c.Yield(data);
+  const AroundAxis view(data.sizes(), NormalizeAxes(c.tensor(1).ToInts(), data.rank())->front());
+  return WithWideType(data.dtype(), [&]<typename Wide>(Wide) {
+    std::vector<Wide> values = ToWide<Wide>(data);
+    for (int64_t line = 0; line < view.outer * view.inner; ++line) {
+      Wide total = kIsProduct ? 1 : 0;
+      for (int64_t i = 0; i < view.length; ++i) {
+        Wide& value = values[view.Offset(line / view.inner, reverse ? view.length - 1 - i : i, line % view.inner)];
+        const Wide before = std::exchange(total, kIsProduct ? WrappingMul(total, value) : WrappingAdd(total, value));
+        value = exclusive ? before : total;
+      }
+    }
+    return c.Yield(FromWide(data.dtype(), data.sizes(), values));
+  });
+}
+
+template struct Cumulative<false>;
+template struct Cumulative<true>;
+
+void RegisterAccumulationOps(OpRegistry& registry) { registry.Register<CumSum, CumProd, Det, LogCumSumExp>(); }
 
 }  // namespace graphopt::ops

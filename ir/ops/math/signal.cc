@@ -9,6 +9,7 @@
 #include "graphopt/ir/op_registry.h"
 #include "ir/ops/common/operand_checks.h"
 #include "ir/ops/common/reals.h"
+#include "ir/ops/math/stft.h"
 #include "ir/types/numeric.h"
 
 namespace graphopt::ops {
@@ -145,53 +146,6 @@ struct DFT {
   }
 };
 
-// Operands: signal [batch, length, parts], frame step, [window], [frame length]. Result: [batch, frame, frequency, 2].
-struct STFT {
-  static constexpr OpInfo kInfo{"STFT", 2};
-  bool onesided = true;
-
-  void Fields(FieldVisitor& f) { f("onesided", onesided); }
-
-  absl::Status Infer(InferContext& c) const {
-    // Exporters leave out the last axis of a real signal.
-    if (c.rank(0) != 2) {
-      ABSL_RETURN_IF_ERROR(CheckRank(c, 0, "signal", 3));
-      ABSL_RETURN_IF_ERROR(CheckSignal(c));
-    }
-    ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 0));
-    ABSL_RETURN_IF_ERROR(CheckRank(c, 2, "window", 1));
-    const Dim& samples = c.dims(0)[1];
-    ABSL_ASSIGN_OR_RETURN(const Dim step, PositiveOr(c, 1, "frame step", 1));
-    ABSL_ASSIGN_OR_RETURN(Dim length, PositiveOr(c, 3, "frame length", c.has(2) ? c.dims(2)[0] : samples));
-    ABSL_RETURN_IF_ERROR(CheckDims(c, 2, "window", {length}));
-    if (c.has(2) && !length.is_static()) length = c.dims(2)[0];
-    const Dim frames = Dim::FloorDiv(samples - length, step) + 1;
-    return c.Yield(c.dtype(0), {c.dims(0)[0], frames, onesided ? OneSided(length) : length, 2});
-  }
-
-  absl::Status Evaluate(EvalContext& c) const {
-    const Tensor& x = c.tensor(0);
-    const Sizes sizes = c.result_sizes();
-    const std::vector<double> window = RealsOr(c, 2, c.has(3) ? c.tensor(3).IntAt(0) : x.size(1), 1);
-    const int64_t length = std::ssize(window);
-    const Fourier fourier(length, false);
-    const Reals samples(x);
-    std::vector<double> result;
-    for (int64_t frame = 0; frame < sizes[0] * sizes[1]; ++frame) {
-      const int64_t first = frame / sizes[1] * x.size(1) + frame % sizes[1] * c.tensor(1).IntAt(0);
-      Signal signal = ReadSignal(samples, CountBetween(x.sizes(), 2), first, 1, length, length);
-      for (int64_t i = 0; i < length; ++i) signal[i] *= window[i];
-      const Signal spectrum = fourier.Transform(signal);
-      for (int64_t k = 0; k < sizes[2]; ++k) result.insert(result.end(), {spectrum[k].real(), spectrum[k].imag()});
-    }
-    return c.YieldDoubles(result);
-  }
-
-  void Cost(CostContext& c) const {
-    CountButterflies(c.number(3).value_or(CostContext::Extent(c.operands().has(2) ? c.dims(2) : c.dims(0, 1, 2))), c);
-  }
-};
-
 // Triangular filters as columns. Operands: their number, the DFT's length, the sample rate, the lowest and the highest
 // frequency.
 struct MelWeightMatrix {
@@ -242,6 +196,45 @@ struct MelWeightMatrix {
 };
 
 }  // namespace
+
+absl::Status STFT::Infer(InferContext& c) const {
+  // Exporters leave out the last axis of a real signal.
+  if (c.rank(0) != 2) {
+    ABSL_RETURN_IF_ERROR(CheckRank(c, 0, "signal", 3));
+    ABSL_RETURN_IF_ERROR(CheckSignal(c));
+  }
+  ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 0));
+  ABSL_RETURN_IF_ERROR(CheckRank(c, 2, "window", 1));
+  const Dim& samples = c.dims(0)[1];
+  ABSL_ASSIGN_OR_RETURN(const Dim step, PositiveOr(c, 1, "frame step", 1));
+  ABSL_ASSIGN_OR_RETURN(Dim length, PositiveOr(c, 3, "frame length", c.has(2) ? c.dims(2)[0] : samples));
+  ABSL_RETURN_IF_ERROR(CheckDims(c, 2, "window", {length}));
+  if (c.has(2) && !length.is_static()) length = c.dims(2)[0];
+  const Dim frames = Dim::FloorDiv(samples - length, step) + 1;
+  return c.Yield(c.dtype(0), {c.dims(0)[0], frames, onesided ? OneSided(length) : length, 2});
+}
+
+absl::Status STFT::Evaluate(EvalContext& c) const {
+  const Tensor& x = c.tensor(0);
+  const Sizes sizes = c.result_sizes();
+  const std::vector<double> window = RealsOr(c, 2, c.has(3) ? c.tensor(3).IntAt(0) : x.size(1), 1);
+  const int64_t length = std::ssize(window);
+  const Fourier fourier(length, false);
+  const Reals samples(x);
+  std::vector<double> result;
+  for (int64_t frame = 0; frame < sizes[0] * sizes[1]; ++frame) {
+    const int64_t first = frame / sizes[1] * x.size(1) + frame % sizes[1] * c.tensor(1).IntAt(0);
+    Signal signal = ReadSignal(samples, CountBetween(x.sizes(), 2), first, 1, length, length);
+    for (int64_t i = 0; i < length; ++i) signal[i] *= window[i];
+    const Signal spectrum = fourier.Transform(signal);
+    for (int64_t k = 0; k < sizes[2]; ++k) result.insert(result.end(), {spectrum[k].real(), spectrum[k].imag()});
+  }
+  return c.YieldDoubles(result);
+}
+
+void STFT::Cost(CostContext& c) const {
+  CountButterflies(c.number(3).value_or(CostContext::Extent(c.operands().has(2) ? c.dims(2) : c.dims(0, 1, 2))), c);
+}
 
 void RegisterSignalOps(OpRegistry& registry) { registry.Register<DFT, MelWeightMatrix, STFT>(); }
 

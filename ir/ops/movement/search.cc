@@ -8,6 +8,7 @@
 #include "ir/ops/common/axes.h"
 #include "ir/ops/common/strided.h"
 #include "ir/ops/common/wide.h"
+#include "ir/ops/movement/top_k.h"
 
 namespace graphopt::ops {
 namespace {
@@ -47,62 +48,6 @@ Sizes NonZeroPositions(const Tensor& data) {
   }
   return positions;
 }
-
-// Operands: data, k. Results: values, indices. They are always sorted; ties go to the lower index, and NaN is largest.
-struct TopK {
-  static constexpr OpInfo kInfo{"TopK", 2};
-  int64_t axis = -1;
-  bool largest = true;
-  bool sorted = true;
-
-  void Fields(FieldVisitor& f) { f("axis", axis), f("largest", largest), f("sorted", sorted); }
-  void Normalize(const InferContext& c) { c.NormalizeAxis(axis); }
-
-  absl::Status Infer(InferContext& c) const {
-    ABSL_RETURN_IF_ERROR(c.CheckAxis(axis));
-    if (!IsNumeric(c.dtype(0))) return Invalid(c.type(0).ToString(), " has no order");
-    const Dims k = c.contents(1).value_or(Dims{Dim::Unknown()});
-    if (!IsInteger(c.dtype(1)) || Product(c.dims(1)).Equals(1) == Answer::kNo ||
-        k[0].AtMost(c.type(0).dim(axis)) == Answer::kNo) {
-      return Invalid("k must be one integer of at most ", c.type(0).dim(axis).ToString());
-    }
-    const Dims dims = WithAxis(c.dims(0), axis, k[0]);
-    return c.YieldAll({{c.dtype(0), dims}, {DType::kInt64, dims}});
-  }
-
-  absl::Status Evaluate(EvalContext& c) const {
-    const Tensor& data = c.tensor(0);
-    return WithWideType(data.dtype(), [&]<typename Wide>(Wide) {
-      const std::vector<Wide> values = ToWide<Wide>(data);
-      return Select(c, [&](int64_t a, int64_t b) {
-        return largest ? SortsBefore(values[b], values[a]) : SortsBefore(values[a], values[b]);
-      });
-    });
-  }
-
-  absl::Status Select(EvalContext& c, absl::FunctionRef<bool(int64_t, int64_t)> beats) const {
-    const Tensor& data = c.tensor(0);
-    const AroundAxis from(data.sizes(), axis);
-    const AroundAxis to(c.result_sizes(), axis);
-    Tensor values = c.NewResult();
-    Tensor indices(DType::kInt64, c.result_sizes());
-    for (int64_t line = 0; to.length > 0 && line < from.outer * from.inner; ++line) {
-      const int64_t before = line / from.inner;
-      const int64_t after = line % from.inner;
-      Sizes order = AllAxes(from.length);
-      std::partial_sort(order.begin(), order.begin() + to.length, order.end(), [&](int64_t a, int64_t b) {
-        const int64_t first = from.Offset(before, a, after);
-        const int64_t second = from.Offset(before, b, after);
-        return a < b ? !beats(second, first) : beats(first, second);
-      });
-      for (int64_t i = 0; i < to.length; ++i) {
-        CopyElements(data, from.Offset(before, order[i], after), values, to.Offset(before, i, after), 1);
-        indices.mutable_values<int64_t>()[to.Offset(before, i, after)] = order[i];
-      }
-    }
-    return c.YieldAll({values, indices});
-  }
-};
 
 struct NonZero {
   static constexpr OpInfo kInfo{"NonZero", 1};
@@ -207,6 +152,53 @@ struct Unique {
 };
 
 }  // namespace
+
+void TopK::Normalize(const InferContext& c) { c.NormalizeAxis(axis); }
+
+absl::Status TopK::Infer(InferContext& c) const {
+  ABSL_RETURN_IF_ERROR(c.CheckAxis(axis));
+  if (!IsNumeric(c.dtype(0))) return Invalid(c.type(0).ToString(), " has no order");
+  const Dims k = c.contents(1).value_or(Dims{Dim::Unknown()});
+  if (!IsInteger(c.dtype(1)) || Product(c.dims(1)).Equals(1) == Answer::kNo ||
+      k[0].AtMost(c.type(0).dim(axis)) == Answer::kNo) {
+    return Invalid("k must be one integer of at most ", c.type(0).dim(axis).ToString());
+  }
+  const Dims dims = WithAxis(c.dims(0), axis, k[0]);
+  return c.YieldAll({{c.dtype(0), dims}, {DType::kInt64, dims}});
+}
+
+absl::Status TopK::Evaluate(EvalContext& c) const {
+  const Tensor& data = c.tensor(0);
+  return WithWideType(data.dtype(), [&]<typename Wide>(Wide) {
+    const std::vector<Wide> values = ToWide<Wide>(data);
+    return Select(c, [&](int64_t a, int64_t b) {
+      return largest ? SortsBefore(values[b], values[a]) : SortsBefore(values[a], values[b]);
+    });
+  });
+}
+
+absl::Status TopK::Select(EvalContext& c, absl::FunctionRef<bool(int64_t, int64_t)> beats) const {
+  const Tensor& data = c.tensor(0);
+  const AroundAxis from(data.sizes(), axis);
+  const AroundAxis to(c.result_sizes(), axis);
+  Tensor values = c.NewResult();
+  Tensor indices(DType::kInt64, c.result_sizes());
+  for (int64_t line = 0; to.length > 0 && line < from.outer * from.inner; ++line) {
+    const int64_t before = line / from.inner;
+    const int64_t after = line % from.inner;
+    Sizes order = AllAxes(from.length);
+    std::partial_sort(order.begin(), order.begin() + to.length, order.end(), [&](int64_t a, int64_t b) {
+      const int64_t first = from.Offset(before, a, after);
+      const int64_t second = from.Offset(before, b, after);
+      return a < b ? !beats(second, first) : beats(first, second);
+    });
+    for (int64_t i = 0; i < to.length; ++i) {
+      CopyElements(data, from.Offset(before, order[i], after), values, to.Offset(before, i, after), 1);
+      indices.mutable_values<int64_t>()[to.Offset(before, i, after)] = order[i];
+    }
+  }
+  return c.YieldAll({values, indices});
+}
 
 void RegisterSearchOps(OpRegistry& registry) { registry.Register<Compress, NonZero, TopK, Unique>(); }
 

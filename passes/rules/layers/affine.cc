@@ -138,6 +138,19 @@ absl::StatusOr<Value*> FoldThrough(const Node& node, const Affine& map, Builder&
   return b.Copy(node, operands).front();
 }
 
+// A backend keeps large weights at half the size if a 16-bit type holds them exactly, as it seldom does once they are
+// scaled. One factor costs it next to nothing after the product. The first weights tell well enough.
+bool WouldWidenWeights(const Affine& map, const Node& layer, const Target& target) {
+  constexpr int64_t kLargeWeights = int64_t{96} << 10U, kLookedAt = 256;
+  if (target.is_file || !map.scale || map.axis || !layer.Is<ops::MatMul, ops::Gemm>()) return false;
+  const Tensor* weights = layer.operand(1)->constant();
+  if (!weights || weights->dtype() != DType::kFloat32 || weights->num_elements() <= kLargeWeights) return false;
+  std::vector<double> first;
+  for (int64_t i = 0; i < kLookedAt; ++i) first.push_back(weights->DoubleAt(i));
+  const auto holds = [&](DType narrow) { return Tensor::FromDoubles(narrow, {kLookedAt}, first).ToDoubles() == first; };
+  return holds(DType::kBfloat16) || holds(DType::kFloat16);
+}
+
 absl::StatusOr<Value*> FoldIntoMatMul(const Affine& map, const Node& product, Builder& b, Reach reach) {
   if (map.shift) return Invalid(product.Describe(), " has no bias");
   Value* left = product.operand(0);
@@ -195,6 +208,7 @@ absl::StatusOr<Value*> Fold(const Affine& map, Builder& b, Reach reach) {
     const std::optional<int64_t> axis = map.axis ? std::optional(transpose->perm[*map.axis]) : std::nullopt;
     return FoldThrough(node, {node.operand(0), axis, map.scale, map.shift}, b, reach);
   }
+  if (WouldWidenWeights(map, node, *reach.target)) return Invalid("the weights would no longer fit 16 bits");
   if (node.Is<ops::Conv, ops::ConvTranspose, ops::Gemm>()) return FoldIntoLayer(map, node, b);
   if (node.Is<ops::MatMul>()) return FoldIntoMatMul(map, node, b, reach);
   if (node.Is<Add>()) return FoldIntoBias(map, node, b, reach);

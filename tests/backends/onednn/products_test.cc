@@ -1,7 +1,11 @@
 // What is read in place by the panel kernel and by attention, against the interpreter.
+#include <random>
+
 #include "absl/strings/substitute.h"
 #include "graphopt/backends/onednn.h"
+#include "graphopt/ir/builder.h"
 #include "graphopt/ir/interpreter.h"
+#include "graphopt/ir/ops/linear.h"
 #include "passes/checking/compare.h"
 #include "passes/checking/inputs/sample_inputs.h"
 #include "tests/backends/harness.h"
@@ -9,6 +13,89 @@
 
 namespace graphopt::testing {
 namespace {
+
+TEST_CASE("convolutions of signals, and their transposes", "[products]") {
+  std::mt19937 random(0);
+  const auto draw = [&](int least, int most) { return std::uniform_int_distribution(least, most)(random); };
+  for (int trial = 0; trial < 60; ++trial) {
+    const bool is_transposed = trial % 3 == 1, is_depthwise = trial % 3 == 2;
+    const int inputs = draw(2, 40), outputs = is_depthwise ? inputs : draw(1, 70), size = draw(2, 7);
+    const int stride = draw(1, is_transposed ? size : 3), dilation = is_transposed ? 1 : draw(1, 5);
+    // Some signals are shorter than a window, and some pads longer.
+    const int before = draw(0, is_transposed ? size / 2 : size * dilation), after = is_transposed ? 0 : draw(0, 4);
+    const int length = std::max(trial % 4 == 0 ? draw(400, 900) : draw(1, 20),
+                                is_transposed ? 1 : (size - 1) * dilation + 1 - before - after);
+    const std::string weights =
+        is_transposed ? absl::StrCat(inputs, ",", outputs) : absl::StrCat(outputs, ",", is_depthwise ? 1 : inputs);
+    const std::string attributes =
+        absl::Substitute("strides = [$0], dilations = [$1], pads = [$2,$3], $4", stride, dilation, before, after,
+                         is_transposed ? absl::StrCat("output_padding = [", draw(0, stride - 1), "]")
+                                       : absl::StrCat("group = ", is_depthwise ? inputs : 1));
+    const std::string graph = absl::Substitute(
+        R"(g (float[$0,$1,$2] x, float[$3,$4] const_w, float[$5] const_b) => (float[] y) {
+             c = $6 <$7> (x, const_w)  d = $6 <$7> (x, const_w, const_b)  s = Add(c, d)  y = $8(s) })",
+        draw(1, 3), inputs, length, weights, size, outputs, is_transposed ? "ConvTranspose" : "Conv", attributes,
+        trial % 2 == 0 ? "Relu" : "Softsign");
+    CheckOnEachTarget(graph, {.implementation = "[signal]", .tolerance = 1e-3});
+  }
+}
+
+// Weights that have been through `type`, but for their second half if that `is_spoilt`.
+std::string ProductOfRounded(int rows, int type, bool is_spoilt = false) {
+  return absl::Substitute(R"(g (float[$0,601] x, float[601,171] const_w) => (float[] y) {
+      n = Cast <to = $1> (const_w)  r = Cast <to = 1> (n)
+      a, b = Split <axis = 1, num_outputs = 2> (r)  c, d = Split <axis = 1, num_outputs = 2> (const_w)
+      v = Concat <axis = 1> (a, $2)  y = MatMul(x, v) })",
+                          rows, type, is_spoilt ? "d" : "b");
+}
+
+TEST_CASE("weights that a narrower type holds exactly are packed in it", "[products]") {
+  for (const int rows : {1, 5, 24, 61}) {
+    CheckOnEachTarget(ProductOfRounded(rows, 16), {.implementation = "[panels of bfloat16]", .tolerance = 1e-3});
+    CheckOnEachTarget(ProductOfRounded(rows, 10), {.implementation = "[panels of float16]", .tolerance = 1e-3});
+    CheckOnEachTarget(ProductOfRounded(rows, 16, true), {.implementation = "[panels]", .tolerance = 1e-3});
+  }
+}
+
+TEST_CASE("a scale stays out of narrow weights", "[products]") {
+  CheckOnednn(R"(g (float[2,601] x, float[601,171] const_w, float[171] const_b) => (y) <float s = {0.11}> {
+      n = Cast <to = 10> (const_w)  w = Cast <to = 1> (n)  p = MatMul(x, w)  a = Add(p, const_b)  y = Mul(a, s) })",
+              {.implementation = "[panels of float16]", .tolerance = 1e-3});
+}
+
+TEST_CASE("narrow weights change no bit of a product", "[products]") {
+  constexpr int64_t kDepth = 601, kColumns = 171;
+  std::mt19937 random(0);
+  const auto drawn = [&](int64_t count, double scale) {
+    std::vector<double> values(count);
+    for (double& value : values) value = std::normal_distribution(0.0, scale)(random);
+    return values;
+  };
+  for (const auto& [type, rows] : {std::pair(DType::kBfloat16, 1), {DType::kFloat16, 7}, {DType::kFloat16, 61}}) {
+    // Many of these are subnormal in float16.
+    std::vector<double> weights =
+        Tensor::FromDoubles(type, {kDepth, kColumns}, drawn(kDepth * kColumns, 1e-4)).ToDoubles();
+    weights[0] = HUGE_VAL;
+    const std::vector<Datum> inputs = {Tensor::FromDoubles(DType::kFloat32, {rows, kDepth}, drawn(rows * kDepth, 1))};
+    const auto product = [&](const std::string& kernel) {
+      Model model;
+      Builder b(*model.graph);
+      const Tensor matrix = Tensor::FromDoubles(DType::kFloat32, {kDepth, kColumns}, weights);
+      model.graph->SetOutputs({b.Add(ops::MatMul{}, model.graph->AddInput("x", TypeOf(inputs[0])), b.Constant(matrix))},
+                              {"y"});
+      Profile profile;
+      const Datum result = ValueOf(ValueOf(Executable::Compile(model, OnednnBackend())).Run(inputs, &profile))[0];
+      CHECK(profile.at(0).step->implementation == kernel);
+      std::vector<double> values = std::get<Tensor>(result).ToDoubles();
+      for (int64_t row = 1; row <= rows; ++row) values[row * kColumns - 1] = 0;
+      return values;
+    };
+    const std::vector<double> narrow = product(absl::StrCat("panels of ", Name(type)));
+    // The very last weight is enough to keep all of them wide.
+    weights.back() = 0.1;
+    CHECK(product("panels") == narrow);
+  }
+}
 
 TEST_CASE("convolutions on gathered windows", "[products]") {
   const auto conv = [](const std::string& image, const std::string& weights, const std::string& attributes,
