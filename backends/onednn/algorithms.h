@@ -1,4 +1,4 @@
-// The kernels that a convolution or a product may be given by Operator::WithKernel. Without one, it runs on oneDNN's.
+// The kernels that a node may be given by Operator::WithKernel. Without one, a convolution or product runs on oneDNN's.
 #pragma once
 
 #include "graphopt/ir/operator.h"
@@ -23,6 +23,11 @@ struct Patches {
 // A convolution along one axis, or its transpose, whose windows are read where they lie.
 struct Signal {
   static constexpr OpInfo kInfo{.name = "Signal", .domain = "onednn"};
+};
+
+// An attention that reads its keys and values where they lie.
+struct FewQueries {
+  static constexpr OpInfo kInfo{.name = "FewQueries", .domain = "onednn"};
 };
 
 // A convolution with very few result channels, vectorized along its windows.

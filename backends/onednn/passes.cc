@@ -1,5 +1,6 @@
 #include "backends/onednn/passes.h"
 
+#include "backends/onednn/attention/attention_base.h"
 #include "backends/onednn/conv/convolution.h"
 #include "backends/onednn/conv/depthwise_block.h"
 #include "backends/onednn/conv/scaled_conv.h"
@@ -48,6 +49,8 @@ Rules AlgorithmRules() {
                                       "A ConvWeightGrad that oneDNN is slow at is a product for each tap."),
           Choose<FusedConv>(Patches{}, SuitsPatches, "patch-conv",
                             "A wide convolution gathers its windows for the panel kernel where that costs less."),
+          Choose<ops::Attention>(FewQueries{}, HasFewQueries, "few-queries",
+                                 "An attention of few queries reads its keys and values where they lie."),
           Choose<FusedMatMul>(Panels{}, Always, "panel-matmul",
                               "A matrix product runs on the panel kernel rather than on oneDNN's.")};
 }
@@ -71,7 +74,8 @@ Pipeline SelectionPasses(int threads) {
       FuseEpiloguesPass(IsSupported),
       FuseBatchNormPass(),
       MergeBiasGradPass(),
-      RewritePass("choose-algorithms", "Picks the fastest kernel for each convolution and product.", AlgorithmRules()),
+      RewritePass("choose-algorithms", "Picks the fastest kernel for each convolution, product and attention.",
+                  AlgorithmRules()),
       RewritePass("fuse-blocks", "Merges the steps of a network's blocks, to save passes over memory.",
                   BlockRules(threads)),
       ClusterPass(CanJoinCluster),

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/onednn/algorithms.h"
+#include "backends/onednn/attention/attention_base.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/matmul/matrix_product.h"
 #include "backends/onednn/parallel.h"
@@ -20,38 +22,6 @@ namespace {
 // The scores of this many queries are held at a time.
 constexpr int64_t kQueryBlock = 4 * kPanelRows;
 
-struct OperandHeads : Heads {
-  OperandHeads(const Node& node, AttentionOperand operand)
-      : Heads(node.operand(operand),
-              operand == kQueries ? node.As<ops::Attention>()->q_num_heads : node.As<ops::Attention>()->kv_num_heads),
-        index(operand) {}
-
-  const float* At(const Buffers& buffers, int64_t batch, int64_t head, int64_t position = 0) const {
-    return buffers.operand(index) + Offset(batch, head, position);
-  }
-
-  int index;
-};
-
-// A mask as [batch, heads, queries, keys].
-struct MaskRows {
-  MaskRows(const Node& node, AttentionOperand operand)
-      : index(operand),
-        dtype(node.operand(operand) ? node.operand(operand)->type().dtype : DType::kUndefined),
-        strides(MaskStrides(node.operand(operand))) {}
-
-  explicit operator bool() const { return dtype != DType::kUndefined; }
-
-  template <typename T>
-  const T* At(const Buffers& buffers, int64_t batch, int64_t head, int64_t query) const {
-    return buffers.operand<T>(index) + batch * strides[0] + head * strides[1] + query * strides[2];
-  }
-
-  int index;
-  DType dtype;
-  Sizes strides;
-};
-
 // The keys and values of one head, as panels.
 struct PackedHead {
   float* keys;
@@ -59,18 +29,10 @@ struct PackedHead {
   bool skips_later_keys = false;
 };
 
-class Attender {
+class Attender : AttentionBase {
  public:
   Attender(const Node& node, const CompileContext& context)
-      : op_(*node.As<ops::Attention>()),
-        queries_(node, kQueries),
-        keys_(node, kKeys),
-        values_(node, kValues),
-        result_(node.result(), op_.q_num_heads),
-        mask_(node, kMask),
-        visible_(node, kVisible),
-        fill_(node, kFill),
-        scale_(op_.scale.value_or(1 / std::sqrt(static_cast<float>(depth_)))),
+      : AttentionBase(node),
         threads_(ThreadsForProduct(CountOf(node.result()) * length_ * 2, 0, context.threads)),
         may_skip_later_keys_(MaySkipLaterKeys(op_, node)) {}
 
@@ -120,30 +82,6 @@ class Attender {
     }
   }
 
-  void Mask(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, int64_t length, float* scores) const {
-    if (mask_.dtype == DType::kBool) MaskRow(mask_.At<uint8_t>(buffers, batch, head, query), length, scores);
-    if (mask_.dtype == DType::kFloat32) AddRow(mask_.At<float>(buffers, batch, head, query), length, scores);
-    for (int64_t key = query + 1; op_.is_causal && key < length; ++key) scores[key] -= HUGE_VALF;
-    if (visible_) {
-      FillRow(visible_.At<uint8_t>(buffers, batch, head, query), fill_.At<float>(buffers, batch, head, query),
-              fill_.strides[3] == 0, length, scores);
-    }
-  }
-
-  // Whether the weights of a query, which Softmax made `weights`, are all 0.
-  bool WeighsNothing(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, const float* weights) const {
-    if (!op_.is_standard()) return *op_.zeroes_nan != 0 && std::isnan(weights[0]);
-    if (!mask_) return false;
-    const int64_t seen = op_.is_causal ? std::min(length_, query + 1) : length_;
-    if (mask_.dtype == DType::kBool) {
-      const auto* row = mask_.At<uint8_t>(buffers, batch, head, query);
-      return std::all_of(row, row + seen, [](uint8_t keeps) { return keeps == 0; });
-    }
-    const auto* row = mask_.At<float>(buffers, batch, head, query);
-    return std::all_of(row, row + seen, [&](float addend) { return addend <= hiding_limit_; }) &&
-           std::all_of(row + seen, row + length_, [](float addend) { return addend < HUGE_VALF; });
-  }
-
   void Attend(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, const PackedHead& packed,
               float* scores) const {
     const int64_t rows = std::min(kQueryBlock, queries_.sizes[2] - query);
@@ -166,26 +104,13 @@ class Attender {
     }
   }
 
-  ops::Attention op_;
-  OperandHeads queries_;
-  OperandHeads keys_;
-  OperandHeads values_;
-  Heads result_;
-  MaskRows mask_;
-  MaskRows visible_;
-  MaskRows fill_;
-  int64_t depth_ = keys_.sizes[3];
-  int64_t length_ = keys_.sizes[2];
-  int64_t value_size_ = values_.sizes[3];
   int64_t blocks_ = CeilDiv(queries_.sizes[2], kQueryBlock);
   int64_t width_ = PanelColumns();
   int64_t key_floats_ = RoundUp(length_, width_) * depth_;
   int64_t value_floats_ = RoundUp(value_size_, width_) * length_;
   int64_t score_floats_ = RoundUp(length_, width_) * kQueryBlock;
-  float scale_;
   int threads_;
   bool may_skip_later_keys_;
-  double hiding_limit_ = ops::Attention::HidingLimit(DType::kFloat32);
 };
 
 NodeLayouts AttentionLayouts(const Node& node) {
@@ -195,6 +120,9 @@ NodeLayouts AttentionLayouts(const Node& node) {
 }
 
 absl::StatusOr<Kernel> CompileAttention(const Node& node, const CompileContext& context) {
+  // Packing is the cheapest way to gather a head that is not contiguous.
+  const bool lies_ready = OperandHeads(node, kKeys).strides[3] == 1 && OperandHeads(node, kValues).strides[3] == 1;
+  if (lies_ready && node.op().RunsOn<FewQueries>()) return CompileFewQueries(node, context);
   const Attender attender(node, context);
   return Kernel{"attention", attender, attender.scratch_bytes()};
 }
@@ -242,6 +170,8 @@ bool IsHeads(const Node& node, const Value& part, int64_t /*axis*/) {
 
 KernelFamily AttentionKernels() {
   return {{Ops<ops::Attention>(), IsPlainAttention, AttentionLayouts, CompileAttention, false, {}, IsHeads<3>},
+          {Ops<ops::Attention>(), IsPlainAttention, AttentionLayouts, CompileAttention, false, kOpId<FewQueries>,
+           IsHeads<3>},
           {Ops<ops::RotaryEmbedding>(), SupportsRotary, RotaryLayouts, CompileRotary, false, {}, IsHeads<1>}};
 }
 

@@ -6,7 +6,7 @@
 #include "backends/onednn/conv/plain_conv.h"
 #include "backends/onednn/matmul/matrix_product.h"
 #include "backends/onednn/parallel.h"
-#include "backends/onednn/simd/channel_taps.h"
+#include "backends/onednn/simd/in_place.h"
 #include "ir/support/pages.h"
 
 namespace graphopt::onednn {

@@ -100,7 +100,8 @@ void WidenPanelHere(const void* narrow, int64_t count, DType type, float* panel)
                            : WidenFrom(static_cast<const hwy::float16_t*>(narrow), count, panel);
 }
 
-template <typename T, int kRows, int kVectors>
+// Without `kHasTaps` there is one, and no loop over them, which would cost every product a percent.
+template <typename T, bool kHasTaps, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const char* fetch, int64_t fetch_step) {
   const int64_t last_lanes = p.columns - (kVectors - 1) * kLanes;
   const auto lanes = [&](int v) { return v == kVectors - 1 ? last_lanes : kLanes; };
@@ -119,7 +120,7 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const c
   const int64_t left_stride = p.left_stride;
   const int64_t left_step = p.left_step;
   const T* panel = static_cast<const T*>(p.panel);
-  for (int64_t tap = 0; tap < p.taps; ++tap) {
+  for (int64_t tap = 0; tap < (kHasTaps ? p.taps : 1); ++tap) {
     const float* left = p.left + first_row * left_stride + tap * p.tap_step;
     for (const float* end = left + p.depth * left_step; left != end;
          left += left_step, panel += kVectors * kLanes, fetch += fetch_step) {
@@ -148,14 +149,15 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const c
   p.epilogue->Finish(result, result_stride, kRows, p.columns);
 }
 
-template <typename T, int kVectors = kPanelVectors>
+template <typename T, bool kHasTaps = false, int kVectors = kPanelVectors>
 void MultiplyTiles(const PanelProduct& p) {
   if constexpr (kVectors > 1) {
-    if (p.columns <= (kVectors - 1) * kLanes) return MultiplyTiles<T, kVectors - 1>(p);
+    if (p.columns <= (kVectors - 1) * kLanes) return MultiplyTiles<T, kHasTaps, kVectors - 1>(p);
   }
-  constexpr decltype(&MultiplyTile<T, 1, kVectors>) kTiles[kPanelRows] = {
-      MultiplyTile<T, 1, kVectors>, MultiplyTile<T, 2, kVectors>, MultiplyTile<T, 3, kVectors>,
-      MultiplyTile<T, 4, kVectors>, MultiplyTile<T, 5, kVectors>, MultiplyTile<T, 6, kVectors>};
+  constexpr decltype(&MultiplyTile<T, kHasTaps, 1, kVectors>) kTiles[kPanelRows] = {
+      MultiplyTile<T, kHasTaps, 1, kVectors>, MultiplyTile<T, kHasTaps, 2, kVectors>,
+      MultiplyTile<T, kHasTaps, 3, kVectors>, MultiplyTile<T, kHasTaps, 4, kVectors>,
+      MultiplyTile<T, kHasTaps, 5, kVectors>, MultiplyTile<T, kHasTaps, 6, kVectors>};
   // Each tile fetches its share of the next panel, and the tiles share the rows evenly.
   const int64_t tiles = (p.rows + kPanelRows - 1) / kPanelRows;
   const int64_t step = p.next_panel ? (kVectors * kLanes * int64_t{sizeof(T)} + tiles - 1) / tiles : 0;
@@ -171,6 +173,7 @@ void MultiplyTiles(const PanelProduct& p) {
 }
 
 void MultiplyPanelHere(const PanelProduct& product) {
+  if (product.taps != 1) return MultiplyTiles<float, true>(product);
   if (product.panel_type == DType::kFloat32) return MultiplyTiles<float>(product);
   product.panel_type == DType::kBfloat16 ? MultiplyTiles<hwy::bfloat16_t>(product)
                                          : MultiplyTiles<hwy::float16_t>(product);

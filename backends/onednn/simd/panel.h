@@ -52,7 +52,8 @@ struct PanelProduct {
   int64_t left_step = 1;
   // Or bfloat16 or float16, which are widened in registers.
   DType panel_type = DType::kFloat32;
-  // A row of `left` may be several runs of `depth` elements, this far apart. The panel then has rows for all of them.
+  // A row of `left` may be several runs of `depth` elements, this far apart. The panel then is of floats, and has
+  // rows for all of them.
   int64_t taps = 1;
   int64_t tap_step = 0;
 };

@@ -7,7 +7,8 @@ namespace {
 TEST_CASE("attention keeps the meaning of each kind of mask", "[kernels][attention]") {
   for (const std::string& graph : MaskedAttentions()) {
     INFO(graph);
-    CheckOnednn(graph, {.implementation = "[attention]"});
+    CheckOnednn(graph, {.implementation = "[attention]", .skip = {"few-queries"}});
+    CheckOnednn(graph, {.implementation = "[attention of few queries]"});
   }
 }
 

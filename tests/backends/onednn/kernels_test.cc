@@ -100,7 +100,7 @@ TEST_CASE("attention and rotary embedding", "[kernels]") {
            "g (float[1,2,5,8] q, float[1,2,33,8] k, float[1,2,33,8] v, bool[5,33] m) => (float[] y) { y = Attention(q, "
            "k, v, m) }",
        }) {
-    CheckOnEachTarget(graph, {.implementation = "[attention]"});
+    CheckOnEachTarget(graph, {.implementation = "[attention]", .skip = {"few-queries"}});
   }
   CheckOnEachTarget(
       "g (float[2,3,5,38] x, float[2,5,19] c, float[2,5,19] s) => (float[] y) { y = RotaryEmbedding(x, c, s) }",

@@ -40,6 +40,20 @@ TEST_CASE("convolutions of signals, and their transposes", "[products]") {
   }
 }
 
+TEST_CASE("attention of few queries over a long cache", "[products]") {
+  for (const auto& [queries, heads, keys, size] :
+       {std::tuple(1, 9, 1, 64), {1, 9, 701, 64}, {1, 36, 130, 24}, {2, 6, 64, 131}, {8, 3, 67, 80}}) {
+    for (const std::string mask : {"float", "bool"}) {
+      const std::string graph = absl::Substitute(
+          R"(g (float[2,$1,$0,$3] q, float[2,3,$2,$3] k, float[2,3,$2,70] v, $4[2,1,$0,$2] m) => (y) {
+               y = Attention <is_causal = $5> (q, k, v, m) })",
+          queries, heads, keys, size, mask, int{queries > 1});
+      CheckOnEachTarget(graph, {.implementation = "[attention of few queries]"});
+      CheckOnednn(graph, {.implementation = "[attention of few queries]", .has_special_inputs = keys < 100});
+    }
+  }
+}
+
 // Weights that have been through `type`, but for their second half if that `is_spoilt`.
 std::string ProductOfRounded(int rows, int type, bool is_spoilt = false) {
   return absl::Substitute(R"(g (float[$0,601] x, float[601,171] const_w) => (float[] y) {
