@@ -7,7 +7,9 @@
 #include "graphopt/passes/edit.h"
 #include "graphopt/passes/pipelines.h"
 #include "ir/support/hash_map.h"
+#include "ir/types/symbols.h"
 #include "lowering/fusion/fused_ops.h"
+#include "lowering/layout/caches.h"
 #include "lowering/layout/reordering.h"
 #include "passes/manager/selection.h"
 
@@ -15,7 +17,7 @@ namespace graphopt {
 namespace {
 
 // Whether each of `nodes` will be folded, is supported, or can be taken further apart.
-bool AllFindAHome(const std::vector<Node*>& nodes, const Backend& backend) {
+bool AllFindAHome(const std::vector<Node*>& nodes, const Backend& backend, PlanKind kind) {
   HashSet<const Value*> folded;
   const auto is_folded = [&](const Value* value) {
     return !value || value->constant() || value->type().contents || folded.contains(value);
@@ -28,22 +30,24 @@ bool AllFindAHome(const std::vector<Node*>& nodes, const Backend& backend) {
       return true;
     }
     return std::ranges::all_of(node->results(), is_folded) || node->op().def().decompose || node->Is<ops::Identity>() ||
-           node->op().Has(kReshapes) || (IsPlannable(*node) && backend.Supports(*node).ok());
+           node->op().Has(kReshapes) || (IsPlannable(*node, kind) && backend.Supports(*node).ok());
   });
 }
 
-absl::StatusOr<bool> DecomposeUnsupported(Graph& graph, PassManager& manager, const Backend& backend) {
+absl::StatusOr<bool> DecomposeUnsupported(Graph& graph, PassManager& manager, const Backend& backend, PlanKind kind) {
   bool changed = false;
   // A body is decomposed when it is planned.
   for (Node& node : graph.nodes()) {
     if (graph.is_body() || node.Is<ops::Constant>() || !node.is_used() || !CanEvaluate(node)) continue;
-    const auto is_static = [](const Value* value) { return !value || value->type().is_static(); };
-    if (!std::ranges::all_of(node.operands(), is_static) || node.num_bodies() > 0) continue;
+    const auto is_known = [&](const Value* value) {
+      return !value || (kind == PlanKind::kStatic ? value->type().is_static() : value->type().is_ranked());
+    };
+    if (!std::ranges::all_of(node.operands(), is_known) || node.num_bodies() > 0) continue;
     const bool has_kernel = node.op().def().evaluate != nullptr;
-    if (IsPlannable(node) ? backend.Supports(node).ok() : has_kernel) continue;
+    if (IsPlannable(node, kind) ? backend.Supports(node).ok() : has_kernel) continue;
     Edit edit(manager, graph, &node, "decompose");
     const absl::StatusOr<Values> results = Decompose(node, edit.builder());
-    if (!results.ok() || (has_kernel && !AllFindAHome(edit.builder().added(), backend))) continue;
+    if (!results.ok() || (has_kernel && !AllFindAHome(edit.builder().added(), backend, kind))) continue;
     Edit::Replacements replacements;
     for (Value* result : node.results()) {
       if (result->num_uses() > 0) replacements.emplace_back(result, (*results)[result->index()]);
@@ -64,10 +68,11 @@ class LayoutAssigner {
     for (Node& node : graph_->nodes()) {
       if (node.Is<ops::Constant>()) continue;
       NodeLayouts layouts = backend_->Supports(node).ok() ? backend_->Layouts(node) : NodeLayouts{};
-      layouts.operands.resize(node.num_operands());
+      const absl::Span<Value* const> operands = node.operands_and_captures();
+      layouts.operands.resize(operands.size());
       layouts.results.resize(node.num_results());
-      for (int i = 0; i < node.num_operands(); ++i) {
-        if (node.operand(i)) graph_->SetOperand(node, i, InLayout(node.operand(i), layouts.operands[i], &node));
+      for (int i = 0; i < std::ssize(operands); ++i) {
+        if (operands[i]) graph_->SetOperand(node, i, InLayout(operands[i], layouts.operands[i], &node));
       }
       for (Value* result : node.results()) {
         graph_->SetLayout(result, LayoutOf(layouts.results[result->index()]));
@@ -104,12 +109,31 @@ class LayoutAssigner {
 
 }  // namespace
 
-bool IsPlannable(const Node& node) {
-  const auto is_plain = [](const Value* value) {
-    return !value || (value->type().is_static() && value->type().dtype != DType::kString);
+bool IsPlannable(const Value* value, PlanKind kind) {
+  if (!value) return true;
+  const Type& type = value->type();
+  return (kind == PlanKind::kStatic ? type.is_static() : type.is_ranked()) && type.dtype != DType::kString;
+}
+
+bool IsPlannable(const Node& node, PlanKind kind) {
+  const auto is_plannable = [&](const Value* value) { return IsPlannable(value, kind); };
+  return (kind == PlanKind::kSymbolic || (node.num_bodies() == 0 && !node.Is<Amend>()) || node.Is<Cluster>()) &&
+         std::ranges::all_of(node.operands_and_captures(), is_plannable) &&
+         std::ranges::all_of(node.results(), is_plannable);
+}
+
+bool OpensSizes(const Node& node) {
+  const auto symbols_of = [](absl::Span<Value* const> values) {
+    Dims symbols;
+    for (const Value* value : values) {
+      if (!value || value->type().is_static()) continue;
+      for (const Dim& dim : value->type().dims()) std::ranges::move(SymbolsOf(dim), std::back_inserter(symbols));
+    }
+    return symbols;
   };
-  return (node.num_bodies() == 0 || node.Is<Cluster>()) && std::ranges::all_of(node.operands(), is_plain) &&
-         std::ranges::all_of(node.results(), is_plain);
+  const Dims given = symbols_of(node.operands());
+  return std::ranges::any_of(symbols_of(node.results()),
+                             [&](const Dim& symbol) { return std::ranges::count(given, symbol) == 0; });
 }
 
 Pass SpecializePass() {
@@ -132,10 +156,11 @@ Pass SpecializePass() {
   return Required(std::move(specialize));
 }
 
-Pass DecomposePass(const Backend& backend) {
-  return Required(
-      {"decompose", "Replaces the ops that the backend lacks with simpler ones.",
-       [&backend](Graph& graph, PassManager& manager) { return DecomposeUnsupported(graph, manager, backend); }});
+Pass DecomposePass(const Backend& backend, PlanKind kind) {
+  return Required({"decompose", "Replaces the ops that the backend lacks with simpler ones.",
+                   [&backend, kind](Graph& graph, PassManager& manager) {
+                     return DecomposeUnsupported(graph, manager, backend, kind);
+                   }});
 }
 
 Pass AssignLayoutsPass(const Backend& backend) {

@@ -36,6 +36,7 @@ class Onednn final : public Backend {
   explicit Onednn(int threads) : threads_(threads) {}
 
   std::string name() const override { return "onednn"; }
+  bool takes_symbolic_dims() const override { return true; }
   absl::Status Supports(const Node& node) const override { return HasKernel(node); }
 
   Pipeline Passes(Stage stage) const override {
@@ -46,9 +47,8 @@ class Onednn final : public Backend {
   NodeLayouts Layouts(const Node& node) const override { return Kernels().Layouts(node); }
 
   absl::StatusOr<Kernel> Compile(const Node& node, WeightCache& weights) const override {
-    const KernelRow& row = *Kernels().Find(node);
-    if (!row.compile) return absl::InternalError("no kernel was selected for it");
-    return row.compile(node, {threads_, weights});
+    ABSL_ASSIGN_OR_RETURN(const KernelRow* row, Kernels().ToCompile(node));
+    return row->compile(node, {threads_, weights});
   }
 
  private:

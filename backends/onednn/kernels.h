@@ -5,7 +5,9 @@
 #include <optional>
 #include <vector>
 
+#include "backends/onednn/elementwise/epilogue.h"
 #include "backends/support.h"
+#include "lowering/fusion/activation.h"
 #include "lowering/layout/op_layouts.h"
 
 namespace graphopt::onednn {
@@ -13,6 +15,11 @@ namespace graphopt::onednn {
 struct CompileContext {
   int threads;
   WeightCache& weights;
+
+  // Compiled once for the node. `role` tells its activations apart, if it has several.
+  Epilogue EpilogueOf(const Activation& activation, std::string_view role = "activation") const {
+    return activation ? *weights.Once(role, [&] { return Epilogue(activation); }) : Epilogue();
+  }
 };
 
 // How some ops are run. Before these are called, the node is known to have no empty operand or result.

@@ -9,6 +9,7 @@
 #include "backends/onednn/training/training_ops.h"
 #include "graphopt/lowering/backend_passes.h"
 #include "lowering/fusion/fused_ops.h"
+#include "lowering/layout/caches.h"
 #include "lowering/layout/strides.h"
 
 namespace graphopt::onednn {
@@ -66,7 +67,7 @@ bool IsSupported(const Node& node) { return HasKernel(node).ok(); }
 
 }  // namespace
 
-Pipeline SymbolicPasses() { return {{{DequantizeWeightsPass(), WidenFloatsPass()}}}; }
+Pipeline SymbolicPasses() { return {{{DequantizeWeightsPass(), WidenFloatsPass(), SplitAttentionCachesPass()}}}; }
 
 Pipeline SelectionPasses(int threads) {
   return {{{
@@ -79,6 +80,7 @@ Pipeline SelectionPasses(int threads) {
       RewritePass("fuse-blocks", "Merges the steps of a network's blocks, to save passes over memory.",
                   BlockRules(threads)),
       ClusterPass(CanJoinCluster),
+      CachesInPlacePass(TakesPart),
   }}};
 }
 

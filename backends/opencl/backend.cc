@@ -25,6 +25,7 @@ class OpenCl final : public Backend {
 
   std::string name() const override { return "opencl"; }
   const Device* device() const override { return &device_; }
+  bool takes_symbolic_dims() const override { return true; }
   absl::Status Supports(const Node& node) const override { return HasKernel(node); }
 
   Pipeline Passes(Stage stage) const override {
@@ -37,10 +38,10 @@ class OpenCl final : public Backend {
 
   absl::StatusOr<Kernel> Compile(const Node& node, WeightCache& weights) const override {
     ABSL_RETURN_IF_ERROR(device_.Open());
+    ABSL_ASSIGN_OR_RETURN(const KernelRow* found, Kernels().ToCompile(node));
+    const KernelRow& row = *found;
     for (const Value* operand : node.operands()) ABSL_RETURN_IF_ERROR(CheckSize(operand));
     for (const Value* result : node.results()) ABSL_RETURN_IF_ERROR(CheckSize(result));
-    const KernelRow& row = *Kernels().Find(node);
-    if (!row.compile) return absl::InternalError("no kernel was selected for it");
     KernelBuilder builder(node, device_, weights);
     ABSL_ASSIGN_OR_RETURN(const std::optional<std::vector<Tensor>> folded, FoldedTables(node));
     if (folded) {

@@ -53,17 +53,21 @@ absl::Status CheckWork(const Node& node, const ModelLimits& limits) {
 
 }  // namespace
 
+absl::Status CheckLimits(const Node& node, const ModelLimits& limits) {
+  for (const Value* result : node.results()) {
+    const Type& type = result->type();
+    if (!type.is_static() || (result->constant() && !result->constant()->is_splat())) continue;
+    const auto bytes = static_cast<double>(CountElements(type.sizes()).value_or(0) * ElementSize(type.dtype));
+    if (CheckMemory("", bytes, limits).ok()) continue;
+    return CheckMemory(absl::StrCat(node.Describe(), ": ", type.ToString()), bytes, limits);
+  }
+  const absl::Status status = CheckWork(node, limits);
+  return status.ok() ? status : WithContext(node.Describe(), status);
+}
+
 absl::Status CheckLimits(const Graph& graph, const ModelLimits& limits) {
   for (const Node& node : graph.nodes()) {
-    if (!node.is_used()) continue;
-    for (const Value* result : node.results()) {
-      const Type& type = result->type();
-      if (!type.is_static() || (result->constant() && !result->constant()->is_splat())) continue;
-      const auto bytes = static_cast<double>(CountElements(type.sizes()).value_or(0) * ElementSize(type.dtype));
-      if (CheckMemory("", bytes, limits).ok()) continue;
-      return CheckMemory(absl::StrCat(node.Describe(), ": ", type.ToString()), bytes, limits);
-    }
-    if (const absl::Status status = CheckWork(node, limits); !status.ok()) return WithContext(node.Describe(), status);
+    if (node.is_used()) ABSL_RETURN_IF_ERROR(CheckLimits(node, limits));
   }
   return CheckTrips(graph, std::max<int64_t>(limits.max_trips, 1), limits);
 }

@@ -65,6 +65,28 @@ Dims SymbolsOf(const Dim& dim) {
   return symbols;
 }
 
+std::vector<Dims> ChoicesIn(const Dim& dim) {
+  std::vector<Dims> choices;
+  for (const Term& term : DimAlgebra::TermsOf(dim)) {
+    for (const auto& factor : term.factors) {
+      for (const Dim& argument : factor->arguments) std::ranges::move(ChoicesIn(argument), std::back_inserter(choices));
+      if (!factor->arguments.empty() && factor->kind != Kind::kFloorDiv) choices.push_back(factor->arguments);
+    }
+  }
+  return choices;
+}
+
+int64_t TypicalSize(const Dim& dim) {
+  constexpr int64_t kTypical = 256;
+  const Dim size = Substitute(dim, [&](const Dim& part) -> std::optional<Dim> {
+    if (!IsSymbol(part)) return std::nullopt;
+    // The first axis of an input is mostly a batch.
+    const Atom& symbol = *DimAlgebra::AsAtom(part);
+    return symbol.kind == Kind::kSymbol && symbol.axis == 0 ? 1 : kTypical;
+  });
+  return size.is_static() ? std::max<int64_t>(size.value(), 1) : kTypical;
+}
+
 Dim AsPositive(const Dim& symbol) {
   Atom atom = *DimAlgebra::AsAtom(symbol);
   atom.is_positive = true;

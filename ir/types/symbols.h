@@ -23,6 +23,12 @@ bool IsSymbol(const Dim& dim);
 // The symbols in `dim`, at any depth, each once.
 Dims SymbolsOf(const Dim& dim);
 
+// The minima, maxima and broadcasts in `dim`, at any depth, each as the list of its arguments.
+std::vector<Dims> ChoicesIn(const Dim& dim);
+
+// A size that `dim` may well have, and at least 1, for choices that only concern speed.
+int64_t TypicalSize(const Dim& dim);
+
 // Another symbol, spelled like `symbol`, that is known to be at least 1.
 Dim AsPositive(const Dim& symbol);
 

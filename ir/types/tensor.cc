@@ -45,6 +45,17 @@ void Repeat(const void* element, int64_t element_size, char* target, int64_t num
   }
 }
 
+// Returns the end of what it has written.
+char* Gather(const char* from, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides, int64_t element_size,
+             char* to) {
+  if (sizes.empty()) return std::copy_n(from, element_size, to);
+  if (sizes.size() == 1 && strides[0] == 1) return std::copy_n(from, sizes[0] * element_size, to);
+  for (int64_t i = 0; i < sizes[0]; ++i) {
+    to = Gather(from + i * strides[0] * element_size, sizes.subspan(1), strides.subspan(1), element_size, to);
+  }
+  return to;
+}
+
 // Room for bytes that are about to be written, which unlike a string's is not cleared first.
 class Scratch {
  public:
@@ -68,16 +79,26 @@ void CheckIndex(const Tensor& tensor, int64_t index) {
 
 class Tensor::Storage {
  public:
-  enum class Kind : uint8_t { kMemory, kMapped, kSplat, kLazy };
+  enum class Kind : uint8_t { kMemory, kMapped, kSplat, kLazy, kScattered };
 
   Storage(Kind kind, const void* address, std::shared_ptr<const void> owner)
       : kind_(kind), address_(address), owner_(std::move(owner)) {}
   Storage(Reader read, int64_t num_bytes)
       : kind_(Kind::kLazy), lazy_(std::make_unique<Pending>(num_bytes, std::make_shared<Reader>(std::move(read)))) {}
 
+  Storage(DType dtype, Sizes sizes, Scattering where, std::shared_ptr<const void> owner)
+      : kind_(Kind::kScattered),
+        owner_(std::move(owner)),
+        scattered_(std::make_unique<Box>(dtype, std::move(sizes), std::move(where))) {}
+
   Kind kind() const { return kind_; }
+  const Scattering* ScatteringOf(const Sizes& sizes) const {
+    return scattered_ && !scattered_->is_gathered && scattered_->sizes == sizes ? &scattered_->where : nullptr;
+  }
   // Of all elements, or of a splat's one.
-  const char* address() const { return static_cast<const char*>(Fetched(Need::kNow).address_); }
+  const char* address() const {
+    return static_cast<const char*>(scattered_ ? Gathered() : Fetched(Need::kNow).address_);
+  }
 
   // All elements, aligned. If they are not there already, the first call makes them.
   const void* Array(DType dtype, int64_t count) const {
@@ -141,6 +162,24 @@ class Tensor::Storage {
     std::mutex mutex;
   };
 
+  struct Box {
+    DType dtype;
+    Sizes sizes;
+    Scattering where;
+    std::atomic<bool> is_gathered = false;
+  };
+
+  const void* Gathered() const {
+    std::call_once(once_, [&] {
+      const auto& [dtype, sizes, where, is_gathered] = *scattered_;
+      array_ = AllocateZeros(dtype, CountOrThrow(sizes));
+      Gather(static_cast<const char*>(where.first), sizes, where.strides, ElementSize(dtype),
+             static_cast<char*>(array_.get()));
+      scattered_->is_gathered = true;
+    });
+    return array_.get();
+  }
+
   std::shared_ptr<const Reader> ReaderIfUnfetched() const {
     if (!lazy_ || lazy_->is_fetched) return nullptr;
     const std::scoped_lock lock(lazy_->mutex);
@@ -151,6 +190,7 @@ class Tensor::Storage {
   const void* address_ = nullptr;
   std::shared_ptr<const void> owner_;
   std::unique_ptr<Pending> lazy_;
+  std::unique_ptr<Box> scattered_;
   mutable std::once_flag once_;
   mutable std::shared_ptr<void> array_;
 };
@@ -214,6 +254,13 @@ Tensor Tensor::Mapped(DType dtype, Sizes sizes, const void* data, std::shared_pt
   return {dtype, std::move(sizes), std::make_shared<Storage>(Storage::Kind::kMapped, data, std::move(owner))};
 }
 
+Tensor Tensor::Scattered(DType dtype, Sizes sizes, Scattering where, std::shared_ptr<const void> owner) {
+  if (dtype == DType::kString) throw BrokenPrecondition("strings are read as bytes");
+  if (where.strides.size() != sizes.size()) throw BrokenPrecondition("there must be a stride for each axis");
+  auto storage = std::make_shared<Storage>(dtype, sizes, std::move(where), std::move(owner));
+  return {dtype, std::move(sizes), std::move(storage)};
+}
+
 Tensor Tensor::Lazy(DType dtype, Sizes sizes, Reader read) {
   if (dtype == DType::kString) throw BrokenPrecondition("strings are read as bytes");
   const int64_t num_bytes = CountOrThrow(sizes) * ElementSize(dtype);
@@ -225,6 +272,8 @@ void Tensor::Secure() const {
 }
 
 bool Tensor::is_splat() const { return storage_ && storage_->kind() == Storage::Kind::kSplat; }
+const Tensor::Scattering* Tensor::scattering() const { return storage_ ? storage_->ScatteringOf(sizes_) : nullptr; }
+
 Type Tensor::type() const { return {dtype_, ToDims(sizes_)}; }
 const void* Tensor::data() const { return storage_ ? storage_->Array(dtype_, num_elements_) : nullptr; }
 

@@ -6,6 +6,7 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
+#include "ir/ops/images/sliding_window.h"
 
 namespace graphopt {
 namespace {
@@ -17,10 +18,25 @@ Value* AddIfPresent(Value* x, Value* addend, Builder& b) { return addend ? b.Add
 void FusedConv::Fields(FieldVisitor& f) {
   conv.Fields(f);
   activation.Fields(f, "activation");
+  if (auto_pad != ops::AutoPad::kNotSet) f.Enum("pads_to", auto_pad, {"NOTSET", "SAME_UPPER", "SAME_LOWER"});
+}
+
+ops::Conv FusedConv::AtAnySize() const {
+  ops::Conv plain = conv;
+  if (auto_pad == ops::AutoPad::kNotSet) return plain;
+  plain.window.auto_pad = auto_pad;
+  std::ranges::fill(plain.window.pads, 0);
+  return plain;
+}
+
+void FusedConv::Normalize(const InferContext& c) {
+  if (auto_pad == ops::AutoPad::kNotSet) return;
+  const std::optional<Sizes> spatial = ToSizes(ops::Spatial(c.dims(kInput)));
+  if (spatial) conv.window.pads = AtAnySize().window.ResolvePads(*spatial);
 }
 
 absl::StatusOr<Values> FusedConv::Decompose(const Node& node, Builder& b) const {
-  Value* product = b.Add(conv, node.operand(kInput), node.operand(kWeights), node.operand(kBias));
+  Value* product = b.Add(AtAnySize(), node.operand(kInput), node.operand(kWeights), node.operand(kBias));
   return Values{activation.Apply(AddIfPresent(product, node.operand(kResidual), b), b)};
 }
 

@@ -27,9 +27,15 @@ struct FusedConv {
   // Its pads are spelled out, and not left to auto_pad.
   ops::Conv conv;
   Activation activation;
+  // Where the pads depend on sizes that each run brings: the rule by which Normalize spells them out anew.
+  ops::AutoPad auto_pad = ops::AutoPad::kNotSet;
+
+  // `conv` with that rule.
+  ops::Conv AtAnySize() const;
 
   void Fields(FieldVisitor& f);
-  absl::Status Infer(InferContext& c) const { return conv.Infer(c); }
+  void Normalize(const InferContext& c);
+  absl::Status Infer(InferContext& c) const { return AtAnySize().Infer(c); }
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 

@@ -10,8 +10,10 @@
 #include "graphopt/lowering/layouts.h"
 #include "ir/ops/common/axes.h"
 #include "ir/ops/common/resolved.h"
+#include "ir/ops/images/sliding_window.h"
 #include "lowering/fusion/fused_ops.h"
 #include "lowering/scalar/formulas.h"
+#include "passes/algebra/reshaping.h"
 
 namespace graphopt {
 namespace {
@@ -20,15 +22,13 @@ Pattern Supported(const Pattern& pattern, const NodePredicate& is_supported) {
   return pattern.Where([=](const Value& value) { return is_supported(*value.producer()); }, "have a kernel");
 }
 
-Value* Reshaped(Value* x, const Sizes& sizes, Builder& b) {
-  return SizesOf(x) == sizes ? x : b.Add(ops::Reshape{}, x, b.Ints(sizes));
-}
+Value* AsVector(Value* x, Builder& b) { return x->type().rank() == 1 ? x : b.Add(ops::Reshape{}, x, b.Ints({-1})); }
 
 // Whether `addend` has one element for each place along `axis` of `sum`, and so is a bias.
 bool RunsAlong(const Value* addend, const Value* sum, int64_t axis) {
   const int64_t back = sum->type().rank() - axis;
   return addend->type().rank() >= back && addend->type().rank() <= sum->type().rank() &&
-         addend->type().dim(-back) == sum->type().dim(axis) && sum->type().dim(axis) == CountOf(addend);
+         addend->type().dim(-back) == sum->type().dim(axis) && sum->type().dim(axis) == Product(addend->type().dims());
 }
 
 Rule SelectConv(const NodePredicate& is_supported) {
@@ -36,7 +36,10 @@ Rule SelectConv(const NodePredicate& is_supported) {
   return {"select-conv", "A convolution gets its pads spelled out, and room for what follows it.", conv,
           [=](const Match& m, Builder& b) -> Rewrite {
             FusedConv fused{m.attrs<ops::Conv>(conv)};
-            const Sizes image = SizesOf(m[x]);
+            const Sizes image = TypicalSizes(m[x]);
+            if (!ToSizes(ops::Spatial(m.type(x).dims())) && fused.conv.window.pads_to_same()) {
+              fused.auto_pad = fused.conv.window.auto_pad;
+            }
             fused.conv.window.pads = fused.conv.window.ResolvePads({image.begin() + 2, image.end()});
             fused.conv.window.auto_pad = ops::AutoPad::kNotSet;
             // A negative pad crops.
@@ -45,8 +48,9 @@ Rule SelectConv(const NodePredicate& is_supported) {
               starts[axis] = std::max<int64_t>(-fused.conv.window.pads[axis - 2], 0);
               fused.conv.window.pads[axis - 2] += starts[axis];
             }
-            Value* read =
-                std::ranges::max(starts) == 0 ? m[x] : b.Add(ops::Slice{}, m[x], b.Ints(starts), b.Ints(image));
+            Value* read = std::ranges::max(starts) == 0
+                              ? m[x]
+                              : b.Add(ops::Slice{}, m[x], b.Ints(starts), b.Ints(Sizes(image.size(), INT64_MAX)));
             return b.Add(fused, read, m.root().operand(kWeights), m.root().operand(kBias));
           }};
 }
@@ -55,9 +59,14 @@ Rule SelectMatMul(const NodePredicate& is_supported) {
   const Pattern x = Any(), y = Any(), product = Supported(Op<ops::MatMul>(x, y), is_supported);
   return {"select-matmul", "A matrix product gets two matrices, and room for what follows it.", product,
           [=](const Match& m, Builder& b) -> Rewrite {
-            Value* left = m.type(x).rank() == 1 ? Reshaped(m[x], {1, CountOf(m[x])}, b) : m[x];
-            Value* right = m.type(y).rank() == 1 ? Reshaped(m[y], {CountOf(m[y]), 1}, b) : m[y];
-            return Reshaped(b.Add(FusedMatMul{}, left, right), SizesOf(m[product]), b);
+            const bool is_row = m.type(x).rank() == 1, is_column = m.type(y).rank() == 1;
+            Value* left = is_row ? b.Add(ops::Unsqueeze{}, m[x], b.Ints({0})) : m[x];
+            Value* right = is_column ? b.Add(ops::Unsqueeze{}, m[y], b.Ints({1})) : m[y];
+            Value* fused = b.Add(FusedMatMul{}, left, right);
+            Sizes added;
+            if (is_row) added.push_back(-2);
+            if (is_column) added.push_back(-1);
+            return added.empty() ? fused : b.Add(ops::Squeeze{}, fused, b.Ints(added));
           }};
 }
 
@@ -72,7 +81,7 @@ Rule SelectGemm(const NodePredicate& is_supported) {
             Value* left = op.trans_a ? b.Add(ops::Transpose{}, m[x]) : m[x];
             Value* rest = m[addend] && op.beta != 0 ? scaled(m[addend], op.beta) : nullptr;
             if (rest && op.alpha == 1 && RunsAlong(rest, m[gemm], 1)) {
-              return b.Add(FusedMatMul{op.trans_b}, left, m[y], Reshaped(rest, {CountOf(rest)}, b));
+              return b.Add(FusedMatMul{op.trans_b}, left, m[y], AsVector(rest, b));
             }
             Value* product = scaled(b.Add(FusedMatMul{op.trans_b}, left, m[y]), op.alpha);
             return rest ? b.Add(ops::Add{}, product, rest) : product;
@@ -97,7 +106,7 @@ Rule FuseAddend() {
             Values operands = fused.CopyOperands(kResidual + 1);
             const int64_t axis = fused.Is<FusedConv>() ? 1 : m.type(product).rank() - 1;
             if (!operands[kBias] && RunsAlong(m[addend], m[product], axis)) {
-              operands[kBias] = Reshaped(m[addend], {CountOf(m[addend])}, b);
+              operands[kBias] = AsVector(m[addend], b);
             } else if (!operands[kResidual] && m.type(addend).dims() == m.type(product).dims()) {
               operands[kResidual] = m[addend];
             } else {
@@ -119,9 +128,11 @@ Rule FuseViewedResidual() {
             if (m[addend]->constant()) return Refuse("each plan would have its own copy of the addend");
             const auto* transpose = m.node(view).As<ops::Transpose>();
             operands[kResidual] = transpose ? b.Add(ops::Transpose{Inverse(transpose->perm)}, m[addend])
-                                            : Reshaped(m[addend], SizesOf(m[product]), b);
-            Value* fused = b.Add(m.node(product).op(), std::move(operands));
-            return transpose ? b.Add(*transpose, fused) : Reshaped(fused, SizesOf(m[sum]), b);
+                                            : BuildReshape(b, m[addend], m.type(product).dims());
+            if (!operands[kResidual]) return Refuse("the product's shape is no constant target");
+            Values viewed = m.node(view).CopyOperands();
+            viewed[0] = b.Add(m.node(product).op(), std::move(operands));
+            return b.Add(m.node(view).op(), std::move(viewed));
           }};
 }
 
@@ -149,7 +160,8 @@ Rule FuseEmbeddingBag(const NodePredicate& is_supported) {
               return Refuse("it gathers no rows of a matrix");
             if (ops::ResolveReduction(m.root())->axes != Sizes{m.type(indices).rank() - 1})
               return Refuse("it sums another axis");
-            return Reshaped(b.Add(EmbeddingBag{}, m[table], m[indices]), SizesOf(m[sum]), b);
+            Value* bags = b.Add(EmbeddingBag{}, m[table], m[indices]);
+            return ops::ResolveReduction(m.root())->keepdims ? b.Add(ops::Unsqueeze{}, bags, b.Ints({-2})) : bags;
           }};
 }
 

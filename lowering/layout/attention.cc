@@ -11,6 +11,11 @@ Heads::Heads(const Value* value, std::optional<int64_t> num_heads) : sizes(Sizes
   strides = {strides[0], size * strides[2], strides[1], strides[2]};
 }
 
+Dims HeadDims(const Value* value, std::optional<int64_t> num_heads) {
+  const Dims& dims = value->type().dims();
+  return dims.size() == 4 ? dims : Dims{dims[0], *num_heads, dims[1], Dim::FloorDiv(dims[2], *num_heads)};
+}
+
 Sizes MaskStrides(const Value* mask) {
   Sizes strides = mask ? Strides(*mask) : Sizes{};
   for (int axis = 0; axis < std::ssize(strides); ++axis) strides[axis] *= mask->type().dim(axis) != 1;
@@ -26,7 +31,10 @@ absl::Status IsPlainAttention(const Node& node) {
     const DType dtype = node.operand(operand)->type().dtype;
     if (dtype != DType::kFloat32) return Unsupported("it computes in ", Name(dtype));
   }
-  if (node.operand(kPastKeys) || node.operand(kKeyCounts)) return Unsupported("it has a cache");
+  if (node.operand(kPastKeys)) return Unsupported("it has past keys");
+  if (const Value* counts = node.operand(kKeyCounts); counts && counts->type().dtype != DType::kInt64) {
+    return Unsupported("its key counts are not int64");
+  }
   if (op.softcap > 0) return Unsupported("it caps its scores");
   if (op.left_window_size >= 0 || op.right_window_size >= 0) return Unsupported("it has a window");
   if (const Value* mask = node.operand(kMask);
@@ -34,7 +42,8 @@ absl::Status IsPlainAttention(const Node& node) {
     return Unsupported("its mask is ", Name(mask->type().dtype));
   }
   for (const Value* mask : {node.operand(kMask), node.operand(kVisible)}) {
-    if (mask && (mask->type().rank() == 0 || mask->type().dim(-1) != node.operand(kKeys)->type().dim(-2))) {
+    if (mask &&
+        (mask->type().rank() == 0 || mask->type().dim(-1).Equals(node.operand(kKeys)->type().dim(-2)) == Answer::kNo)) {
       return Unsupported("its mask has no element for each key");
     }
   }
@@ -46,7 +55,8 @@ absl::Status IsPlainAttention(const Node& node) {
 
 bool MaySkipLaterKeys(const ops::Attention& op, const Node& node) {
   const Value* mask = node.operand(kMask);
-  return op.is_causal && !node.operand(kVisible) && (!mask || mask->type().dtype == DType::kBool);
+  return op.is_causal && !node.operand(kVisible) && !node.operand(kKeyCounts) &&
+         (!mask || mask->type().dtype == DType::kBool);
 }
 
 }  // namespace graphopt

@@ -21,6 +21,9 @@ struct Heads {
   Sizes strides;
 };
 
+// The same before its sizes are known.
+Dims HeadDims(const Value* value, std::optional<int64_t> num_heads);
+
 // Those of [batch, heads, queries, keys]: 0 where the mask repeats, or if it is null.
 Sizes MaskStrides(const Value* mask);
 
@@ -33,7 +36,7 @@ inline NodeLayouts RotaryLayouts(const Node& node) {
   return {{order}, {order}};
 }
 
-// OK if it is in float32, with one result in use, no cache, window or cap on its scores, and no mask that is too short.
+// OK if it is in float32, with one result in use, no past, window or cap on its scores, and no mask that is too short.
 absl::Status IsPlainAttention(const Node& node);
 
 // Whether the keys after a query's own can be left out, given that they and their values are finite. `node` has the

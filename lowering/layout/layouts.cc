@@ -3,9 +3,35 @@
 #include <algorithm>
 
 #include "ir/ops/common/axes.h"
+#include "ir/types/symbols.h"
 #include "lowering/layout/reordering.h"
 
 namespace graphopt {
+
+bool HasKnownSizes(const Node& node) {
+  const auto is_number = [](const Dim& dim) { return dim.is_static() || dim.is_unknown(); };
+  const auto is_known = [&](const Value* value) {
+    if (!value) return true;
+    const Type& type = value->type();
+    return type.is_static() && (!type.contents || std::ranges::all_of(*type.contents, is_number));
+  };
+  for (int i = 0; i < node.num_results(); ++i) {
+    if (!node.result(i)->type().is_static()) return false;
+  }
+  return std::ranges::all_of(node.operands(), is_known);
+}
+
+Sizes TypicalSizes(const Value* value) {
+  Sizes sizes;
+  for (const Dim& dim : value->type().dims()) sizes.push_back(dim.is_static() ? dim.value() : TypicalSize(dim));
+  return sizes;
+}
+
+double TypicalCount(const Value* value) {
+  double count = 1;
+  for (const int64_t size : TypicalSizes(value)) count *= static_cast<double>(size);
+  return count;
+}
 
 Sizes AxisOrder(const Layout& layout, int64_t rank) { return layout.empty() ? AllAxes(rank) : layout; }
 

@@ -62,8 +62,9 @@ StridedMove BlockMove(const Node& node) {
 }
 
 NodeLayouts ConcatLayouts(const Node& node) {
-  std::map<Layout, int64_t> votes;
-  for (const Value* operand : node.operands()) votes[operand->layout()] += operand->constant() ? 0 : CountOf(operand);
+  std::map<Layout, double> votes;
+  for (const Value* operand : node.operands())
+    votes[operand->layout()] += operand->constant() ? 0 : TypicalCount(operand);
   const Layout layout = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
   return {std::vector<Layout>(node.num_operands(), layout), {layout}};
 }
@@ -82,6 +83,10 @@ absl::StatusOr<StridedMove> StridedMoveOf(const Node& node) {
   if (node.Is<ops::DepthToSpace, ops::SpaceToDepth>()) return BlockMove(node);
   StridedMove move{SizesOf(node.result()), 0, Strides(*node.operand(0)), Strides(*node.result())};
   return node.Is<ops::Slice>() ? SliceMove(node, std::move(move)) : move;
+}
+
+absl::Status IsStridedMove(const Node& node) {
+  return node.Is<ops::Slice>() && HasKnownSizes(node) ? StridedMoveOf(node).status() : absl::OkStatus();
 }
 
 NodeLayouts MovementLayouts(const Node& node) {

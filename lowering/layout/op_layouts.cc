@@ -37,15 +37,16 @@ NodeLayouts ViewLayouts(const Node& node) {
   const Value* x = node.operand(0);
   // The axes keep their places in memory, under their new numbers.
   if (const auto* op = node.As<ops::Transpose>()) return {{x->layout()}, {Permute(Inverse(op->perm), AxisOrder(*x))}};
-  const auto [operand, result] = LayoutsOfReshape(SizesOf(x), x->layout(), SizesOf(node.result()));
+  const auto [operand, result] = LayoutsOfReshape(x->type().dims(), x->layout(), node.result()->type().dims());
   return {{operand}, {result}};
 }
 
 NodeLayouts ElementwiseLayouts(const Node& node) {
   const int64_t rank = node.result()->type().rank();
   const auto claim = [](const Value* value) {
-    if (!value || value->constant() || CountOf(value) == 1) return std::tuple(int64_t{0}, false, false);
-    return std::tuple(CountOf(value), !SameMemory(SizesOf(value), value->layout(), {}), !value->layout().empty());
+    if (!value || value->constant() || IsOneElement(value)) return std::tuple(0.0, false, false);
+    return std::tuple(TypicalCount(value), !SameMemory(value->type().dims(), value->layout(), {}),
+                      !value->layout().empty());
   };
   Sizes order = AxisOrder({}, rank);
   if (const auto leader = std::ranges::max_element(node.operands(), {}, claim);
@@ -56,13 +57,13 @@ NodeLayouts ElementwiseLayouts(const Node& node) {
   NodeLayouts layouts{{}, std::vector<Layout>(node.num_results(), LayoutOf(order))};
   for (const Value* operand : node.operands()) {
     Layout& layout = layouts.operands.emplace_back(operand ? operand->layout() : Layout{});
-    if (!operand || CountOf(operand) == 1) continue;
+    if (!operand || IsOneElement(operand)) continue;
     const int64_t missing = rank - operand->type().rank();
     Sizes wanted;
     for (const int64_t axis : order) {
       if (axis >= missing) wanted.push_back(axis - missing);
     }
-    if (!SameMemory(SizesOf(operand), layout, wanted)) layout = LayoutOf(wanted);
+    if (!SameMemory(operand->type().dims(), layout, wanted)) layout = LayoutOf(wanted);
   }
   return layouts;
 }
@@ -78,12 +79,13 @@ NodeLayouts RowLayouts(const Node& node) {
 }
 
 bool OperandsFitRow(const Node& node) {
-  const int64_t rank = std::ssize(SpannedAxes(node));
+  const Sizes spanned = SpannedAxes(node);
+  const Dim length = Product(Permute(node.operand(0)->type().dims(), spanned));
   return std::ranges::all_of(node.operands().subspan(1), [&](const Value* operand) {
     if (!operand) return true;
-    const Sizes sizes = SizesOf(operand);
-    const Sizes tail(sizes.end() - std::min(std::ssize(sizes), rank), sizes.end());
-    return CountOf(operand) == RowLength(node) && CountElements(tail) == RowLength(node);
+    const Dims& dims = operand->type().dims();
+    const Dims tail(dims.end() - std::min(std::ssize(dims), std::ssize(spanned)), dims.end());
+    return Product(dims).Equals(length) != Answer::kNo && Product(tail).Equals(length) != Answer::kNo;
   });
 }
 
@@ -93,6 +95,17 @@ std::optional<ops::Reduction> ReductionOf(const Node& node) {
   if (!node.Is<ops::GlobalAveragePool, ops::GlobalMaxPool>()) return ops::ResolveReduction(node);
   const Sizes axes = AllAxes(node.operand(0)->type().rank());
   return ops::Reduction{{axes.begin() + 2, axes.end()}};
+}
+
+Sizes AxesAfterChannels(const Node& node) {
+  Sizes axes = AllAxes(node.result()->type().rank());
+  std::erase_if(axes, [](int64_t axis) { return axis < 2; });
+  return axes;
+}
+
+absl::Status LieTogether(const Value* value, const Sizes& axes) {
+  const Sizes order = AxisOrder(*value);
+  return WithAxesTogether(order, axes) == order ? absl::OkStatus() : Unsupported("the axes that it changes lie apart");
 }
 
 NodeLayouts ReductionLayouts(const Node& node) {

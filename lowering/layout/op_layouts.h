@@ -1,6 +1,7 @@
 // Answers for Backend::Layouts that suit any backend, by family of ops, and how the tensors then lie.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -10,6 +11,12 @@
 #include "ir/ops/common/resolved.h"
 
 namespace graphopt {
+
+// These two hold at all sizes.
+inline bool IsOneElement(const Value* value) {
+  return std::ranges::all_of(value->type().dims(), [](const Dim& dim) { return dim == 1; });
+}
+inline bool IsEmpty(const Value* value) { return std::ranges::count(value->type().dims(), 0) > 0; }
 
 // Operand 0 stays as it is and all results are like it; other operands are row-major.
 NodeLayouts LikeFirstOperand(const Node& node);
@@ -26,7 +33,7 @@ NodeLayouts ElementwiseLayouts(const Node& node);
 // and all results, and so make rows.
 NodeLayouts RowLayouts(const Node& node);
 int64_t RowLength(const Node& node);
-// Whether each further operand has one element for each of a row's.
+// Whether each further operand may have one element for each of a row's.
 bool OperandsFitRow(const Node& node);
 
 // For the ops that reduce axes, ArgMax, ArgMin and the global pools among them: the operand stays as it is, and the
@@ -34,6 +41,11 @@ bool OperandsFitRow(const Node& node);
 NodeLayouts ReductionLayouts(const Node& node);
 // ops::ResolveReduction for all of those.
 std::optional<ops::Reduction> ReductionOf(const Node& node);
+
+// For a Resize whose sizes are not known: the axes that it is likely to change. Its kernel must then check that those
+// which it does change lie together, in ascending order.
+Sizes AxesAfterChannels(const Node& node);
+absl::Status LieTogether(const Value* value, const Sizes& axes);
 
 // A box of `sizes`, read from operand 0 and written to the whole result. All else counts elements.
 struct StridedMove {
@@ -50,6 +62,9 @@ struct StridedMove {
 // Of a Reorder, Slice, Expand, Tile, DepthToSpace or SpaceToDepth on static tensors. Fails for a Slice whose start is
 // not known.
 absl::StatusOr<StridedMove> StridedMoveOf(const Node& node);
+
+// What StridedMoveOf says of it, or OK while its sizes are not known.
+absl::Status IsStridedMove(const Node& node);
 
 // For those but Reorder, and for Split, Pad and Concat: the layout in which most of the elements already are.
 NodeLayouts MovementLayouts(const Node& node);

@@ -8,17 +8,30 @@
 namespace graphopt {
 namespace {
 
-Sizes WithoutUnitAxes(Sizes order, const Sizes& sizes) {
-  std::erase_if(order, [&](int64_t axis) { return sizes[axis] == 1; });
+Sizes WithoutUnitAxes(Sizes order, const Dims& dims) {
+  std::erase_if(order, [&](int64_t axis) { return dims[axis] == 1; });
   return order;
 }
 
 // Each axis of size 1 goes right after the axis that precedes it in the shape.
-Layout WithUnitAxes(Sizes order, const Sizes& sizes) {
-  for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
-    if (sizes[axis] == 1) order.insert(axis == 0 ? order.begin() : std::ranges::find(order, axis - 1) + 1, axis);
+Layout WithUnitAxes(Sizes order, const Dims& dims) {
+  for (int64_t axis = 0; axis < std::ssize(dims); ++axis) {
+    if (dims[axis] == 1) order.insert(axis == 0 ? order.begin() : std::ranges::find(order, axis - 1) + 1, axis);
   }
   return LayoutOf(std::move(order));
+}
+
+// The fewest leading dims of each list that provably have equal products, or else all of both.
+std::pair<size_t, size_t> LeadingGroup(const Dims& from, const Dims& to) {
+  for (size_t i = 1; i < from.size(); ++i) {
+    const Dim have = Product({from.begin(), from.begin() + static_cast<int64_t>(i)});
+    Dim want = 1;
+    for (size_t j = 1; j < to.size(); ++j) {
+      want = want * to[j - 1];
+      if (have == want) return {i, j};
+    }
+  }
+  return {from.size(), to.size()};
 }
 
 }  // namespace
@@ -36,30 +49,29 @@ Tensor Reordered(const Tensor& tensor, const Layout& from, const Layout& to) {
   return ReadWindow(tensor, {0, Permute(StridesOf(sizes, from), order)}, Permute(sizes, order)).Reshaped(sizes);
 }
 
-bool SameMemory(const Sizes& sizes, const Layout& a, const Layout& b) {
-  const int64_t rank = std::ssize(sizes);
-  return WithoutUnitAxes(AxisOrder(a, rank), sizes) == WithoutUnitAxes(AxisOrder(b, rank), sizes);
+bool SameMemory(const Dims& dims, const Layout& a, const Layout& b) {
+  const int64_t rank = std::ssize(dims);
+  return WithoutUnitAxes(AxisOrder(a, rank), dims) == WithoutUnitAxes(AxisOrder(b, rank), dims);
 }
 
 // The axes of both shapes fall into groups with equal numbers of elements. If each of the operand's groups lies
 // together in memory, the result's groups can lie in the same order.
-ReshapeLayouts LayoutsOfReshape(const Sizes& from, const Layout& current, const Sizes& to) {
-  if (current.empty() || std::ranges::count(from, 0) > 0) return {};
-  const Sizes from_axes = WithoutUnitAxes(AllAxes(std::ssize(from)), from);
-  const Sizes to_axes = WithoutUnitAxes(AllAxes(std::ssize(to)), to);
+ReshapeLayouts LayoutsOfReshape(const Dims& from, const Layout& current, const Dims& to) {
+  Sizes from_axes = WithoutUnitAxes(AllAxes(std::ssize(from)), from);
+  Sizes to_axes = WithoutUnitAxes(AllAxes(std::ssize(to)), to);
+  if (current.empty() || std::ranges::count(from, 0) > 0 || from_axes.empty() != to_axes.empty()) return {};
+  const auto take = [](Sizes& axes, size_t count) {
+    Sizes taken(axes.begin(), axes.begin() + static_cast<int64_t>(count));
+    axes.erase(axes.begin(), axes.begin() + static_cast<int64_t>(count));
+    return taken;
+  };
   Sizes order = WithoutUnitAxes(current, from);
   // By the first axis of each of the operand's groups.
   std::vector<Sizes> becomes(from.size());
-  for (size_t i = 0, j = 0; i < from_axes.size();) {
-    Sizes group = {from_axes[i++]};
-    Sizes& counterpart = becomes[group[0]] = {to_axes[j++]};
-    for (int64_t have = from[group[0]], want = to[counterpart[0]]; have != want;) {
-      if (have < want) {
-        have *= from[group.emplace_back(from_axes[i++])];
-      } else {
-        want *= to[counterpart.emplace_back(to_axes[j++])];
-      }
-    }
+  while (!from_axes.empty()) {
+    const auto [have, want] = LeadingGroup(Permute(from, from_axes), Permute(to, to_axes));
+    const Sizes group = take(from_axes, have);
+    becomes[group[0]] = take(to_axes, want);
     order = WithAxesTogether(order, group);
   }
   Sizes result_order;

@@ -14,7 +14,7 @@ Sizes StridesOf(const Sizes& sizes, const Layout& layout);
 Tensor Reordered(const Tensor& tensor, const Layout& from, const Layout& to);
 
 // Whether both put every element in the same place. They may differ in where they put axes of size 1.
-bool SameMemory(const Sizes& sizes, const Layout& a, const Layout& b);
+bool SameMemory(const Dims& dims, const Layout& a, const Layout& b);
 
 struct ReshapeLayouts {
   Layout operand;
@@ -22,6 +22,6 @@ struct ReshapeLayouts {
 };
 
 // Layouts in which a reshape moves no element. The operand's is `current` if that can be, and else near it.
-ReshapeLayouts LayoutsOfReshape(const Sizes& from, const Layout& current, const Sizes& to);
+ReshapeLayouts LayoutsOfReshape(const Dims& from, const Layout& current, const Dims& to);
 
 }  // namespace graphopt

@@ -1,9 +1,11 @@
 #include "lowering/layout/strides.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/lowering/layouts.h"
+#include "ir/ops/common/along_axis.h"
 
 namespace graphopt {
 namespace {
@@ -11,12 +13,21 @@ namespace {
 // Of `parts`, which follow each other along `axis` of `whole`, places those that are `chosen` within it.
 bool PlaceWithin(Graph& graph, const Value& whole, int64_t axis, absl::Span<Value* const> parts,
                  absl::FunctionRef<bool(const Value*)> chosen) {
-  const Sizes strides = Strides(whole);
+  const auto has_fixed_place = [&](const Value* part) {
+    return part->type().dim(axis).is_static() &&
+           WithoutAxis(part->type().dims(), axis) == WithoutAxis(whole.type().dims(), axis);
+  };
+  if (!whole.type().dim(axis).is_static() || !std::ranges::all_of(parts, has_fixed_place)) return false;
+  Dims strides(whole.type().rank());
+  Dim stride = 1;
+  for (const int64_t inner : AxisOrder(whole) | std::views::reverse) {
+    strides[inner] = std::exchange(stride, stride * whole.type().dim(inner));
+  }
   bool changed = false;
   Dim start = 0;
   for (Value* part : parts) {
     if (chosen(part)) {
-      graph.SetStridedLayout(part, {ToDims(strides), start * strides[axis]});
+      graph.SetStridedLayout(part, {strides, start * strides[axis]});
       changed = true;
     }
     start = start + part->type().dim(axis);

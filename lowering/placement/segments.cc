@@ -5,7 +5,6 @@
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/core.h"
 #include "ir/support/hash_map.h"
-#include "lowering/passes.h"
 
 namespace graphopt {
 namespace {
@@ -24,7 +23,7 @@ bool IsDynamicByNature(const Node& node) {
 
 class Splitter {
  public:
-  explicit Splitter(const Graph& graph) : graph_(&graph) {
+  Splitter(const Graph& graph, PlanKind kind) : graph_(&graph) {
     for (const Value* input : graph.inputs()) positions_.emplace(input, positions_.size());
     for (const Node& node : graph.nodes()) {
       if (node.Is<ops::Constant>()) continue;
@@ -33,7 +32,7 @@ class Splitter {
         const auto found = operand ? segments_.find(operand->producer()) : segments_.end();
         if (found != segments_.end()) latest = std::max(latest, found->second);
       }
-      if (latest == Segment::kPlanned && !IsPlannable(node)) {
+      if (latest == Segment::kPlanned && !IsPlannable(node, kind)) {
         latest = Segment::kDynamic;
       } else if (latest == Segment::kDynamic && !IsDynamicByNature(node)) {
         latest = Segment::kRest;
@@ -125,22 +124,6 @@ class Splitter {
 
 }  // namespace
 
-absl::StatusOr<Segments> SplitIntoSegments(const Graph& graph) { return Splitter(graph).Run(); }
-
-absl::StatusOr<std::unique_ptr<Graph>> DetachBody(const Graph& body) {
-  auto graph = std::make_unique<Graph>();
-  Builder builder(*graph);
-  Values arguments;
-  for (const Value* input : body.inputs()) {
-    Value* argument = graph->AddInput(absl::StrCat(input->name(), "#", input->index()), input->type());
-    arguments.push_back(input->constant() ? builder.Constant(*input->constant()) : argument);
-  }
-  Values outputs = builder.Inline(body, arguments);
-  std::vector<std::string> names;
-  while (names.size() < outputs.size()) names.push_back(absl::StrCat("result#", names.size()));
-  graph->SetOutputs(std::move(outputs), std::move(names));
-  ABSL_RETURN_IF_ERROR(builder.status());
-  return graph;
-}
+absl::StatusOr<Segments> SplitIntoSegments(const Graph& graph, PlanKind kind) { return Splitter(graph, kind).Run(); }
 
 }  // namespace graphopt

@@ -1,9 +1,9 @@
-// Splits a graph where its shapes stop being known.
+// Splits a graph where it stops being known well enough for a plan.
 #pragma once
 
 #include <memory>
 
-#include "graphopt/ir/graph.h"
+#include "lowering/passes.h"
 
 namespace graphopt {
 
@@ -19,7 +19,7 @@ struct Segments {
 
   // All nodes that can be planned now.
   Part planned;
-  // Control flow, sequences, and the nodes whose result shapes depend on the data. The interpreter runs these.
+  // The nodes that are not plannable. The interpreter runs these.
   Part dynamic;
   // What depends on them, and is split again once their results are there. Its outputs are the graph's.
   Part rest;
@@ -27,9 +27,6 @@ struct Segments {
   std::vector<size_t> outputs;
 };
 
-absl::StatusOr<Segments> SplitIntoSegments(const Graph& graph);
-
-// A body as a graph of its own, with the constants that it captures in place of their inputs' uses.
-absl::StatusOr<std::unique_ptr<Graph>> DetachBody(const Graph& body);
+absl::StatusOr<Segments> SplitIntoSegments(const Graph& graph, PlanKind kind);
 
 }  // namespace graphopt

@@ -5,6 +5,7 @@
 #include "graphopt/ir/op_context.h"
 #include "graphopt/lowering/layouts.h"
 #include "ir/support/hash_map.h"
+#include "lowering/layout/op_layouts.h"
 #include "lowering/placement/min_cut.h"
 
 namespace graphopt {
@@ -33,8 +34,8 @@ class TransferPlacer {
     if (!on_host_.empty()) ChooseSides(nodes, movable);
 
     for (Node* node : nodes) {
-      for (int i = 0; i < node->num_operands(); ++i) {
-        graph_->SetOperand(*node, i, OnSide(node->operand(i), on_host_.contains(node), node));
+      for (int i = 0; i < std::ssize(node->operands_and_captures()); ++i) {
+        graph_->SetOperand(*node, i, OnSide(node->operands_and_captures()[i], on_host_.contains(node), node));
       }
     }
     Values outputs;
@@ -106,10 +107,20 @@ absl::Status ToDevice::Evaluate(EvalContext& c) const { return c.Yield(c.tensor(
 absl::Status ToHost::Infer(InferContext& c) const { return c.Yield(c.type(0)); }
 absl::Status ToHost::Evaluate(EvalContext& c) const { return c.Yield(c.tensor(0)); }
 
-bool IsEverywhere(const Value* value) {
-  return value->constant() || CountOf(value) == 0 ||
-         (value->ProducedBy<Reorder>() && value->producer()->operand(0)->constant());
+Kernel TransferKernel(const Node& node, const Device& device) {
+  const int64_t bytes = CountOf(node.result()) * ElementSize(node.result()->type().dtype);
+  if (node.Is<ToDevice>()) {
+    return {"upload", [&device, bytes](const Buffers& b) { return device.Upload(b.operands[0], b.results[0], bytes); }};
+  }
+  return {"download",
+          [&device, bytes](const Buffers& b) { return device.Download(b.operands[0], b.results[0], bytes); }};
 }
+
+const Tensor* ConstantOf(const Value* value) {
+  return (value->ProducedBy<Reorder>() ? value->producer()->operand(0) : value)->constant();
+}
+
+bool IsEverywhere(const Value* value) { return ConstantOf(value) || IsEmpty(value); }
 
 bool CountsAsFallback(const Node& node) {
   const auto is_shape = [](const Value* value) {
@@ -118,6 +129,10 @@ bool CountsAsFallback(const Node& node) {
     return !IsFloat(type.dtype) && type.is_static() && CountOf(value) <= Type::kMaxContents;
   };
   return !std::ranges::all_of(node.operands(), is_shape) || !std::ranges::all_of(node.results(), is_shape);
+}
+
+absl::Status FallbackRefusal(const Backend& backend, std::string_view nodes) {
+  return Unsupported("backend ", backend.name(), " cannot run ", nodes, "; allow the fallback to the interpreter");
 }
 
 Pass PlaceTransfersPass(const Backend& backend, int num_variables, bool allow_fallback) {

@@ -21,11 +21,20 @@ struct ToHost {
   absl::Status Evaluate(EvalContext& c) const;
 };
 
+// For either of the two.
+Kernel TransferKernel(const Node& node, const Device& device);
+
+// The row-major elements of a constant, in whatever layout it is read; null for any other value.
+const Tensor* ConstantOf(const Value* value);
+
 // Whether a value needs no transfer at run time: a constant, in any layout, or an empty tensor.
 bool IsEverywhere(const Value* value);
 
 // Whether running `node` on the interpreter is what CompileOptions::allow_fallback forbids.
 bool CountsAsFallback(const Node& node);
+
+// The failure for such `nodes`, which are listed with their reasons.
+absl::Status FallbackRefusal(const Backend& backend, std::string_view nodes);
 
 // Inputs and outputs are on the host, but for the last `num_variables` of each. Afterwards the operands of each node
 // are all on one side, and it runs there; on the device if they are everywhere.

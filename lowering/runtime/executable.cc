@@ -110,7 +110,9 @@ struct Executable::State {
         runtime(std::move(backend), std::move(options), opset) {}
 
   // The inputs that a caller gives, which leaves out the variables.
-  absl::Span<Value* const> inputs() const { return program->inputs().first(program->inputs().size() - num_variables); }
+  absl::Span<Value* const> inputs() const {
+    return program.graph().inputs().first(program.graph().inputs().size() - num_variables);
+  }
 
   absl::Status Run(absl::Span<const Datum> given, std::vector<Datum>& outputs, VariableStore* variables,
                    Profile* profile) {
@@ -154,9 +156,9 @@ absl::StatusOr<Executable> Executable::Compile(const Model& model, std::shared_p
     Model optimized = model.Clone();
     ABSL_RETURN_IF_ERROR(state->runtime.Optimize(optimized));
     ABSL_RETURN_IF_ERROR(CheckAllOpsRun(optimized));
-    state->program = std::move(optimized.graph);
-    state->output_names = state->program->output_names();
-    state->output_names.resize(state->program->outputs().size() - state->num_variables);
+    state->program = state->runtime.NewProgram(std::move(optimized.graph));
+    state->output_names = state->program.graph().output_names();
+    state->output_names.resize(state->program.graph().outputs().size() - state->num_variables);
     executable = Executable(state);
 
     std::vector<Datum> shapes;
@@ -197,7 +199,7 @@ absl::StatusOr<Variables> Executable::NewVariables(absl::Span<const Tensor> valu
     return Invalid("the model has ", state_->num_variables, " variables, but was given ", values.size());
   }
   for (size_t i = 0; i < values.size(); ++i) {
-    const Value* variable = state_->program->inputs().last(values.size())[i];
+    const Value* variable = state_->program.graph().inputs().last(values.size())[i];
     if (values[i].dtype() == variable->type().dtype && values[i].sizes() == SizesOf(variable)) continue;
     return Invalid("variable ", Quoted(variable->name()), " must be ", variable->type().ToString(), ", not ",
                    values[i].type().ToString());

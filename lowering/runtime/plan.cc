@@ -8,6 +8,7 @@
 #include "graphopt/lowering/layouts.h"
 #include "ir/support/interruption.h"
 #include "ir/support/pages.h"
+#include "lowering/runtime/timing.h"
 
 namespace graphopt {
 namespace {
@@ -17,31 +18,21 @@ void* AddressIn(const Tensor& tensor, int64_t offset) {
   return static_cast<char*>(const_cast<void*>(tensor.data())) + offset;
 }
 
-// A device's step is timed by the device.
-absl::Status RunTimed(absl::FunctionRef<absl::Status()> run, const std::shared_ptr<const StepInfo>& info,
-                      const Device* device, Profile& profile) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = Clock::now();
-  if (device) {
-    ABSL_ASSIGN_OR_RETURN(const std::chrono::nanoseconds duration, device->Time(run));
-    profile.push_back({info, start, duration});
-  } else {
-    ABSL_RETURN_IF_ERROR(run());
-    profile.push_back({info, start, Clock::now() - start});
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
-Tensor& PrepareOutput(DType dtype, const Sizes& sizes, absl::Span<const Datum> inputs, Datum& output) {
+bool CanHold(const Datum& output, DType dtype, const Sizes& sizes, absl::Span<const Datum> inputs) {
   const auto* given = std::get_if<Tensor>(&output);
   // A caller may feed the last run's output back in.
   const auto is_given = [&](const Datum& input) {
-    return std::holds_alternative<Tensor>(input) && std::get<Tensor>(input).data() == given->data();
+    const auto* tensor = std::get_if<Tensor>(&input);
+    return tensor && (tensor->scattering() ? tensor->scattering()->first : tensor->data()) == given->data();
   };
-  if (!given || given->dtype() != dtype || given->sizes() != sizes || given->is_splat() ||
-      std::ranges::any_of(inputs, is_given)) {
+  return given && given->dtype() == dtype && given->sizes() == sizes && !given->is_splat() && !given->scattering() &&
+         std::ranges::none_of(inputs, is_given);
+}
+
+Tensor& PrepareOutput(DType dtype, const Sizes& sizes, absl::Span<const Datum> inputs, Datum& output) {
+  if (!CanHold(output, dtype, sizes, inputs)) {
     output = dtype == DType::kString ? Tensor(dtype, sizes) : AllocateAligned(dtype, sizes);
   }
   return std::get<Tensor>(output);
@@ -164,7 +155,9 @@ absl::Status Plan::Run(absl::Span<const Datum> inputs, std::vector<Datum>& outpu
 }
 
 std::string PlanSummary::ToString() const {
-  std::string text = absl::StrCat("# arena: ", arena_bytes, " bytes; most live at once: ", peak_live_bytes, " bytes\n");
+  std::string text =
+      is_symbolic ? absl::StrCat("# for any sizes; its first run took ", arena_bytes, " bytes\n")
+                  : absl::StrCat("# arena: ", arena_bytes, " bytes; most live at once: ", peak_live_bytes, " bytes\n");
   std::vector<std::string> born(steps.size() + 1);
   for (const Buffer& buffer : buffers) {
     absl::StrAppendFormat(&born[buffer.first_step], "       %s: %d bytes at %d, until step %d\n", Quoted(buffer.name),

@@ -106,7 +106,9 @@ class Plan {
   mutable Pool<Context> contexts_;
 };
 
-// Makes `output` a tensor of this type that may be written to, unless it is one already.
+// Whether `output` is a tensor of this type that may be written to.
+bool CanHold(const Datum& output, DType dtype, const Sizes& sizes, absl::Span<const Datum> inputs);
+// Makes it one, unless it is.
 Tensor& PrepareOutput(DType dtype, const Sizes& sizes, absl::Span<const Datum> inputs, Datum& output);
 
 }  // namespace graphopt

@@ -14,15 +14,6 @@ namespace {
 
 int64_t BytesOf(const Value* value) { return CountOf(value) * ElementSize(value->type().dtype); }
 
-Kernel TransferKernel(const Node& node, const Device& device) {
-  const int64_t bytes = BytesOf(node.result());
-  if (node.Is<ToDevice>()) {
-    return {"upload", [&device, bytes](const Buffers& b) { return device.Upload(b.operands[0], b.results[0], bytes); }};
-  }
-  return {"download",
-          [&device, bytes](const Buffers& b) { return device.Download(b.operands[0], b.results[0], bytes); }};
-}
-
 }  // namespace
 
 class PlanBuilder {
@@ -39,10 +30,7 @@ class PlanBuilder {
       StorageOf(input).lifetime.last = -1;
     }
     for (const Node& node : graph.nodes()) ABSL_RETURN_IF_ERROR(AddNode(node));
-    if (!refusals_.empty()) {
-      return Unsupported("backend ", backend_->name(), " cannot run ", refusals_,
-                         "; allow the fallback to the interpreter");
-    }
+    if (!refusals_.empty()) return FallbackRefusal(*backend_, refusals_);
     for (const Value* output : graph.outputs()) {
       if (!IsEverywhere(output)) StorageOf(output).lifetime.last = kForever;
     }
@@ -159,7 +147,8 @@ class PlanBuilder {
     if (transfers || step.is_interpreted) {
       step.kernel = transfers ? TransferKernel(node, *plan_->device_) : InterpreterKernel(node);
     } else {
-      ABSL_ASSIGN_OR_RETURN(step.kernel, backend_->Compile(node, *weights_));
+      WeightCache own = weights_->ForNode();
+      ABSL_ASSIGN_OR_RETURN(step.kernel, backend_->Compile(node, own));
     }
     Kernel& kernel = step.kernel;
     const bool on_device = plan_->device_ && !step.is_interpreted;

@@ -3,6 +3,7 @@
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
 #include "hwy/targets.h"
+#include "ir/types/symbols.h"
 #include "passes/checking/compare.h"
 #include "passes/checking/inputs/sample_inputs.h"
 #include "tests/testing/seeded_constants.h"
@@ -20,6 +21,13 @@ PlanSummary CheckBackends(const std::string& text, const KernelCheck& check,
     if (check.has_special_inputs) input = MakeInput(TypeOf(input), Inputs::kSpecial, random);
   }
   const std::vector<Datum> expected = ValueOf(Interpret(*model.graph, inputs));
+  const auto check_outputs = [&](const std::vector<Datum>& actual) {
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const std::string mismatch = Compare(actual.at(i), expected[i], {check.tolerance, check.tolerance}).mismatch;
+      INFO(mismatch);
+      CHECK(mismatch.empty());
+    }
+  };
   PlanSummary last;
   for (size_t turn = 0; turn < backends.size(); ++turn) {
     std::string plans;
@@ -34,12 +42,29 @@ PlanSummary CheckBackends(const std::string& text, const KernelCheck& check,
     RequireOk(executable.RunInto(inputs, actual));
     INFO("backend " << turn + 1 << " of " << backends.size() << "\n" << plans);
     CHECK(plans.find(check.implementation) != std::string::npos);
-    for (size_t i = 0; i < expected.size(); ++i) {
-      const std::string mismatch = Compare(actual.at(i), expected[i], {check.tolerance, check.tolerance}).mismatch;
-      INFO(mismatch);
-      CHECK(mismatch.empty());
-    }
+    check_outputs(actual);
   }
+
+  // The same kernels must cope when sizes only come with the run, which a plan for any sizes has prepared them for.
+  Model open = model.Clone();
+  for (const Value* input : open.graph->inputs()) {
+    Type type = input->type();
+    for (int axis = 0; type.is_ranked() && axis < type.rank(); ++axis) {
+      // Channels and heads mostly are declared.
+      const bool stays = !IsFloat(type.dtype) || type.dim(axis) == 1 || axis == (type.rank() < 4 ? type.rank() - 1 : 1);
+      if (!stays) (*type.shape)[axis] = InputSymbol(absl::StrCat("n", type.dim(axis).ToString()), input->index(), axis);
+    }
+    open.graph->SetInputType(input->index(), std::move(type));
+  }
+  RequireOk(open.graph->ReinferAll().status());
+  std::string plans;
+  const auto record = [&](const PlanSummary& plan) { plans += plan.ToString(); };
+  const Executable executable = ValueOf(Executable::Compile(
+      open, backends.back(), {.passes = {.skip = check.skip}, .on_plan = record, .warms_up = false}));
+  std::vector<Datum> actual = ValueOf(executable.Run(inputs));
+  RequireOk(executable.RunInto(inputs, actual));
+  INFO("with symbols for dims\n" << plans);
+  check_outputs(actual);
   return last;
 }
 

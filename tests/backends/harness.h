@@ -20,7 +20,7 @@ struct KernelCheck {
 };
 
 // Runs a graph in ONNX's text syntax on each backend, on seeded inputs. Inputs named const_* and positive_* become
-// seeded constants. Returns the last plan.
+// seeded constants. Returns the last plan. The last backend also runs it with symbols for most dims.
 PlanSummary CheckBackends(const std::string& text, const KernelCheck& check,
                           const std::vector<std::shared_ptr<const Backend>>& backends);
 

@@ -13,21 +13,38 @@
 namespace graphopt::testing {
 namespace {
 
-// What went wrong, with the plans. Nothing if the model cannot take the inputs of this seed.
+// What went wrong, with the plans. Nothing if the model takes none of the inputs of this seed. One executable gets them
+// all, so its plans meet sizes that they were not made for.
 std::optional<std::string> FaultOf(const Model& model, const std::shared_ptr<const Backend>& backend, uint64_t seed) {
-  const std::vector<Datum> inputs = fuzz::VariedInputs(*model.graph, seed);
-  const absl::StatusOr<std::vector<Datum>> expected = fuzz::InterpretCheckingTypes(*model.graph, inputs);
-  if (fuzz::IsRefusal(expected.status())) return std::nullopt;
-  if (!expected.ok()) return expected.status().ToString();
   std::string plans;
   const auto record = [&](const PlanSummary& plan) { plans += plan.ToString(); };
   const bool optimize = seed % 5 != 0;
-  const absl::StatusOr<Executable> executable =
-      Executable::Compile(model, backend, {.optimize = optimize, .on_plan = record, .warms_up = seed % 8 < 4});
-  const absl::StatusOr<std::vector<Datum>> actual = executable.ok() ? executable->Run(inputs) : executable.status();
-  const std::string fault =
-      actual.ok() ? fuzz::Disagreement(*model.graph, inputs, *expected, *actual) : actual.status().ToString();
-  return fault.empty() ? "" : absl::StrCat(backend->name(), optimize ? ": " : " with -O0: ", fault, "\n", plans);
+  const bool is_static =
+      std::ranges::all_of(model.graph->inputs(), [](const Value* x) { return x->type().is_static(); });
+  std::optional<absl::StatusOr<Executable>> executable;
+  for (uint64_t call = 0; call < (is_static ? 1 : 4); ++call) {
+    const std::vector<Datum> inputs = fuzz::VariedInputs(*model.graph, seed + 1'000'003 * call);
+    const absl::StatusOr<std::vector<Datum>> expected = fuzz::InterpretCheckingTypes(*model.graph, inputs);
+    // A run that the model refuses must spoil no later one.
+    if (fuzz::IsRefusal(expected.status()) && executable) (*executable)->Run(inputs).IgnoreError();
+    if (fuzz::IsRefusal(expected.status())) continue;
+    if (!expected.ok()) return expected.status().ToString();
+    if (!executable) {
+      executable =
+          Executable::Compile(model, backend, {.optimize = optimize, .on_plan = record, .warms_up = seed % 8 < 4});
+    }
+    absl::Status status = executable->status();
+    if (status.ok() && call == 3) status = (*executable)->Prepare(inputs);
+    const absl::StatusOr<std::vector<Datum>> actual = status.ok() ? (*executable)->Run(inputs) : status;
+    const std::string fault =
+        actual.ok() ? fuzz::Disagreement(*model.graph, inputs, *expected, *actual) : actual.status().ToString();
+    if (fault.empty()) continue;
+    std::string types;
+    for (const Datum& input : inputs) absl::StrAppend(&types, " ", TypeOf(input).ToString());
+    return absl::StrCat(backend->name(), optimize ? "" : " with -O0", ", call ", call, " on", types, ": ", fault, "\n",
+                        plans);
+  }
+  return executable ? std::optional("") : std::nullopt;
 }
 
 }  // namespace

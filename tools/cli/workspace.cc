@@ -199,12 +199,9 @@ CompileOptions Workspace::MakeCompileOptions(bool is_observed) {
   return options;
 }
 
-absl::StatusOr<Executable> Workspace::Compile(const Model& model, absl::Span<const Datum> data, bool is_observed) {
+absl::StatusOr<Executable> Workspace::Compile(const Model& model, bool is_observed) {
   const Progress progress("Compiling");
-  ABSL_ASSIGN_OR_RETURN(Executable executable,
-                        Executable::Compile(model, MakeBackend(), MakeCompileOptions(is_observed)));
-  ABSL_RETURN_IF_ERROR(executable.Prepare(data));
-  return executable;
+  return Executable::Compile(model, MakeBackend(), MakeCompileOptions(is_observed));
 }
 
 absl::Status Workspace::Dump(std::string_view name, const Model& model) {

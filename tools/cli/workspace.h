@@ -92,8 +92,8 @@ class Workspace {
   std::shared_ptr<const Backend> MakeBackend() const;
   // The observers see the compilation only if `is_observed`.
   CompileOptions MakeCompileOptions(bool is_observed = true);
-  // For MakeBackend(), with MakeCompileOptions(). It plans for the shapes of `data` too.
-  absl::StatusOr<Executable> Compile(const Model& model, absl::Span<const Datum> data, bool is_observed = true);
+  // For MakeBackend(), with MakeCompileOptions().
+  absl::StatusOr<Executable> Compile(const Model& model, bool is_observed = true);
 
   // These do nothing without their flag. Dump is for a step that is no pass.
   absl::Status Dump(std::string_view name, const Model& model);

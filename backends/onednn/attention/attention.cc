@@ -66,8 +66,9 @@ class Attender : AttentionBase {
 
   void Pack(const Buffers& buffers, int64_t batch, int64_t head, PackedHead& packed) const {
     packed.skips_later_keys = may_skip_later_keys_;
-    for (int64_t first = 0; first < length_; first += width_) {
-      const int64_t columns = std::min(width_, length_ - first);
+    const int64_t length = LengthOf(buffers, batch);
+    for (int64_t first = 0; first < length; first += width_) {
+      const int64_t columns = std::min(width_, length - first);
       float* panel = packed.keys + first * depth_;
       PackPanel(keys_.At(buffers, batch, head, first), keys_.strides[3], keys_.strides[2], depth_, columns, scale_,
                 panel);
@@ -77,15 +78,20 @@ class Attender : AttentionBase {
       const int64_t columns = std::min(width_, value_size_ - first);
       float* panel = packed.values + first * length_;
       PackPanel(values_.At(buffers, batch, head) + first * values_.strides[3], values_.strides[2], values_.strides[3],
-                length_, columns, 1, panel);
-      packed.skips_later_keys = packed.skips_later_keys && IsFinite(panel, length_, columns);
+                length, columns, 1, panel);
+      packed.skips_later_keys = packed.skips_later_keys && IsFinite(panel, length, columns);
     }
   }
 
   void Attend(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, const PackedHead& packed,
               float* scores) const {
     const int64_t rows = std::min(kQueryBlock, queries_.sizes[2] - query);
-    const int64_t length = packed.skips_later_keys ? std::min(length_, RoundUp(query + rows, width_)) : length_;
+    const int64_t length =
+        packed.skips_later_keys ? std::min(length_, RoundUp(query + rows, width_)) : LengthOf(buffers, batch);
+    float* result = buffers.result() + result_.Offset(batch, head, query);
+    for (int64_t row = 0; length == 0 && row < rows; ++row)
+      std::fill_n(result + row * result_.strides[2], value_size_, 0.0F);
+    if (length == 0) return;
     const float* queries = queries_.At(buffers, batch, head, query);
     for (int64_t first = 0; first < length; first += width_) {
       MultiplyPanel({rows, std::min(width_, length - first), depth_, queries, queries_.strides[2],
@@ -97,7 +103,6 @@ class Attender : AttentionBase {
       float* weights = scores + row * length;
       if (WeighsNothing(buffers, batch, head, query + row, weights)) std::fill_n(weights, length, 0.0F);
     }
-    float* result = buffers.result() + result_.Offset(batch, head, query);
     for (int64_t first = 0; first < value_size_; first += width_) {
       MultiplyPanel({rows, std::min(width_, value_size_ - first), length, scores, length,
                      packed.values + first * length_, result + first, result_.strides[2]});
@@ -122,20 +127,22 @@ NodeLayouts AttentionLayouts(const Node& node) {
 absl::StatusOr<Kernel> CompileAttention(const Node& node, const CompileContext& context) {
   // Packing is the cheapest way to gather a head that is not contiguous.
   const bool lies_ready = OperandHeads(node, kKeys).strides[3] == 1 && OperandHeads(node, kValues).strides[3] == 1;
-  if (lies_ready && node.op().RunsOn<FewQueries>()) return CompileFewQueries(node, context);
+  if (lies_ready && node.op().RunsOn<FewQueries>() && HasFewQueries(node).ok()) return CompileFewQueries(node, context);
   const Attender attender(node, context);
   return Kernel{"attention", attender, attender.scratch_bytes()};
 }
 
 absl::Status SupportsRotary(const Node& node) {
   const ops::RotaryEmbedding& op = *node.As<ops::RotaryEmbedding>();
-  const Sizes x = Heads(node.operand(0), op.num_heads).sizes;
+  const Dims x = HeadDims(node.operand(0), op.num_heads);
   if (op.interleaved || node.operand(3)) return Unsupported("it is interleaved, or looks up its positions");
-  if (op.rotary_embedding_dim != 0 && op.rotary_embedding_dim != x[3])
+  if (op.rotary_embedding_dim != 0 && x[3] != op.rotary_embedding_dim)
     return Unsupported("it rotates only part of each head");
-  const Sizes table = SizesOf(node.operand(1));
-  const bool fits = table == Sizes{x[0], x[2], x[3] / 2} || table == Sizes{1, x[2], x[3] / 2};
-  if (!fits || SizesOf(node.operand(2)) != table || x[3] % 2 != 0) return Unsupported("its tables broadcast");
+  const Dims& table = node.operand(1)->type().dims();
+  const auto may_equal = [](const Dim& a, const Dim& b) { return a.Equals(b) != Answer::kNo; };
+  if (!(table[0] == 1 || may_equal(table[0], x[0])) || !may_equal(table[1], x[2]) || !may_equal(table[2] * 2, x[3])) {
+    return Unsupported("its tables broadcast");
+  }
   return NeedsFloat(node);
 }
 

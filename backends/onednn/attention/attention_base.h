@@ -54,12 +54,26 @@ class AttentionBase {
         mask_(node, kMask),
         visible_(node, kVisible),
         fill_(node, kFill),
+        has_counts_(node.operand(kKeyCounts) != nullptr),
         scale_(op_.scale.value_or(1 / std::sqrt(static_cast<float>(depth_)))) {}
+
+  // The keys that are no padding.
+  int64_t LengthOf(const Buffers& buffers, int64_t batch) const {
+    return has_counts_ ? std::clamp<int64_t>(buffers.operand<int64_t>(kKeyCounts)[batch], 0, length_) : length_;
+  }
+  // Of those, the ones that are not later than the query. With key counts, the queries come at the end.
+  int64_t SeenBy(const Buffers& buffers, int64_t batch, int64_t query) const {
+    const int64_t queries = queries_.sizes[2], length = LengthOf(buffers, batch);
+    if (!op_.is_causal) return length;
+    const int64_t end =
+        has_counts_ ? std::clamp<int64_t>(buffers.operand<int64_t>(kKeyCounts)[batch], 0, length_ + queries) : queries;
+    return std::clamp<int64_t>(end - queries + query + 1, 0, length);
+  }
 
   void Mask(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, int64_t length, float* scores) const {
     if (mask_.dtype == DType::kBool) MaskRow(mask_.At<uint8_t>(buffers, batch, head, query), length, scores);
     if (mask_.dtype == DType::kFloat32) AddRow(mask_.At<float>(buffers, batch, head, query), length, scores);
-    for (int64_t key = query + 1; op_.is_causal && key < length; ++key) scores[key] -= HUGE_VALF;
+    for (int64_t key = SeenBy(buffers, batch, query); key < length; ++key) scores[key] -= HUGE_VALF;
     if (visible_) {
       FillRow(visible_.At<uint8_t>(buffers, batch, head, query), fill_.At<float>(buffers, batch, head, query),
               fill_.strides[3] == 0, length, scores);
@@ -69,8 +83,8 @@ class AttentionBase {
   // Whether the weights of a query, which Softmax made `weights`, are all 0.
   bool WeighsNothing(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, const float* weights) const {
     if (!op_.is_standard()) return *op_.zeroes_nan != 0 && std::isnan(weights[0]);
-    if (!mask_) return false;
-    const int64_t seen = op_.is_causal ? std::min(length_, query + 1) : length_;
+    const int64_t seen = SeenBy(buffers, batch, query);
+    if (!mask_) return seen == 0;
     if (mask_.dtype == DType::kBool) {
       const auto* row = mask_.At<uint8_t>(buffers, batch, head, query);
       return std::all_of(row, row + seen, [](uint8_t keeps) { return keeps == 0; });
@@ -88,6 +102,7 @@ class AttentionBase {
   MaskRows mask_;
   MaskRows visible_;
   MaskRows fill_;
+  bool has_counts_;
   int64_t depth_ = keys_.sizes[3];
   int64_t length_ = keys_.sizes[2];
   int64_t value_size_ = values_.sizes[3];
@@ -95,7 +110,8 @@ class AttentionBase {
   double hiding_limit_ = ops::Attention::HidingLimit(DType::kFloat32);
 };
 
-// As for each new token of a decoder, where packing the keys and values would take longer than using them.
+// As for each new token of a decoder, where packing the keys and values would take longer than using them. Also OK
+// while the sizes are not known.
 absl::Status HasFewQueries(const Node& node);
 // Each key and each value must be contiguous.
 Kernel CompileFewQueries(const Node& node, const CompileContext& context);

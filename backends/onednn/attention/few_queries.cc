@@ -27,25 +27,29 @@ class FewQueriesAttender : AttentionBase {
       const float* from = queries_.At(buffers, batch, head, query);
       std::transform(from, from + depth_, queries + row * depth_, [&](float element) { return element * scale_; });
     });
-    ForEachRun([&](int64_t row, int64_t batch, int64_t head, int64_t key, int64_t count) {
+    ForEachRun(buffers, [&](int64_t row, int64_t batch, int64_t head, int64_t key, int64_t count) {
       DotWithRows({rows_ / groups_, queries + row * depth_, depth_, keys_.At(buffers, batch, head, key),
                    keys_.strides[2], count, depth_, scores + row * length_ + key, length_});
     });
     const int threads_for_scores = ThreadsFor(4 * rows_ * length_ * int64_t{sizeof(float)}, threads_);
     ForEachQuery(threads_for_scores, [&](int64_t row, int64_t batch, int64_t head, int64_t query) {
       float* const weights = scores + row * length_;
-      Mask(buffers, batch, head, query, length_, weights);
-      SoftmaxRows(weights, 1, length_, false, weights);
-      if (WeighsNothing(buffers, batch, head, query, weights)) std::fill_n(weights, length_, 0.0F);
+      const int64_t length = LengthOf(buffers, batch);
+      if (length == 0) return;
+      Mask(buffers, batch, head, query, length, weights);
+      SoftmaxRows(weights, 1, length, false, weights);
+      if (WeighsNothing(buffers, batch, head, query, weights)) std::fill_n(weights, length, 0.0F);
     });
-    ForEachRun([&](int64_t row, int64_t batch, int64_t head, int64_t key, int64_t count) {
+    ForEachRun(buffers, [&](int64_t row, int64_t batch, int64_t head, int64_t key, int64_t count) {
       WeighRows({rows_ / groups_, scores + row * length_ + key, length_, values_.At(buffers, batch, head, key),
                  values_.strides[2], count, value_size_, parts + (row * runs_ + key / kRun) * value_size_,
                  runs_ * value_size_});
     });
     ForEachQuery(1, [&](int64_t row, int64_t batch, int64_t head, int64_t query) {
-      FoldColumns(Fold::kSum, parts + row * runs_ * value_size_, runs_, value_size_, value_size_, 1,
-                  buffers.result() + result_.Offset(batch, head, query));
+      float* const result = buffers.result() + result_.Offset(batch, head, query);
+      const int64_t runs = CeilDiv(LengthOf(buffers, batch), kRun);
+      if (runs == 0) return void(std::fill_n(result, value_size_, 0.0F));
+      FoldColumns(Fold::kSum, parts + row * runs_ * value_size_, runs, value_size_, value_size_, 1, result);
     });
     return absl::OkStatus();
   }
@@ -65,12 +69,15 @@ class FewQueriesAttender : AttentionBase {
 
   // With the first row of the group, its head of keys, and the keys of the run.
   template <typename Body>
-  void ForEachRun(const Body& body) const {
-    ParallelFor(threads_, groups_ * runs_, [&](int64_t begin, int64_t end, int /*thread*/) {
+  void ForEachRun(const Buffers& buffers, const Body& body) const {
+    int64_t runs = 0;
+    for (int64_t batch = 0; batch < keys_.sizes[0]; ++batch)
+      runs = std::max(runs, CeilDiv(LengthOf(buffers, batch), kRun));
+    ParallelFor(threads_, groups_ * runs, [&](int64_t begin, int64_t end, int /*thread*/) {
       for (int64_t task = begin; task < end; ++task) {
-        const int64_t group = task / runs_, key = task % runs_ * kRun;
-        body(group * (rows_ / groups_), group / keys_.sizes[1], group % keys_.sizes[1], key,
-             std::min(kRun, length_ - key));
+        const int64_t group = task / runs, key = task % runs * kRun, batch = group / keys_.sizes[1];
+        const int64_t count = std::min(kRun, LengthOf(buffers, batch) - key);
+        if (count > 0) body(group * (rows_ / groups_), batch, group % keys_.sizes[1], key, count);
       }
     });
   }
@@ -85,6 +92,7 @@ class FewQueriesAttender : AttentionBase {
 
 absl::Status HasFewQueries(const Node& node) {
   constexpr int64_t kMostRowsInGroup = 8, kFewestKeys = 32;
+  if (!HasKnownSizes(node)) return absl::OkStatus();
   const OperandHeads queries(node, kQueries), keys(node, kKeys);
   const int64_t rows_in_group = queries.sizes[2] * queries.sizes[1] / keys.sizes[1];
   const bool are_few = queries.sizes[2] == 1 || (rows_in_group <= kMostRowsInGroup && keys.sizes[2] >= kFewestKeys);

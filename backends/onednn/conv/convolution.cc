@@ -42,11 +42,6 @@ Kernel Guarded(const Node& node, const CompileContext& context) {
 
 }  // namespace
 
-absl::Status SupportsConv(const Node& node) {
-  if (node.result()->type().rank() > 5) return Unsupported("it has more than three spatial axes");
-  return NeedsFloat(node);
-}
-
 absl::Status SuitsPanels(const Node& node) {
   const ops::Conv& conv = node.As<FusedConv>()->conv;
   const auto all_are = [](const Sizes& values, int64_t value) {
@@ -69,18 +64,18 @@ Kernel CompilePanelConv(const Node& node, const CompileContext& context) {
                                .right_row_stride = 1,
                                .right_column_stride = weights[1],
                                .result_stride = PixelStride(node.result()),
-                               .epilogue = Epilogue(node.As<FusedConv>()->activation)},
+                               .epilogue = context.EpilogueOf(node.As<FusedConv>()->activation)},
                               context);
 }
 
 KernelFamily ConvolutionKernels() {
-  return {{Ops<ops::Conv>(), SupportsConv},
-          {Ops<FusedConv>(), SupportsConv, ConvLayouts, Guarded<CompilePrimitive>},
-          {Ops<FusedConv>(), SupportsConv, ConvLayouts, Guarded<CompileNarrowConv>, false, kOpId<Narrow>},
-          {Ops<FusedConv>(), SupportsConv, ConvLayouts, Guarded<CompileSignalConv>, false, kOpId<Signal>},
-          {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompileWinograd, false, kOpId<Winograd>, SpacesPixels},
-          {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompilePanelConv, false, kOpId<Panels>, SpacesPixels},
-          {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompilePatchConv, false, kOpId<Patches>, SpacesPixels}};
+  return {{Ops<ops::Conv>(), IsPlainConvolution},
+          {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, Guarded<CompilePrimitive>},
+          {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, Guarded<CompileNarrowConv>, false, kOpId<Narrow>},
+          {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, Guarded<CompileSignalConv>, false, kOpId<Signal>},
+          {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, CompileWinograd, false, kOpId<Winograd>, SpacesPixels},
+          {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, CompilePanelConv, false, kOpId<Panels>, SpacesPixels},
+          {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, CompilePatchConv, false, kOpId<Patches>, SpacesPixels}};
 }
 
 }  // namespace graphopt::onednn

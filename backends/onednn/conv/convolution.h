@@ -7,9 +7,6 @@
 
 namespace graphopt::onednn {
 
-// What every kernel for a convolution or one of its gradients needs.
-absl::Status SupportsConv(const Node& node);
-
 // SuitsWinograd also takes a ConvTranspose or a ConvWeightGrad, and CompileWinograd a ConvTranspose.
 absl::Status SuitsWinograd(const Node& node);
 Kernel CompileWinograd(const Node& node, const CompileContext& context);

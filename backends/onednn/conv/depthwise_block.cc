@@ -24,6 +24,9 @@ class BlockRunner {
  public:
   BlockRunner(const Node& node, const CompileContext& context)
       : op_(*node.As<DepthwiseBlock>()),
+        after_expansion_(context.EpilogueOf(op_.expansion, "expansion")),
+        after_depthwise_(context.EpilogueOf(op_.depthwise.activation)),
+        after_projection_(context.EpilogueOf(op_.projection, "projection")),
         image_(SizesOf(node.operand(kInput))),
         result_(SizesOf(node.result())),
         result_stride_(PixelStride(node.result())),
@@ -200,9 +203,9 @@ class BlockRunner {
   }
 
   DepthwiseBlock op_;
-  Epilogue after_expansion_{op_.expansion};
-  Epilogue after_depthwise_{op_.depthwise.activation};
-  Epilogue after_projection_{op_.projection};
+  Epilogue after_expansion_;
+  Epilogue after_depthwise_;
+  Epilogue after_projection_;
   Sizes image_;
   Sizes result_;
   int64_t result_stride_;
@@ -247,7 +250,7 @@ absl::StatusOr<Kernel> CompileBlock(const Node& node, const CompileContext& cont
 
 bool HasRowsForEach(const Node& block, int threads) {
   const ops::Windowing& window = block.As<DepthwiseBlock>()->depthwise.conv.window;
-  const Sizes result = SizesOf(block.result());
+  const Sizes result = TypicalSizes(block.result());
   const int64_t rows = result[0] * result[2] / threads;
   const int64_t shared = block.operand(kExpansionWeights) ? window.extent(0) - window.strides[0] : 0;
   return result[0] % threads == 0 || (rows * result[3] >= kProductPixels && rows * window.strides[0] >= 3 * shared);

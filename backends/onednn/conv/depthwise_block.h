@@ -20,6 +20,7 @@ struct DepthwiseBlock {
   Activation projection;
 
   void Fields(FieldVisitor& f);
+  void Normalize(const InferContext& c) { depthwise.Normalize(c); }
   absl::Status Infer(InferContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };

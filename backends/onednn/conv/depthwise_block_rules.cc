@@ -43,7 +43,7 @@ Rule SelectDepthwise() {
           [=](const Match& m, Builder& b) -> Rewrite {
             const FusedConv& op = m.attrs<FusedConv>(conv);
             const ops::Windowing& window = op.conv.window;
-            if (window.rank() != 2 || m.type(image).dim(1) != op.conv.group || m.type(conv).dim(1) != op.conv.group ||
+            if (window.rank() != 2 || m.type(weights).dim(1) != 1 || m.type(conv).dim(1) != op.conv.group ||
                 op.conv.group == 1) {
               return Refuse("it is no depthwise convolution of an image");
             }
@@ -103,8 +103,7 @@ Rules FuseMeans() {
   const auto read_means = [=](const Match& m, Builder& b) -> Rewrite {
     if (m.node(block).num_results() == 1 || !AveragesPixels(m.root())) return Refuse("the block lacks these means");
     Value* means = m.node(block).result(1);
-    const Sizes sizes = SizesOf(m.root().result());
-    return sizes == SizesOf(means) ? means : b.Add(ops::Reshape{}, means, b.Ints(sizes));
+    return m.root().result()->type().rank() == 4 ? means : b.Add(ops::Squeeze{}, means, b.Ints({2, 3}));
   };
   return {{name, description, Open(block), add_means},
           {name, description, Op<ops::GlobalAveragePool, ops::ReduceMean>(block), read_means}};

@@ -13,6 +13,7 @@ class NarrowConv {
  public:
   NarrowConv(const Node& node, const CompileContext& context)
       : op_(*node.As<FusedConv>()),
+        epilogue_(context.EpilogueOf(op_.activation)),
         image_(SizesOf(node.operand(kInput))),
         result_(SizesOf(node.result())),
         has_bias_(node.operand(kBias) != nullptr),
@@ -63,7 +64,7 @@ class NarrowConv {
   }
 
   FusedConv op_;
-  Epilogue epilogue_{op_.activation};
+  Epilogue epilogue_;
   Sizes image_;
   Sizes result_;
   bool has_bias_;

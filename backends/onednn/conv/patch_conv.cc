@@ -6,6 +6,7 @@
 #include "backends/onednn/conv/convolution.h"
 #include "backends/onednn/matmul/matrix_product.h"
 #include "backends/onednn/movement/spaced_pixels.h"
+#include "ir/ops/images/sliding_window.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -70,7 +71,10 @@ absl::Status SuitsPatches(const Node& node) {
   const ops::Conv& conv = node.As<FusedConv>()->conv;
   if (conv.group != 1 || conv.window.rank() != 2) return Unsupported("it is no dense convolution of an image");
   if (!node.operand(kWeights)->constant()) return Unsupported("the weights are not constant");
-  if (SizesOf(node.result())[1] < kLeastChannels) return Unsupported("too few result channels share each copy");
+  // oneDNN would generate code for each size of the image.
+  if (!ToSizes(ops::Spatial(node.result()->type().dims()))) return absl::OkStatus();
+  if (SizesOf(node.operand(kWeights))[0] < kLeastChannels)
+    return Unsupported("too few result channels share each copy");
   const bool overlaps = !std::ranges::equal(conv.window.kernel_shape, conv.window.strides, std::less_equal());
   if (overlaps && CountOf(node.operand(kWeights)) < kUncachedWeights)
     return Unsupported("its windows overlap, and its weights are small");
@@ -87,7 +91,7 @@ Kernel CompilePatchConv(const Node& node, const CompileContext& context) {
                                         .right_row_stride = 1,
                                         .right_column_stride = depth,
                                         .result_stride = PixelStride(node.result()),
-                                        .epilogue = Epilogue(node.As<FusedConv>()->activation),
+                                        .epilogue = context.EpilogueOf(node.As<FusedConv>()->activation),
                                         .make_left = PatchGatherer(node),
                                         .taps = weights[2] * weights[3]},
                                        context);

@@ -74,7 +74,7 @@ class WeightGradRepair {
 
 ops::Windowing WindowOfTranspose(const Node& node) {
   const ops::ConvTranspose& op = *node.As<ops::ConvTranspose>();
-  const Sizes image = SizesOf(node.operand(0));
+  const Sizes image = TypicalSizes(node.operand(0));
   ops::Windowing window = op.window;
   window.pads = op.ResolvePads({image.begin() + 2, image.end()});
   return window;
@@ -101,10 +101,10 @@ int64_t PlainWindows::Source(int64_t pixel, int64_t tap) const {
   return source + pixel * step;
 }
 
-PlainConv::PlainConv(const Node& node)
+PlainConv::PlainConv(const Node& node, const CompileContext& context)
     : is_transposed_(!node.Is<FusedConv>()),
       windows_(WindowsOf(node)),
-      epilogue_(is_transposed_ ? Activation{} : node.As<FusedConv>()->activation),
+      epilogue_(context.EpilogueOf(is_transposed_ ? Activation{} : node.As<FusedConv>()->activation)),
       groups_(is_transposed_ ? node.As<ops::ConvTranspose>()->group : node.As<FusedConv>()->conv.group),
       inputs_(SizesOf(node.operand(kInput))[1] / groups_),
       outputs_(SizesOf(node.result())[1] / groups_),
@@ -145,9 +145,9 @@ void PlainConv::Compute(const Buffers& buffers, int64_t pixel, int64_t first, in
 Kernel GuardingWeights(Kernel fast, const Node& node, const CompileContext& context) {
   if (node.Is<FusedConv>() && std::ranges::max(node.As<FusedConv>()->conv.window.pads) == 0) return fast;
   const Tensor* constant = node.operand(kWeights)->constant();
-  if (constant && IsAllFinite(*constant)) return fast;
+  if (constant && *context.weights.Once("is finite", [&] { return IsAllFinite(*constant); })) return fast;
   const int64_t channels = SizesOf(node.result())[1];
-  fast.run = [run = std::move(fast.run), plain = PlainConv(node), threads = context.threads, channels,
+  fast.run = [run = std::move(fast.run), plain = PlainConv(node, context), threads = context.threads, channels,
               pixels = CountOf(node.result()) / channels, is_constant = constant != nullptr,
               weights = CountOf(node.operand(kWeights))](const Buffers& buffers) {
     if (!is_constant && AreFinite(buffers.operand(kWeights), weights)) return run(buffers);

@@ -8,7 +8,7 @@
 
 namespace graphopt::onednn {
 
-// That of a ConvTranspose, with its pads spelled out.
+// That of a ConvTranspose, with its pads spelled out for its sizes, or for typical ones.
 ops::Windowing WindowOfTranspose(const Node& node);
 
 // The windows of a convolution over images with channels last.
@@ -31,7 +31,7 @@ class PlainWindows {
 // Of a FusedConv or a ConvTranspose.
 class PlainConv {
  public:
-  explicit PlainConv(const Node& node);
+  PlainConv(const Node& node, const CompileContext& context);
 
   // Writes `count` channels of a pixel of the result, from `first` on. Constant weights may be unread operands.
   void Compute(const Buffers& buffers, int64_t pixel, int64_t first, int64_t count) const;

@@ -1,142 +1,129 @@
 // Pooling over windows, with channels last.
 #include "graphopt/ir/ops/pooling.h"
 
-#include <cmath>
 #include <limits>
 
+#include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
-#include "backends/onednn/primitives/primitives.h"
-#include "ir/ops/common/strided.h"
+#include "backends/onednn/simd/rows.h"
 #include "ir/ops/images/sliding_window.h"
 
 namespace graphopt::onednn {
 namespace {
 
-// oneDNN spends code or time on each tap, even on those that never meet the image.
-constexpr int64_t kMostSpareTaps = 256;
-
-struct Pooling {
-  ops::Windowing window;
-  dnnl::algorithm algorithm;
-  Sizes before;
-  // Includes what the last window of ceil mode hangs over.
-  Sizes after;
+// Adjacent places along one axis whose windows have the same taps within the image.
+struct Places {
+  int64_t first;
+  int64_t count;
+  // Where the first such tap of the first place lies.
+  int64_t start;
+  int64_t taps;
+  // What this axis contributes to the divisor of a mean.
+  int64_t divisor;
 };
 
-absl::StatusOr<Pooling> DescribePooling(const Node& node) {
-  const auto* average = node.As<ops::AveragePool>();
-  Pooling pooling{average ? average->window : node.As<ops::MaxPool>()->window, dnnl::algorithm::pooling_max};
-  const Sizes image = SizesOf(node.operand(0));
-  const Sizes result = SizesOf(node.result());
-  const int rank = pooling.window.rank();
-  if (rank > 3) return Unsupported("it has more than three spatial axes");
-  const Sizes pads = ops::PoolPads(pooling.window, ops::Spatial(image),
-                                   average ? ops::SamePads::kCoverGaps : ops::SamePads::kIgnoreGaps);
-  bool is_padded = false;
-  bool hangs_over = false;
-  for (int axis = 0; axis < rank; ++axis) {
-    const int64_t extent = pooling.window.extent(axis);
-    const int64_t reach = (result[axis + 2] - 1) * pooling.window.strides[axis] + extent - image[axis + 2] - pads[axis];
-    if (pads[axis] < 0) return Unsupported("its first window starts within the image");
-    if (extent > image[axis + 2] + kMostSpareTaps) return Unsupported("its window is far larger than the image");
-    pooling.before.push_back(pads[axis]);
-    pooling.after.push_back(std::max<int64_t>(reach, 0));
-    is_padded |= pads[axis] > 0 || pads[axis + rank] > 0;
-    hangs_over |= reach > pads[axis + rank];
-    // With gaps, the taps of a window may even straddle the image.
-    if (std::max(pads[axis], reach) >= extent || pooling.window.dilations[axis] > image[axis + 2]) {
-      return Unsupported("a window may lie wholly in the padding");
-    }
-  }
-  if (!average) return pooling;
-  const bool counts_padding =
-      average->counts_overhang() ? is_padded || hangs_over : average->count_include_pad && is_padded;
-  if (counts_padding && hangs_over && !average->counts_overhang())
-    return Unsupported("oneDNN would count what the last window hangs over");
-  pooling.algorithm =
-      counts_padding ? dnnl::algorithm::pooling_avg_include_padding : dnnl::algorithm::pooling_avg_exclude_padding;
-  return pooling;
-}
-
-absl::Status SupportsPooling(const Node& node) {
-  ABSL_RETURN_IF_ERROR(NeedsFloat(node));
-  ABSL_RETURN_IF_ERROR(NeedsOneResult(node));
-  return DescribePooling(node).status();
-}
-
-// oneDNN starts each maximum at the lowest float, so that is what it gives for a window of only -inf or NaN.
-class MaximumRepair {
+// A task is one row of the result, which runs along the last axis.
+class Pooler {
  public:
-  MaximumRepair(const Node& node, Pooling pooling, int threads)
-      : pooling_(std::move(pooling)),
+  Pooler(const Node& node, const CompileContext& context)
+      : is_mean_(node.Is<ops::AveragePool>()),
+        window_(is_mean_ ? node.As<ops::AveragePool>()->window : node.As<ops::MaxPool>()->window),
         image_(SizesOf(node.operand(0))),
         result_(SizesOf(node.result())),
-        count_(CountOf(node.result())),
-        threads_(ThreadsFor(count_ * int64_t{sizeof(float)}, threads)) {}
+        strides_(Strides(*node.operand(0))),
+        rows_(CountOf(node.result()) / result_[1] / result_.back()),
+        threads_(
+            ThreadsFor((CountOf(node.operand(0)) + CountOf(node.result())) * int64_t{sizeof(float)}, context.threads)) {
+    const Sizes pads =
+        ops::PoolPads(window_, ops::Spatial(image_), is_mean_ ? ops::SamePads::kCoverGaps : ops::SamePads::kIgnoreGaps);
+    for (int axis = 0; axis < window_.rank(); ++axis) {
+      axes_.push_back(PlacesAlong(axis, pads, node.As<ops::AveragePool>()));
+      most_taps_ *= std::max<int64_t>(std::ranges::max(axes_.back(), {}, &Places::taps).taps, 1);
+    }
+  }
 
-  void Run(const float* image, float* result) const {
-    ParallelFor(threads_, count_, [&](int64_t begin, int64_t end, int /*thread*/) {
-      int is_needed = 0;
-#pragma omp simd reduction(| : is_needed)
-      for (int64_t i = begin; i < end; ++i) is_needed |= static_cast<int>(result[i] == kLowest);
-      for (int64_t i = begin; is_needed != 0 && i < end; ++i) {
-        if (result[i] == kLowest) result[i] = MaximumAt(i, image);
+  int64_t scratch_bytes() const { return threads_ * RoundUp(most_taps_, 8) * int64_t{sizeof(int64_t)}; }
+
+  absl::Status operator()(const Buffers& buffers) const {
+    ParallelFor(threads_, rows_, [&](int64_t begin, int64_t end, int thread) {
+      int64_t* const offsets = static_cast<int64_t*>(buffers.scratch) + thread * RoundUp(most_taps_, 8);
+      for (int64_t row = begin; row < end; ++row) {
+        for (const Places& places : axes_.back()) Pool(buffers, row, places, offsets);
       }
     });
+    return absl::OkStatus();
   }
 
  private:
-  static constexpr float kLowest = std::numeric_limits<float>::lowest();
-
-  float MaximumAt(int64_t position, const float* image) const {
-    const ops::Windowing& window = pooling_.window;
-    const int64_t channels = image_[1];
-    int64_t sample = position / channels;
-    Sizes place(window.rank()), tap(window.rank());
-    for (int axis = window.rank() - 1; axis >= 0; sample /= result_[2 + axis--])
-      place[axis] = sample % result_[2 + axis];
-    float maximum = std::numeric_limits<float>::quiet_NaN();
-    do {
-      int64_t pixel = sample;
-      bool is_inside = true;
-      for (int axis = 0; axis < window.rank(); ++axis) {
-        const int64_t at =
-            place[axis] * window.strides[axis] + tap[axis] * window.dilations[axis] - pooling_.before[axis];
-        is_inside &= at >= 0 && at < image_[2 + axis];
-        pixel = pixel * image_[2 + axis] + at;
+  // Only the last axis has its places merged.
+  std::vector<Places> PlacesAlong(int axis, const Sizes& pads, const ops::AveragePool* mean) const {
+    const int64_t size = image_[axis + 2], gap = window_.dilations[axis], all_taps = window_.kernel_shape[axis];
+    std::vector<Places> list;
+    for (int64_t place = 0; place < result_[axis + 2]; ++place) {
+      const int64_t origin = place * window_.strides[axis] - pads[axis];
+      const auto taps_before = [&](int64_t end) {
+        return std::min(CeilDiv(std::max<int64_t>(end - origin, 0), gap), all_taps);
+      };
+      const int64_t skipped = taps_before(0), taps = taps_before(size) - skipped;
+      int64_t divisor = mean && mean->count_include_pad ? taps_before(size + pads[axis + window_.rank()]) : taps;
+      if (mean && mean->counts_overhang()) divisor = all_taps;
+      if (axis == window_.rank() - 1 && taps == all_taps && !list.empty() && list.back().taps == taps) {
+        ++list.back().count;
+      } else {
+        list.push_back({place, 1, origin + skipped * gap, taps, divisor});
       }
-      if (is_inside) maximum = std::fmax(maximum, image[pixel * channels + position % channels]);
-    } while (Advance(tap, window.kernel_shape));
-    return maximum;
+    }
+    return list;
   }
 
-  Pooling pooling_;
+  void Pool(const Buffers& buffers, int64_t row, const Places& in_row, int64_t* offsets) const {
+    float* const result = buffers.result() + (row * result_.back() + in_row.first) * result_[1];
+    int64_t taps = 1, start = 0;
+    double divisor = 1;
+    offsets[0] = 0;
+    for (int axis = window_.rank() - 1; axis >= 0 && taps > 0; --axis) {
+      const bool is_last = axis == window_.rank() - 1;
+      const Places& places = is_last ? in_row : axes_[axis][row % result_[axis + 2]];
+      if (!is_last) row /= result_[axis + 2];
+      const int64_t step = window_.dilations[axis] * strides_[axis + 2];
+      for (int64_t tap = taps; tap < taps * places.taps; ++tap) offsets[tap] = offsets[tap - taps] + step;
+      taps *= places.taps;
+      start += places.start * strides_[axis + 2];
+      divisor *= static_cast<double>(places.divisor);
+    }
+    if (taps == 0) {
+      std::fill_n(result, in_row.count * result_[1], is_mean_ ? 0 : std::numeric_limits<float>::lowest());
+      return;
+    }
+    FoldWindows({.fold = is_mean_ ? Fold::kSum : Fold::kMaxOfNumbers,
+                 .offsets = offsets,
+                 .taps = taps,
+                 .channels = result_[1],
+                 .windows = in_row.count,
+                 .window_stride = window_.strides.back() * result_[1],
+                 .scale = is_mean_ ? static_cast<float>(1 / divisor) : 1},
+                buffers.operand(0) + row * strides_[0] + start, result);
+  }
+
+  bool is_mean_;
+  ops::Windowing window_;
   Sizes image_;
   Sizes result_;
-  int64_t count_;
+  Sizes strides_;
+  int64_t rows_;
   int threads_;
+  std::vector<std::vector<Places>> axes_;
+  int64_t most_taps_ = 1;
 };
 
-absl::StatusOr<Kernel> CompilePooling(const Node& node, const CompileContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const Pooling pooling, DescribePooling(node));
-  PrimitiveKernel kernel(node, context);
-  Sizes gaps = pooling.window.dilations;
-  for (int64_t& gap : gaps) --gap;
-  const dnnl::memory::desc image = Describe(node.operand(0));
-  const dnnl::memory::desc result = Describe(node.result());
-  kernel.Add(dnnl::pooling_forward::primitive_desc(Engine(), dnnl::prop_kind::forward_inference, pooling.algorithm,
-                                                   image, result, pooling.window.strides, pooling.window.kernel_shape,
-                                                   gaps, pooling.before, pooling.after, PrimitiveAttributes()),
-             {{DNNL_ARG_SRC, PrimitiveKernel::Operand(0, image)}, {DNNL_ARG_DST, PrimitiveKernel::Result(0, result)}});
-  Kernel pool = std::move(kernel).Finish();
-  if (node.Is<ops::AveragePool>()) return pool;
-  pool.run = [run = std::move(pool.run),
-              repair = MaximumRepair(node, pooling, context.threads)](const Buffers& buffers) -> absl::Status {
-    ABSL_RETURN_IF_ERROR(run(buffers));
-    repair.Run(buffers.operand(0), buffers.result());
-    return absl::OkStatus();
-  };
-  return pool;
+absl::Status SupportsPooling(const Node& node) {
+  ABSL_RETURN_IF_ERROR(NeedsFloat(node));
+  return NeedsOneResult(node);
+}
+
+Kernel CompilePooling(const Node& node, const CompileContext& context) {
+  const Pooler pooler(node, context);
+  return {"pool", pooler, pooler.scratch_bytes()};
 }
 
 }  // namespace

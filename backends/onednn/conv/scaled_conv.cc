@@ -19,7 +19,7 @@ class ScaledMultiplier {
  public:
   ScaledMultiplier(const Node& node, const CompileContext& context)
       : weights_(node.operand(kWeights), context),
-        epilogue_(node.As<ScaledConv>()->conv.activation),
+        epilogue_(context.EpilogueOf(node.As<ScaledConv>()->conv.activation)),
         has_bias_(node.operand(kBias) != nullptr),
         has_residual_(node.operand(kResidual) != nullptr),
         images_(SizesOf(node.result())[0]),
@@ -97,13 +97,14 @@ Rule FuseChannelScales(int threads) {
           [=](const Match& m, Builder& b) -> Rewrite {
             const FusedConv& op = m.attrs<FusedConv>(conv);
             if (!m.root().op().RunsOn<Panels>()) return Refuse("it does not run on the panel kernel");
-            const Sizes sizes = SizesOf(m[scaled]);
-            Sizes per_channel(sizes.size(), 1);
-            std::copy_n(sizes.begin(), 2, per_channel.begin());
-            if (SizesOf(m[image]) != sizes || SizesOf(m[scales]) != per_channel)
+            const Dims& dims = m.type(scaled).dims();
+            Dims per_channel(dims.size(), 1);
+            std::copy_n(dims.begin(), 2, per_channel.begin());
+            if (m.type(image).dims() != dims || m.type(scales).dims() != per_channel)
               return Refuse("it is no image times a scale for each of its channels");
-            const int64_t all_pixels = CountOf(m[image]) / sizes[1];
-            if (all_pixels / std::max<int64_t>(sizes[0], threads) < 2 * SizesOf(m[conv])[1])
+            const Sizes sizes = TypicalSizes(m[image]);
+            const int64_t all_pixels = CountElements(sizes).value_or(0) / sizes[1];
+            if (all_pixels / std::max<int64_t>(sizes[0], threads) < 2 * SizesOf(m[weights])[0])
               return Refuse("the weights are not much smaller than a thread's part of an image");
             return b.Add(ScaledConv{op}, m[image], m[weights], m.root().operand(kBias), m.root().operand(kResidual),
                          m[scales]);

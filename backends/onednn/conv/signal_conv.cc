@@ -47,7 +47,7 @@ class SignalConv {
         depth_(is_depthwise_ ? 1 : inputs_),
         width_(is_depthwise_ ? outputs_ : PanelColumns()),
         panels_(CeilDiv(outputs_, width_)),
-        epilogue_(is_transposed_ ? Epilogue() : Epilogue(node.As<FusedConv>()->activation)) {
+        epilogue_(is_transposed_ ? Epilogue() : context.EpilogueOf(node.As<FusedConv>()->activation)) {
     FindPhases(SignalWindow(node));
     const Tensor& weights = *node.operand(kWeights)->constant();
     const std::string form =
@@ -195,7 +195,7 @@ absl::Status SuitsSignalConv(const Node& node) {
   if (window.rank() != 1) return Unsupported("it slides along more than one axis");
   if (!node.operand(kWeights)->constant()) return Unsupported("the weights are not constant");
   const int64_t groups = GroupsOf(node);
-  const bool is_depthwise = groups == SizesOf(node.operand(kInput))[1] && groups == SizesOf(node.result())[1];
+  const bool is_depthwise = node.operand(kWeights)->type().dim(1) == 1 && node.result()->type().dim(1) == groups;
   if (groups > 1 && !(is_depthwise && node.Is<FusedConv>())) return Unsupported("it has groups");
   if (!node.Is<FusedConv>() && window.dilations[0] > 1) return Unsupported("it is transposed and dilated");
   if (!node.Is<FusedConv>() && window.strides[0] > window.kernel_shape[0]) return Unsupported("its windows leave gaps");

@@ -40,8 +40,9 @@ dnnl::deconvolution_forward::primitive_desc DescribePrimitive(const Node& node) 
 }
 
 absl::Status SupportsTransposed(const Node& node) {
-  ABSL_RETURN_IF_ERROR(SupportsConv(node));
-  return DescribePrimitive(node) ? absl::OkStatus() : Unsupported("oneDNN has no kernel for its geometry");
+  ABSL_RETURN_IF_ERROR(IsPlainConvolution(node));
+  return !HasKnownSizes(node) || DescribePrimitive(node) ? absl::OkStatus()
+                                                         : Unsupported("oneDNN has no kernel for its geometry");
 }
 
 absl::StatusOr<Kernel> CompileTransposed(const Node& node, const CompileContext& context) {
@@ -59,7 +60,8 @@ absl::StatusOr<Kernel> CompileTransposed(const Node& node, const CompileContext&
 }  // namespace
 
 absl::Status TransposeNeedsPanels(const Node& node) {
-  return IsSlow(DescribePrimitive(node)) ? absl::OkStatus() : Unsupported("oneDNN has a fast kernel for it");
+  return !HasKnownSizes(node) || IsSlow(DescribePrimitive(node)) ? absl::OkStatus()
+                                                                 : Unsupported("oneDNN has a fast kernel for it");
 }
 
 KernelFamily TransposedConvolutionKernels() {

@@ -85,9 +85,9 @@ class WinogradConv {
  public:
   WinogradConv(const Node& node, const CompileContext& context)
       : tiling_(*Tiling::Of(node)),
-        plain_(node),
+        plain_(node, context),
         transform_(tiling_, !node.Is<FusedConv>(), context.threads),
-        epilogue_(node.Is<FusedConv>() ? node.As<FusedConv>()->activation : Activation{}),
+        epilogue_(context.EpilogueOf(node.Is<FusedConv>() ? node.As<FusedConv>()->activation : Activation{})),
         has_bias_(node.operand(kBias) != nullptr),
         has_residual_(node.operand(kResidual) != nullptr),
         threads_(context.threads),
@@ -231,10 +231,14 @@ class WinogradConv {
 
 }  // namespace
 
-absl::Status SuitsWinograd(const Node& node) { return Tiling::Of(node).status(); }
+absl::Status SuitsWinograd(const Node& node) {
+  if (!node.operand(kWeights)->constant() || !node.Is<FusedConv>()) ABSL_RETURN_IF_ERROR(NeedsKnownSizes(node));
+  return Tiling::Of(node).status();
+}
 
 Kernel CompileWinograd(const Node& node, const CompileContext& context) {
-  return WinogradConv(node, context).ToKernel();
+  // It was chosen for large sizes, which these may not be.
+  return Tiling::Of(node).ok() ? WinogradConv(node, context).ToKernel() : CompilePatchConv(node, context);
 }
 
 }  // namespace graphopt::onednn

@@ -17,10 +17,18 @@ int64_t WeightCost(int64_t inputs, int64_t outputs, int64_t uses, bool are_const
   return inputs * CeilDiv(outputs, VectorLanes()) * (std::max(uses, FetchCost()) + (are_constant ? 0 : FetchCost()));
 }
 
+// Its own, if it is static.
+Sizes LargeSizes(const Value* image) {
+  constexpr int64_t kLargeBatch = 64;
+  Sizes sizes = TypicalSizes(image);
+  if (!image->type().dim(0).is_static()) sizes[0] = kLargeBatch;
+  return sizes;
+}
+
 }  // namespace
 
 absl::StatusOr<Tiling> Tiling::Of(const Node& node) {
-  const Sizes image = SizesOf(node.operand(0));
+  const Sizes image = LargeSizes(node.operand(0));
   const auto* transposed = node.As<ops::ConvTranspose>();
   const bool is_weight_grad = node.As<ops::ConvWeightGrad>() != nullptr;
   const auto [window, group] = transposed ? ops::Conv{transposed->window, transposed->group}
@@ -29,7 +37,7 @@ absl::StatusOr<Tiling> Tiling::Of(const Node& node) {
       window.dilations != Sizes{1, 1}) {
     return Unsupported("it is no dense 3x3 convolution of stride 1");
   }
-  const Sizes result = SizesOf(is_weight_grad ? node.operand(1) : node.result());
+  const Sizes result = LargeSizes(is_weight_grad ? node.operand(1) : node.result());
   const Sizes given = transposed ? transposed->ResolvePads({image[2], image[3]}) : window.pads;
   const Sizes pads = transposed ? Sizes{2 - given[0], 2 - given[1]} : Sizes{given[0], given[1]};
 

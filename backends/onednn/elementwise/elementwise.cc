@@ -41,26 +41,29 @@ bool IsProgram(const Node& node) { return node.Is<Cluster>() || scalar::HasFormu
 absl::Status Supports(const Node& node) { return IsProgram(node) ? absl::OkStatus() : HasExactKernel(node); }
 
 absl::StatusOr<Kernel> Compile(const Node& node, const CompileContext& context) {
-  return ElementwiseKernel(node, context.threads, BestInstructionSet());
+  return ElementwiseKernel(node, context, BestInstructionSet());
 }
 
 }  // namespace
 
 bool CanJoinCluster(const Node& node) {
   // A program holds no integers, so nothing in it could read one.
-  return scalar::HasFormula(node) && !IsInteger(node.result()->type().dtype) && node.result()->type().is_static() &&
-         CountOf(node.result()) > 0;
+  return scalar::HasFormula(node) && !IsInteger(node.result()->type().dtype) && !IsEmpty(node.result());
 }
 
-Kernel ElementwiseKernel(const Node& node, int threads, InstructionSet set) {
-  if (!IsProgram(node)) return ExactKernel(node, threads);
-  const scalar::Program program = scalar::ProgramOf(node);
+Kernel ElementwiseKernel(const Node& node, const CompileContext& context, InstructionSet set) {
+  if (!IsProgram(node)) return ExactKernel(node, context.threads);
+  const auto program = context.weights.Once("program", [&] { return scalar::ProgramOf(node); });
   std::vector<bool> is_read(node.num_operands());
-  for (const scalar::Instruction& instruction : program.instructions) {
+  for (const scalar::Instruction& instruction : program->instructions) {
     if (instruction.opcode == scalar::Opcode::kInput) is_read[instruction.immediate] = true;
   }
-  return SweepKernel(node, {sizeof(float), Reader, Writer, true}, is_read, threads,
-                     [&](const std::vector<bool>& is_uniform) { return FastestComputation(program, is_uniform, set); });
+  const auto compile = [&](const std::vector<bool>& is_uniform) {
+    std::string form = "code ";
+    for (const bool is_one_number : is_uniform) form += is_one_number ? '1' : 'n';
+    return *context.weights.Once(form, [&] { return FastestComputation(*program, is_uniform, set); });
+  };
+  return SweepKernel(node, {sizeof(float), Reader, Writer, true}, is_read, context.threads, compile);
 }
 
 KernelFamily ElementwiseKernels() {

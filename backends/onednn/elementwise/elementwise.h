@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backends/onednn/elementwise/instruction_set.h"
-#include "graphopt/lowering/backend.h"
+#include "backends/onednn/kernels.h"
 
 namespace graphopt::onednn {
 
@@ -11,6 +11,6 @@ namespace graphopt::onednn {
 bool CanJoinCluster(const Node& node);
 
 // For a Cluster or a supported elementwise node, with code for `set`, which the CPU must have.
-Kernel ElementwiseKernel(const Node& node, int threads, InstructionSet set);
+Kernel ElementwiseKernel(const Node& node, const CompileContext& context, InstructionSet set);
 
 }  // namespace graphopt::onednn

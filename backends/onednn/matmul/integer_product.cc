@@ -261,18 +261,19 @@ absl::Status NeedsByteCodes(const Node& node) {
 }
 
 absl::Status SupportsIntegerMatMul(const Node& node) {
-  const Sizes left = SizesOf(node.operand(kLeft));
-  const Sizes right = SizesOf(node.operand(kRight));
+  const Dims& left = node.operand(kLeft)->type().dims();
+  const Dims& right = node.operand(kRight)->type().dims();
   if (right.size() < 2) return Unsupported("its right factor is a vector");
   if (right.size() > 2 && (left.size() != right.size() || !std::equal(right.begin(), right.end() - 2, left.begin())))
     return Unsupported("its batches broadcast");
   for (const Value* zero : node.operands().subspan(kLeftZero)) {
-    if (zero && zero->type().rank() > 1 && CountOf(zero) > 1) return Unsupported("a zero point has several axes");
+    if (zero && zero->type().rank() > 1 && !IsOneElement(zero)) return Unsupported("a zero point has several axes");
   }
   return NeedsByteCodes(node);
 }
 
 absl::Status SupportsConv(const Node& node) {
+  if (!node.operand(kRight)->type().is_static()) return NeedsKnownSizes(node);
   const int64_t depth = CountOf(node.operand(kRight)) / SizesOf(node.operand(kRight))[0];
   if (node.As<ops::ConvInteger>()->group > 1 && depth <= ops::ConvInteger::kMaxFloatTerms)
     return Unsupported("small groups are faster as floats");

@@ -34,8 +34,8 @@ Factor FactorOf(const Node& node, int operand) {
 }
 
 bool HasOneWeightMatrix(const Node& node) {
-  const Sizes sizes = SizesOf(node.operand(kWeights));
-  return CountOf(node.operand(kWeights)) == sizes.end()[-1] * sizes.end()[-2];
+  const Dims& dims = node.operand(kWeights)->type().dims();
+  return std::all_of(dims.begin(), dims.end() - 2, [](const Dim& dim) { return dim == 1; });
 }
 
 absl::Status SupportsMatMul(const Node& node) {
@@ -47,8 +47,9 @@ absl::Status SupportsMatMul(const Node& node) {
 bool IsBetterReorderedFirst(const Node& node, const Sizes& order) {
   const Value* result = node.result();
   const Node* user = OnlyUser(result);
-  if (!user || !user->Is<ops::Reshape>() || CountOf(result) <= CountOf(node.operand(kInput))) return false;
-  return !SameMemory(SizesOf(result), order, LayoutsOfReshape(SizesOf(result), order, SizesOf(user->result())).operand);
+  if (!user || !user->Is<ops::Reshape>() || TypicalCount(result) <= TypicalCount(node.operand(kInput))) return false;
+  const Dims& dims = result->type().dims();
+  return !SameMemory(dims, order, LayoutsOfReshape(dims, order, user->result()->type().dims()).operand);
 }
 
 // The panel kernel packs its right factor anyway, and needs only the rows of its left one to be contiguous. With one
@@ -71,8 +72,9 @@ Kernel CompilePanels(const Node& node, const CompileContext& context) {
                         .left_stride = left.strides.end()[-2],
                         .right_row_stride = right.strides.end()[-2],
                         .right_column_stride = right.strides.back(),
-                        .epilogue = Epilogue(node.As<FusedMatMul>()->activation)};
-  if (HasOneWeightMatrix(node)) {
+                        .epilogue = context.EpilogueOf(node.As<FusedMatMul>()->activation)};
+  // The layouts may be those for any number of matrices.
+  if (HasOneWeightMatrix(node) && node.operand(kInput)->layout() == node.result()->layout()) {
     product.rows = CountOf(node.operand(kInput)) / product.depth;
     product.left_stride = product.depth;
     return CompileMatrixProduct(node, std::move(product), context);

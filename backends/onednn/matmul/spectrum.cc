@@ -17,15 +17,16 @@ constexpr int kFrameStep = 1, kFrameWindow = 2, kFrameLength = 3;
 
 // Nothing if it is computed.
 std::optional<int64_t> FrameLengthOf(const Node& node) {
-  if (node.operand(kFrameWindow)) return CountOf(node.operand(kFrameWindow));
-  if (!node.operand(kFrameLength)) return SizesOf(node.operand(0))[1];
+  if (node.operand(kFrameWindow)) return node.operand(kFrameWindow)->constant()->num_elements();
+  const Dim& samples = node.operand(0)->type().dim(1);
+  if (!node.operand(kFrameLength)) return samples.is_static() ? std::optional(samples.value()) : std::nullopt;
   const std::optional<Sizes> known = KnownInts(node.operand(kFrameLength));
   return known ? std::optional(known->front()) : std::nullopt;
 }
 
 absl::Status SupportsStft(const Node& node) {
   constexpr int64_t kLongestFrame = 2048;
-  const Sizes signal = SizesOf(node.operand(0));
+  const Dims& signal = node.operand(0)->type().dims();
   if (node.result()->type().dtype != DType::kFloat32 || (signal.size() == 3 && signal[2] != 1)) {
     return Unsupported("there is a kernel only for real floats");
   }

@@ -17,13 +17,13 @@ constexpr const char* kName = "fuse-channel-shuffle";
 constexpr const char* kDescription = "Joining two images, shuffling their channels and splitting them is one copy.";
 
 // Whether transposing an image that is reshaped to `grouped` makes [batch, 2, channels, ...] [batch, channels, 2, ...].
-bool SwapsHalvesInward(const Sizes& image, const Sizes& grouped, const Sizes& perm) {
+bool SwapsHalvesInward(const Dims& image, const Dims& grouped, const Sizes& perm) {
   Sizes swap = AllAxes(std::ssize(perm));
   const int64_t axis = std::ranges::mismatch(swap, perm).in1 - swap.begin();
   if (axis + 1 >= std::ssize(perm)) return false;
   std::swap(swap[axis], swap[axis + 1]);
-  return swap == perm && CountElements(Sizes(grouped.begin(), grouped.begin() + axis)) == image[0] &&
-         grouped[axis] == 2 && grouped[axis + 1] == image[1];
+  return swap == perm && Product({grouped.begin(), grouped.begin() + axis}) == image[0] && grouped[axis] == 2 &&
+         grouped[axis + 1] == image[1];
 }
 
 Rule FuseShuffle() {
@@ -31,16 +31,17 @@ Rule FuseShuffle() {
   const Pattern grouped = Op<ops::Reshape>(joined).UsedOnce(), swapped = Op<ops::Transpose>(grouped).UsedOnce();
   const Pattern shuffled = Op<ops::Reshape>(swapped);
   return {kName, kDescription, shuffled, [=](const Match& m, Builder& b) -> Rewrite {
-            const Sizes image = SizesOf(m[first]);
+            const Dims& image = m.type(first).dims();
             if (m.node(joined).num_operands() != 2 || m.attrs<ops::Concat>(joined).axis != 1 ||
-                SizesOf(m[second]) != image || m.type(first).dtype != DType::kFloat32 || CountOf(m[first]) == 0) {
+                m.type(second).dims() != image || m.type(first).dtype != DType::kFloat32 || IsEmpty(m[first]) ||
+                !image[1].is_static()) {
               return Refuse("it joins no two float images of one shape");
             }
-            if (SizesOf(m[shuffled]) != SizesOf(m[joined]) ||
-                !SwapsHalvesInward(image, SizesOf(m[grouped]), m.attrs<ops::Transpose>(swapped).perm)) {
+            if (m.type(shuffled).dims() != m.type(joined).dims() ||
+                !SwapsHalvesInward(image, m.type(grouped).dims(), m.attrs<ops::Transpose>(swapped).perm)) {
               return Refuse("it does not take their channels in turn");
             }
-            return b.Add(ChannelShuffle{{2 * image[1]}}, m[first], m[second]);
+            return b.Add(ChannelShuffle{{2 * image[1].value()}}, m[first], m[second]);
           }};
 }
 
@@ -51,7 +52,10 @@ Rule FuseSplit() {
             if (m.node(shuffled).num_results() > 1) return Refuse("it is split already");
             if (m.root().As<ops::Split>()->axis != 1) return Refuse("it splits another axis");
             ChannelShuffle op;
-            for (const Value* part : m.root().results()) op.parts.push_back(SizesOf(part)[1]);
+            for (const Value* part : m.root().results()) {
+              const Dim& channels = part->type().dim(1);
+              op.parts.push_back(channels.is_static() ? channels.value() : 0);
+            }
             if (std::ranges::any_of(op.parts, [](int64_t part) { return part == 0 || part % 2 != 0; }))
               return Refuse("a part is not made of pairs");
             return b.AddNode({op, {m[first], m[second]}, m.root().num_results()});
@@ -94,9 +98,9 @@ absl::Status ChannelShuffle::Infer(InferContext& c) const {
 
 absl::StatusOr<Values> ChannelShuffle::Decompose(const Node& node, Builder& b) const {
   const auto with_pair_axis = [&](int operand) { return b.Add(ops::Unsqueeze{}, node.operand(operand), b.Ints({2})); };
-  Sizes sizes = SizesOf(node.operand(0));
-  sizes[1] *= 2;
-  Value* shuffled = b.Add(ops::Reshape{}, b.Add(ops::Concat{2}, with_pair_axis(0), with_pair_axis(1)), b.Ints(sizes));
+  Value* shape = b.Add(ops::Shape{}, b.Add(ops::Concat{1}, node.operand(0), node.operand(1)));
+  Value* shuffled =
+      b.Add(ops::Reshape{.allowzero = true}, b.Add(ops::Concat{2}, with_pair_axis(0), with_pair_axis(1)), shape);
   return b.AddNode({ops::Split{1}, {shuffled, b.Ints(parts)}, node.num_results()});
 }
 

@@ -15,8 +15,6 @@ namespace {
 
 int64_t ElementBytes(const Node& node) { return ElementSize(node.result()->type().dtype); }
 
-absl::Status SupportsMove(const Node& node) { return StridedMoveOf(node).status(); }
-
 absl::StatusOr<Kernel> CompileMove(const Node& node, const CompileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const StridedMove move, StridedMoveOf(node));
   const int64_t offset = move.offset * ElementBytes(node);
@@ -85,7 +83,7 @@ absl::StatusOr<Kernel> CompileConcatOrSplit(const Node& node, const CompileConte
 
 KernelFamily CopyKernels() {
   return {{Ops<Reorder>(), Always, nullptr, CompileMove},
-          {Ops<ops::Slice, ops::Expand, ops::Tile, ops::DepthToSpace, ops::SpaceToDepth>(), SupportsMove,
+          {Ops<ops::Slice, ops::Expand, ops::Tile, ops::DepthToSpace, ops::SpaceToDepth>(), IsStridedMove,
            MovementLayouts, CompileMove},
           {Ops<ops::Concat, ops::Split>(), Always, MovementLayouts, CompileConcatOrSplit, true}};
 }

@@ -8,6 +8,7 @@
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "ir/ops/common/strided.h"
+#include "ir/ops/movement/tensor_scatter.h"
 #include "ir/ops/training/adjoints.h"
 #include "ir/types/numeric.h"
 #include "lowering/fusion/fused_ops.h"
@@ -153,6 +154,23 @@ absl::StatusOr<Kernel> CompileScatterND(const Node& node, const CompileContext& 
   return Kernel{"scatter", run, reader.scratch_bytes(), {0}};
 }
 
+absl::StatusOr<Kernel> CompileTensorScatter(const Node& node, const CompileContext& /*context*/) {
+  const int64_t element = ElementSize(node.result()->type().dtype), bytes = CountOf(node.result()) * element;
+  const auto run = [&node, element, bytes, cache = SizesOf(node.result()),
+                    update = SizesOf(node.operand(1))](const Buffers& buffers) {
+    Sizes starts(node.operand(2) ? cache[0] : 0);
+    if (node.operand(2)) LoadElements(node.operand(2)->type().dtype, buffers.operands[2], 1, cache[0], starts.data());
+    const auto moves = node.As<ops::TensorScatter>()->Moves(cache, update, starts);
+    if (!moves.ok()) return WithContext(node.Describe(), moves.status());
+    if (buffers.results[0] != buffers.operands[0]) std::memcpy(buffers.results[0], buffers.operands[0], bytes);
+    for (const auto [from, to, count] : *moves) {
+      std::memcpy(buffers.result<char>() + to * element, buffers.operand<char>(1) + from * element, count * element);
+    }
+    return absl::OkStatus();
+  };
+  return Kernel{.implementation = "scatter", .run = run, .may_overwrite = {0}};
+}
+
 // As IndexReader, for an index per element, which becomes an offset into operand 0.
 class OffsetReader {
  public:
@@ -266,6 +284,7 @@ KernelFamily GatherKernels() {
           {Ops<ops::GatherElements>(), Always, nullptr, CompileGatherElements},
           {Ops<ops::ScatterElements>(), SupportsScatterElements, nullptr, CompileScatterElements},
           {Ops<ops::ScatterND>(), SupportsScatterND, nullptr, CompileScatterND},
+          {Ops<ops::TensorScatter>(), Always, nullptr, CompileTensorScatter},
           {Ops<ops::GatherGrad>(), NeedsFloat, nullptr, CompileGatherGrad},
           {Ops<EmbeddingBag>(), NeedsFloat, nullptr, CompileEmbeddingBag}};
 }

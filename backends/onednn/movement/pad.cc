@@ -122,7 +122,8 @@ class Padder {
 
 absl::Status SupportsPad(const Node& node) {
   if (node.result()->type().rank() == 0) return Unsupported("it pads a scalar");
-  return ops::ResolvePad(node) ? absl::OkStatus() : Unsupported("its amounts are only known at run time");
+  return !HasKnownSizes(node) || ops::ResolvePad(node) ? absl::OkStatus()
+                                                       : Unsupported("its amounts are only known at run time");
 }
 
 absl::StatusOr<Kernel> CompilePad(const Node& node, const CompileContext& context) {

@@ -44,17 +44,17 @@ absl::StatusOr<Resizing> DescribeResize(const Node& node) {
 
 absl::Status SupportsResize(const Node& node) {
   ABSL_RETURN_IF_ERROR(NeedsFloat(node));
-  return DescribeResize(node).status();
+  return HasKnownSizes(node) ? DescribeResize(node).status() : absl::OkStatus();
 }
 
 // An enlarged image that leaves the graph is better reordered while it is small.
 NodeLayouts ResizeLayouts(const Node& node) {
   const Value* result = node.result();
   const bool is_output = OnlyUser(result) && OnlyUser(result)->is_return();
-  const bool reorders_first = is_output && CountOf(result) >= 16 * CountOf(node.operand(0));
+  const bool reorders_first = is_output && TypicalCount(result) >= 16 * TypicalCount(node.operand(0));
   const Sizes order =
       WithAxesTogether(AxisOrder(reorders_first ? Layout{} : node.operand(0)->layout(), result->type().rank()),
-                       DescribeResize(node)->axes);
+                       HasKnownSizes(node) ? DescribeResize(node)->axes : AxesAfterChannels(node));
   return {{order}, {order}};
 }
 
@@ -126,6 +126,7 @@ class Resizer {
 absl::StatusOr<Kernel> CompileResize(const Node& node, const CompileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const Resizing resizing, DescribeResize(node));
   if (resizing.axes.empty()) return Kernel{"view"};
+  ABSL_RETURN_IF_ERROR(LieTogether(node.operand(0), resizing.axes));
   const Resizer resizer(node, resizing, context.threads);
   return Kernel{"resize", resizer, resizer.scratch_bytes()};
 }

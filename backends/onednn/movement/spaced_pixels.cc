@@ -25,7 +25,8 @@ bool SpacesRowsOfPixels(const Node& node, const Value& part, int64_t axis) {
   // A row is one of pixels if the width changes and the channels do not.
   const Type& from = node.operand(0)->type();
   const std::optional<ops::PadAmounts> pads = node.Is<ops::Pad>() ? ops::ResolvePad(node) : std::nullopt;
-  return from.dim(3) != part.type().dim(3) && from.dim(1) == part.type().dim(1) && (!pads || pads->begin[1] == 0);
+  return from.dim(3).Equals(part.type().dim(3)) == Answer::kNo && from.dim(1) == part.type().dim(1) &&
+         (!node.Is<ops::Pad>() || (pads && pads->begin[1] == 0));
 }
 
 int64_t PixelStride(const Value* value) {

@@ -22,7 +22,7 @@ uint32_t RankOfFloat(float value) {
 
 absl::Status SupportsTopK(const Node& node) {
   if (node.operand(0)->type().dtype != DType::kFloat32) return Unsupported("there is a kernel only for floats");
-  const bool fits = SizesOf(node.operand(0))[node.As<ops::TopK>()->axis] <= UINT32_MAX;
+  const bool fits = node.operand(0)->type().dim(node.As<ops::TopK>()->axis).AtMost(UINT32_MAX) != Answer::kNo;
   return fits && node.num_results() == 2 ? absl::OkStatus() : Unsupported("its axis is too long, or a result absent");
 }
 

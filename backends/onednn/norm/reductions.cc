@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "backends/onednn/kernels.h"
+#include "backends/onednn/norm/integer_reductions.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
 #include "graphopt/ir/ops/pooling.h"
@@ -16,7 +17,7 @@ namespace {
 
 absl::Status SupportsReduction(const Node& node) {
   const DType dtype = node.operand(0)->type().dtype;
-  if (dtype != DType::kFloat32) return Unsupported("there is no kernel for ", Name(dtype));
+  if (dtype != DType::kFloat32 && !IsIntegerReduction(node)) return Unsupported("there is no kernel for ", Name(dtype));
   return ReductionOf(node) ? absl::OkStatus() : Unsupported("its axes are only known at run time");
 }
 
@@ -79,6 +80,7 @@ std::vector<Stage> StagesOf(const Value* x, const Sizes& axes) {
 }
 
 absl::StatusOr<Kernel> CompileFold(const Node& node, const CompileContext& context) {
+  if (IsIntegerReduction(node)) return CompileIntegerReduction(node);
   const std::vector<Stage> stages = StagesOf(node.operand(0), ReductionOf(node)->axes);
   Fold fold = node.Is<ops::ReduceMax>() ? Fold::kMax : Fold::kSum;
   if (node.Is<ops::GlobalMaxPool>()) fold = Fold::kMaxOfNumbers;

@@ -177,11 +177,11 @@ Kernel PrimitiveKernel::FinishAsProduct(const dnnl::primitive_desc& descriptor, 
   Add(descriptor, std::move(arguments));
   const int64_t count = CountOf(node_->result());
   const int threads = ThreadsFor(count * int64_t{sizeof(float)}, context_->threads);
+  const Epilogue epilogue = context_->EpilogueOf(activation);
   Kernel product = std::move(*this).Finish();
   if (!activation) return product;
   // oneDNN's own activations turn NaN into a number.
-  product.run = [run = std::move(product.run), epilogue = Epilogue(activation), count,
-                 threads](const Buffers& buffers) -> absl::Status {
+  product.run = [run = std::move(product.run), epilogue, count, threads](const Buffers& buffers) -> absl::Status {
     ABSL_RETURN_IF_ERROR(run(buffers));
     ParallelFor(threads, count, [&](int64_t begin, int64_t end, int /*thread*/) {
       epilogue.Apply(buffers.result() + begin, 0, 1, end - begin);

@@ -158,6 +158,32 @@ HWY_FLATTEN void FoldRowsHere(Fold fold, const float* x, int64_t rows, int64_t l
   });
 }
 
+HWY_FLATTEN void FoldWindowsHere(const WindowFold& w, const float* x, float* y) {
+  WithFolder(w.fold, [&]<typename F>(F) HWY_ATTR {
+    const int64_t taps = w.taps, channels = w.channels;
+    const int64_t* const offsets = w.offsets;
+    const Vec scale = Splat(w.scale);
+    for (int64_t window = 0; window < w.windows; ++window, x += w.window_stride, y += channels) {
+      int64_t first = 0;
+      // Four vectors at a time share the look-up of each offset.
+      for (; first + 4 * kLanes <= channels && taps <= kBlock; first += 4 * kLanes) {
+        Vec folded[4];
+        for (int v = 0; v < 4; ++v) folded[v] = Load(x + offsets[0] + first + v * kLanes);
+        for (int64_t tap = 1; tap < taps; ++tap) {
+          const float* from = x + offsets[tap] + first;
+          for (int v = 0; v < 4; ++v) folded[v] = F::Combine(folded[v], Load(from + v * kLanes));
+        }
+        for (int v = 0; v < 4; ++v) Store(hn::Mul(folded[v], scale), y + first + v * kLanes);
+      }
+      ForEachVector(channels - first, [&](int64_t at, int64_t lanes) HWY_ATTR {
+        const Vec folded =
+            F::Over(taps, [&](int64_t tap) HWY_ATTR { return Load(x + offsets[tap] + first + at, lanes); });
+        Store(hn::Mul(folded, scale), y + first + at, lanes);
+      });
+    }
+  });
+}
+
 HWY_FLATTEN void BlendRowsHere(const Blend& blend, const float* x, float* y) {
   auto [rows, taps, length, indices, weights, result_stride] = blend;
   if (length == 1 && taps == 2 && weights) {
@@ -256,6 +282,7 @@ HWY_EXPORT(SoftmaxRowsHere);
 HWY_EXPORT(NormalizeRowsHere);
 HWY_EXPORT(FoldColumnsHere);
 HWY_EXPORT(FoldRowsHere);
+HWY_EXPORT(FoldWindowsHere);
 HWY_EXPORT(BlendRowsHere);
 HWY_EXPORT(AddRowHere);
 HWY_EXPORT(MaskRowHere);
@@ -277,6 +304,10 @@ void FoldColumns(Fold fold, const float* x, int64_t count, int64_t stride, int64
 
 void FoldRows(Fold fold, const float* x, int64_t rows, int64_t length, float scale, float* y) {
   HWY_DYNAMIC_DISPATCH(FoldRowsHere)(fold, x, rows, length, scale, y);
+}
+
+void FoldWindows(const WindowFold& windows, const float* x, float* y) {
+  HWY_DYNAMIC_DISPATCH(FoldWindowsHere)(windows, x, y);
 }
 
 void BlendRows(const Blend& blend, const float* x, float* y) { HWY_DYNAMIC_DISPATCH(BlendRowsHere)(blend, x, y); }

@@ -26,6 +26,19 @@ void FoldColumns(Fold fold, const float* x, int64_t count, int64_t stride, int64
 // y[i] = scale * the fold of row i.
 void FoldRows(Fold fold, const float* x, int64_t rows, int64_t length, float scale, float* y);
 
+// Pixel i of y is `scale` times the fold of the pixels at x + i * window_stride + each of the offsets, which count
+// floats.
+struct WindowFold {
+  Fold fold;
+  const int64_t* offsets;
+  int64_t taps;
+  int64_t channels;
+  int64_t windows;
+  int64_t window_stride;
+  float scale;
+};
+void FoldWindows(const WindowFold& windows, const float* x, float* y);
+
 // Row i of y is the sum over t < taps of weights[i * taps + t] * row indices[i * taps + t] of x. Null weights are ones.
 struct Blend {
   int64_t rows;

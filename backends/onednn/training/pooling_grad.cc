@@ -61,6 +61,7 @@ struct WindowTable {
 };
 
 absl::Status SupportsPoolingGrad(const Node& node) {
+  ABSL_RETURN_IF_ERROR(NeedsKnownSizes(node));
   int64_t taps = PixelsOf(node.operand(0));
   const Sizes kernel = WindowOf(node).kernel_shape;
   for (const int64_t size : kernel) taps *= size;

@@ -60,8 +60,9 @@ absl::Status WeightGradNeedsPanels(const Node& node) {
 }
 
 KernelFamily WeightGradKernels() {
-  return {{Ops<ops::ConvWeightGrad>(), SupportsConv, WeightGradLayouts, CompileWeightGrad},
-          {Ops<ops::ConvWeightGrad>(), SupportsConv, WeightGradLayouts, CompilePanelWeightGrad, false, kOpId<Panels>}};
+  return {{Ops<ops::ConvWeightGrad>(), IsPlainConvolution, WeightGradLayouts, CompileWeightGrad},
+          {Ops<ops::ConvWeightGrad>(), IsPlainConvolution, WeightGradLayouts, CompilePanelWeightGrad, false,
+           kOpId<Panels>}};
 }
 
 }  // namespace graphopt::onednn

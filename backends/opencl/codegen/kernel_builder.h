@@ -85,6 +85,8 @@ class KernelBuilder {
 
   // Shown in the profile and the plan. By default the name of the first kernel.
   void Describe(std::string implementation) { kernel_.implementation = std::move(implementation); }
+  // Finish then fails, unless `status` is OK.
+  void Check(const absl::Status& status) { status_.Update(status); }
   // See Kernel::may_overwrite.
   void MayOverwrite(int operand, int result = 0) { kernel_.may_overwrite.emplace_back(operand, result); }
   // The launches of a node share one scratch buffer, whose contents do not outlast the step.

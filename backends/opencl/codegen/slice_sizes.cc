@@ -14,7 +14,7 @@ constexpr std::string_view kName = "fold-slice-sizes";
 
 Tables TablesOf(const Node& node) {
   const KernelRow* row = Kernels().Find(node);
-  return row && row->tables && HasKernel(node).ok() ? row->tables(node) : Tables{};
+  return row && row->tables && HasKnownSizes(node) && HasKernel(node).ok() ? row->tables(node) : Tables{};
 }
 
 absl::Status VerifyTables(const Node& node, const std::vector<Sizes>& held) {

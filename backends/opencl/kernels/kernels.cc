@@ -1,13 +1,9 @@
 #include "backends/opencl/kernels/kernels.h"
 
-#include "graphopt/ir/op_registry.h"
-
 namespace graphopt::opencl {
 
 #define GRAPHOPT_KERNEL_FAMILY(Family) KernelFamily Family##Kernels();
 #include "backends/opencl/kernels/families.def"
-
-OpId OpNamed(std::string_view name) { return OpRegistry::Builtin().Find("", name).at(0)->id; }
 
 const KernelTable<KernelRow>& Kernels() {
   static const KernelTable<KernelRow> kKernels({

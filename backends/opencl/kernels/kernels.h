@@ -28,9 +28,6 @@ struct KernelRow {
   std::optional<OpId> kernel;
 };
 
-// For one of ONNX's ops, also if its struct is private.
-OpId OpNamed(std::string_view name);
-
 using KernelFamily = std::vector<KernelRow>;
 
 const KernelTable<KernelRow>& Kernels();

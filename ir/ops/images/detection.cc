@@ -1,6 +1,5 @@
 // The ops of object detectors: pooling within boxes, and choosing among boxes that overlap.
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "graphopt/ir/op_context.h"
@@ -9,6 +8,7 @@
 #include "ir/ops/common/reals.h"
 #include "ir/ops/images/roi_align.h"
 #include "ir/ops/images/sliding_window.h"
+#include "ir/ops/images/suppression.h"
 
 namespace graphopt::ops {
 namespace {
@@ -84,94 +84,57 @@ struct MaxRoiPool {
   }
 };
 
-// In float, like the threshold that overlaps are compared with.
-struct Box {
-  std::array<float, 2> low;
-  std::array<float, 2> high;
-
-  static Box Read(const float* numbers, bool is_centered) {
-    Box box{};
-    for (int axis = 0; axis < 2; ++axis) {
-      const float first = numbers[axis];
-      const float second = numbers[axis + 2];
-      box.low[axis] = is_centered ? first - second / 2 : std::min(first, second);
-      box.high[axis] = is_centered ? first + second / 2 : std::max(first, second);
-    }
-    return box;
-  }
-
-  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-
-  float IntersectionOverUnion(const Box& other) const {
-    float common = 1;
-    for (int axis = 0; axis < 2; ++axis) {
-      common *= std::max(std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.0F);
-    }
-    return common > 0 ? common / (area() + other.area() - common) : 0;
-  }
-};
-
-// Operands: boxes [batch, box, 4], scores [batch, class, box], [most boxes per class], [overlap threshold], [score
-// threshold]. Result: rows of batch entry, class and box, with the best of each class first.
-struct NonMaxSuppression {
-  static constexpr OpInfo kInfo{"NonMaxSuppression", 2};
-  bool center_point_box = false;
-
-  void Fields(FieldVisitor& f) { f("center_point_box", center_point_box); }
-
-  absl::Status Infer(InferContext& c) const {
-    if (c.dtype(0) != DType::kFloat32 || c.dtype(1) != DType::kFloat32)
-      return Invalid("boxes and scores must be float");
-    ABSL_RETURN_IF_ERROR(CheckDims(c, 0, "boxes", {Dim::Unknown(), Dim::Unknown(), 4}));
-    ABSL_RETURN_IF_ERROR(CheckDims(c, 1, "scores", {c.dims(0)[0], Dim::Unknown(), c.dims(0)[1]}));
-    ABSL_RETURN_IF_ERROR(CheckOneElement(c, 2, "number of boxes"));
-    ABSL_RETURN_IF_ERROR(CheckOneElement(c, 3, "overlap threshold"));
-    ABSL_RETURN_IF_ERROR(CheckOneElement(c, 4, "score threshold"));
-    return c.Yield(DType::kInt64, {Dim::Unknown(), 3});
-  }
-
-  absl::Status Evaluate(EvalContext& c) const {
-    const Tensor& scores = c.tensor(1);
-    Sizes rows;
-    for (int64_t entry = 0; entry < scores.size(0); ++entry) {
-      const float* boxes = c.tensor(0).values<float>().data() + entry * scores.size(2) * 4;
-      for (int64_t label = 0; label < scores.size(1); ++label) {
-        const auto own =
-            scores.values<float>().subspan((entry * scores.size(1) + label) * scores.size(2), scores.size(2));
-        for (const int64_t box : Select(c, boxes, own)) rows.insert(rows.end(), {entry, label, box});
-      }
-    }
-    return c.Yield(Tensor::Of({std::ssize(rows) / 3, 3}, rows));
-  }
-
-  Sizes Select(const EvalContext& c, const float* boxes, absl::Span<const float> scores) const {
-    const int64_t limit = c.has(2) ? c.tensor(2).IntAt(0) : 0;
-    const double most_overlap = RealsOr(c, 3, 1)[0];
-    const double least_score = RealsOr(c, 4, 1)[0];
-    Sizes candidates;
-    for (int64_t i = 0; i < std::ssize(scores); ++i) {
-      if (c.has(4) ? scores[i] > least_score : !std::isnan(scores[i])) candidates.push_back(i);
-    }
-    std::ranges::stable_sort(candidates, [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
-    Sizes selected;
-    for (const int64_t candidate : candidates) {
-      if (std::ssize(selected) >= limit) break;
-      const Box box = Box::Read(boxes + 4 * candidate, center_point_box);
-      const auto covers = [&](int64_t better) {
-        return box.IntersectionOverUnion(Box::Read(boxes + 4 * better, center_point_box)) > most_overlap;
-      };
-      if (std::ranges::none_of(selected, covers)) selected.push_back(candidate);
-    }
-    return selected;
-  }
-
-  void Cost(CostContext& c) const {
-    // Far more boxes may be allowed than are ever kept.
-    c.AddSteps(CostContext::Extent(c.dims(1)) * std::clamp(c.number(2).value_or(0), 0.0, 0x1p14));
-  }
-};
-
 }  // namespace
+
+absl::Status NonMaxSuppression::Infer(InferContext& c) const {
+  if (c.dtype(0) != DType::kFloat32 || c.dtype(1) != DType::kFloat32) return Invalid("boxes and scores must be float");
+  ABSL_RETURN_IF_ERROR(CheckDims(c, 0, "boxes", {Dim::Unknown(), Dim::Unknown(), 4}));
+  ABSL_RETURN_IF_ERROR(CheckDims(c, 1, "scores", {c.dims(0)[0], Dim::Unknown(), c.dims(0)[1]}));
+  ABSL_RETURN_IF_ERROR(CheckOneElement(c, 2, "number of boxes"));
+  ABSL_RETURN_IF_ERROR(CheckOneElement(c, 3, "overlap threshold"));
+  ABSL_RETURN_IF_ERROR(CheckOneElement(c, 4, "score threshold"));
+  return c.Yield(DType::kInt64, {Dim::Unknown(), 3});
+}
+
+absl::Status NonMaxSuppression::Evaluate(EvalContext& c) const {
+  const Tensor& scores = c.tensor(1);
+  Sizes rows;
+  for (int64_t entry = 0; entry < scores.size(0); ++entry) {
+    const float* boxes = c.tensor(0).values<float>().data() + entry * scores.size(2) * 4;
+    for (int64_t label = 0; label < scores.size(1); ++label) {
+      const auto own =
+          scores.values<float>().subspan((entry * scores.size(1) + label) * scores.size(2), scores.size(2));
+      for (const int64_t box : Select(c, boxes, own)) rows.insert(rows.end(), {entry, label, box});
+    }
+  }
+  return c.Yield(Tensor::Of({std::ssize(rows) / 3, 3}, rows));
+}
+
+Sizes NonMaxSuppression::Select(const EvalContext& c, const float* boxes, absl::Span<const float> scores) const {
+  const int64_t limit = c.has(2) ? c.tensor(2).IntAt(0) : 0;
+  const double most_overlap = RealsOr(c, 3, 1)[0];
+  const double least_score = RealsOr(c, 4, 1)[0];
+  Sizes candidates;
+  for (int64_t i = 0; i < std::ssize(scores); ++i) {
+    if (c.has(4) ? scores[i] > least_score : !std::isnan(scores[i])) candidates.push_back(i);
+  }
+  std::ranges::stable_sort(candidates, [&](int64_t a, int64_t b) { return scores[a] > scores[b]; });
+  Sizes selected;
+  for (const int64_t candidate : candidates) {
+    if (std::ssize(selected) >= limit) break;
+    const Box box = Box::Read(boxes + 4 * candidate, center_point_box);
+    const auto covers = [&](int64_t better) {
+      return box.IntersectionOverUnion(Box::Read(boxes + 4 * better, center_point_box)) > most_overlap;
+    };
+    if (std::ranges::none_of(selected, covers)) selected.push_back(candidate);
+  }
+  return selected;
+}
+
+void NonMaxSuppression::Cost(CostContext& c) const {
+  // Far more boxes may be allowed than are ever kept.
+  c.AddSteps(CostContext::Extent(c.dims(1)) * std::clamp(c.number(2).value_or(0), 0.0, 0x1p14));
+}
 
 absl::Status RoiAlign::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 1));

@@ -193,8 +193,11 @@ absl::StatusOr<std::vector<ResizeTaps>> ComputeResizeTaps(const Resize& op, cons
 
 absl::StatusOr<std::vector<ResizeTaps>> ComputeResizeTaps(const Node& resize) {
   const Tensor* operands[3] = {};
+  const std::optional<Sizes> known = KnownInts(resize.operand(3));
+  const Tensor sizes = Tensor::Ints(known.value_or(Sizes{}));
   for (int i = 1; i < resize.num_operands(); ++i) {
     operands[i - 1] = resize.operand(i) ? resize.operand(i)->constant() : nullptr;
+    if (i == 3 && known) operands[i - 1] = &sizes;
     if (resize.operand(i) && !operands[i - 1]) return Unsupported("its operand ", i, " is no constant");
   }
   return ComputeResizeTaps(*resize.As<Resize>(), resize.operand(0)->type().sizes(), operands[0], operands[1],

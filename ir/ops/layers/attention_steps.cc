@@ -96,7 +96,11 @@ absl::StatusOr<Values> Attention::Decompose(const Node& node, Builder& b) const 
     const Expr addend = Select(hidden, keys.Operand(-HUGE_VAL), 0);
     bias = bias ? bias + addend : addend;
   }
-  const Expr product = Scores(queries, Repeated(keys, queries), scale);
+  const auto without_padding = [&](Expr x) {
+    if (!operand(kKeyCounts)) return x;
+    return Select(x.Places(2).Unsqueezed({1}) < operand(kKeyCounts).Unsqueezed({1, 2, 3}), x, 0);
+  };
+  const Expr product = Scores(queries, Repeated(without_padding(keys), queries), scale);
   const Expr capped = softcap > 0 ? (product / softcap).Apply(Tanh{}) * softcap : product;
   Expr scores = bias ? capped + bias : capped;
   if (operand(kVisible)) scores = Select(operand(kVisible), scores, operand(kFill));
@@ -113,7 +117,7 @@ absl::StatusOr<Values> Attention::Decompose(const Node& node, Builder& b) const 
     weights = softmax(scores);
     if (zeroes_nan.value_or(0) != 0) weights = Select(weights.Apply(IsNaN{}), 0, weights);
   }
-  const Expr y = weights.Apply(MatMul{}, Repeated(values.CastTo(dtype), queries));
+  const Expr y = weights.Apply(MatMul{}, Repeated(without_padding(values).CastTo(dtype), queries));
   const Expr stages[] = {product, capped, scores, weights};
   return Values{(operand(kQueries).rank() == 4 ? y : WithoutAxisOfHeads(y)).value(), keys.value(), values.value(),
                 stages[std::clamp<int64_t>(qk_matmul_output_mode, 0, 3)].value()};

@@ -7,6 +7,7 @@
 #include "ir/ops/common/along_axis.h"
 #include "ir/ops/common/axes.h"
 #include "ir/ops/common/strided.h"
+#include "ir/ops/movement/tensor_scatter.h"
 #include "ir/types/numeric.h"
 
 namespace graphopt::ops {
@@ -104,47 +105,6 @@ struct ReverseSequence {
       }
     }
     return c.Yield(std::move(result));
-  }
-};
-
-// Operands: cache, update, [where along `axis` each batch entry's update starts].
-struct TensorScatter {
-  static constexpr OpInfo kInfo{"TensorScatter", 2};
-  enum class Mode : uint8_t { kLinear, kCircular };
-  int64_t axis = -2;
-  Mode mode = Mode::kLinear;
-
-  void Fields(FieldVisitor& f) { f("axis", axis), f.Enum("mode", mode, {"linear", "circular"}); }
-  void Normalize(const InferContext& c) { c.NormalizeAxis(axis); }
-
-  absl::Status Infer(InferContext& c) const {
-    ABSL_RETURN_IF_ERROR(c.CheckAxis(axis));
-    if (axis == 0) return Invalid("axis 0 is the batch");
-    if (Contradict({c.dtype(0), WithAxis(c.dims(0), axis, Dim::Unknown())}, c.type(1)) ||
-        c.type(1).dim(axis).AtMost(c.type(0).dim(axis)) == Answer::kNo) {
-      return Invalid("the update ", c.type(1).ToString(), " does not fit the cache ", c.type(0).ToString());
-    }
-    ABSL_RETURN_IF_ERROR(CheckIntegers(c, 2, c.type(0).dim(0)));
-    return c.Yield(c.dtype(0), c.dims(0));
-  }
-
-  absl::Status Evaluate(EvalContext& c) const {
-    const Tensor& update = c.tensor(1);
-    if (update.num_elements() == 0) return c.Yield(c.tensor(0));
-    Tensor cache = Duplicate(c.tensor(0));
-    const AroundAxis from(update.sizes(), axis);
-    const AroundAxis to(cache.sizes(), axis);
-    for (int64_t before = 0; before < from.outer; ++before) {
-      const int64_t start = c.has(2) ? c.tensor(2).IntAt(before / (from.outer / update.size(0))) : 0;
-      if (mode == Mode::kLinear && (start < 0 || start > to.length - from.length)) {
-        return Invalid("the write index ", start, " is out of range");
-      }
-      for (int64_t step = 0; step < from.length; ++step) {
-        const int64_t place = (start % to.length + to.length + step) % to.length;
-        CopyElements(update, from.Offset(before, step), cache, to.Offset(before, place), from.inner);
-      }
-    }
-    return c.Yield(std::move(cache));
   }
 };
 

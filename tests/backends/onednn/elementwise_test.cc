@@ -38,7 +38,7 @@ class ElementwiseBackend final : public Backend {
     return {{{ClusterPass(CanJoinCluster)}}};
   }
   absl::StatusOr<Kernel> Compile(const Node& node, WeightCache& weights) const override {
-    if (node.Is<Cluster>() || node.op().Has(kElementwise)) return ElementwiseKernel(node, threads_, set_);
+    if (node.Is<Cluster>() || node.op().Has(kElementwise)) return ElementwiseKernel(node, {threads_, weights}, set_);
     return whole_->Compile(node, weights);
   }
 

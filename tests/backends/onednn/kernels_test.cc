@@ -166,13 +166,27 @@ TEST_CASE("resizing and pooling", "[kernels]") {
     CheckOnednn("g (float[2,3,9] c) => (float[] y) <float[3] s = {1,1,1.5}> {" + resize + "}", {"[resize]"});
   }
   CheckOnednn(AfterConv("y = MaxPool <kernel_shape = [3,2], strides = [2,2], pads = [1,0,1,0], ceil_mode = 1> (c)"),
-              {"onednn:"});
+              {"[pool]"});
   CheckOnednn(
       AfterConv("y = AveragePool <kernel_shape = [2,2], strides = [2,2], ceil_mode = 1, count_include_pad = 1> (c)"),
-      {"onednn:"});
+      {"[pool]"});
   CheckOnednn(AfterConv("y = AveragePool <kernel_shape = [4,4], strides = [2,2], pads = [1,1,1,1], ceil_mode = 1, "
                         "count_include_pad = 1> (c)"),
-              {.implementation = "hangs over", .allow_fallback = true});
+              {"[pool]"});
+}
+
+TEST_CASE("pools of any window", "[kernels]") {
+  for (const char* op : {"MaxPool <", "AveragePool <", "AveragePool <count_include_pad = 1, "}) {
+    for (const char* window : {"kernel_shape = [3,3], pads = [1,1,1,1]", "kernel_shape = [14,13], pads = [3,3,3,3]",
+                               "kernel_shape = [2,2], dilations = [12,14], pads = [1,1,1,1]",
+                               "kernel_shape = [2,1], strides = [5,4], auto_pad = \"SAME_LOWER\""}) {
+      CheckOnEachTarget(absl::Substitute("g (float[2,75,11,13] x) => (y) { y = $0$1> (x) }", op, window), {"[pool]"});
+    }
+    CheckOnednn(
+        absl::Substitute(
+            "g (float[2,3,4,5,3,6] x) => (y) { y = $0kernel_shape = [2,3,1,2], pads = [1,0,0,1,0,2,0,1]> (x) }", op),
+        {"[pool]"});
+  }
 }
 
 TEST_CASE("the maximum of a window of only -inf or NaN is that", "[kernels]") {
@@ -180,7 +194,7 @@ TEST_CASE("the maximum of a window of only -inf or NaN is that", "[kernels]") {
     for (const char* window : {"kernel_shape = [1,1]", "kernel_shape = [2,2], dilations = [2,1], pads = [1,0,0,1]",
                                "kernel_shape = [1,3], strides = [2,3], ceil_mode = 1"}) {
       CheckOnednn(absl::Substitute("g (float[2,19,11,13] c) => (float[] y) { $0 y = MaxPool <$1> (h) }", holes, window),
-                  {"onednn:"});
+                  {"[pool]"});
     }
   }
 }

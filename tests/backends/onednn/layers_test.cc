@@ -57,7 +57,8 @@ TEST_CASE("transposed convolutions", "[layers]") {
            "float[1,4,3,4,5] x, float[4,3,2,2,3] const_w) => (float[] y) { y = ConvTranspose <strides = [2,1,2]> (x, "
            "const_w)",
        }) {
-    const PlanSummary plan = CheckOnednn(absl::StrCat("g (", geometry, " }"), {.implementation = "onednn:", .tolerance = 3e-4, .skip = {"signal-conv"}});
+    const PlanSummary plan = CheckOnednn(absl::StrCat("g (", geometry, " }"),
+                                         {.implementation = "onednn:", .tolerance = 3e-4, .skip = {"signal-conv"}});
     INFO(plan.ToString());
     CHECK(plan.ToString().find("ref:") == std::string::npos);
   }

@@ -78,7 +78,7 @@ TEST_CASE("a reshape in its layouts moves no element", "[layouts]") {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::shuffle(order, random);
     INFO(ToString(from) << " in " << ToString(order) << " to " << ToString(to));
-    const auto [operand, result] = LayoutsOfReshape(from, LayoutOf(order), to);
+    const auto [operand, result] = LayoutsOfReshape(ToDims(from), LayoutOf(order), ToDims(to));
     Sizes numbers(60);
     std::iota(numbers.begin(), numbers.end(), 0);
     REQUIRE(Reordered(Tensor::Of(from, numbers), {}, LayoutOf(operand)).ToInts() ==

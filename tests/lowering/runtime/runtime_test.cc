@@ -2,55 +2,19 @@
 #include <algorithm>
 
 #include "graphopt/backends/onednn.h"
+#include "graphopt/backends/reference.h"
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/lowering/executable.h"
 #include "graphopt/passes/surgery.h"
 #include "lowering/interpreter_kernel.h"
 #include "passes/checking/compare.h"
 #include "passes/checking/inputs/sample_inputs.h"
+#include "tests/lowering/runtime/compiled.h"
 #include "tests/testing/seeded_constants.h"
 #include "tests/testing/testing.h"
 
 namespace graphopt::testing {
 namespace {
-
-Tensor Floats(const std::vector<float>& values) { return Tensor::Of<float>({std::ssize(values)}, values); }
-std::vector<double> Numbers(const Datum& datum) { return std::get<Tensor>(datum).ToDoubles(); }
-
-// A model on the oneDNN backend, and the plans that have been made for it.
-struct Compiled {
-  explicit Compiled(const std::string& text, int max_plans = 64)
-      : model(ParseWithConstants(text)),
-        executable(ValueOf(Executable::Compile(
-            model, OnednnBackend({2}),
-            {.max_plans = max_plans, .on_plan = [this](const PlanSummary& plan) { plans.push_back(plan); }}))) {}
-
-  std::vector<Datum> Sample(int64_t batch, uint64_t seed = 0) const {
-    return ValueOf(SampleInputs(model, {.seed = seed, .batch_size = batch}));
-  }
-  void CheckAgainstInterpreter(const std::vector<Datum>& inputs) const {
-    const std::vector<Datum> expected = ValueOf(Interpret(*model.graph, inputs));
-    const std::vector<Datum> actual = ValueOf(executable.Run(inputs));
-    REQUIRE(actual.size() == expected.size());
-    for (size_t i = 0; i < actual.size(); ++i) {
-      const std::string mismatch = Compare(actual[i], expected[i], {1e-4, 1e-4}).mismatch;
-      INFO(mismatch);
-      CHECK(mismatch.empty());
-    }
-  }
-  // Those that run on the backend.
-  int64_t CountSteps(std::string_view op) const {
-    int64_t count = 0;
-    for (const PlanSummary& plan : plans)
-      count += std::ranges::count_if(plan.steps,
-                                     [&](const StepInfo& step) { return step.op == op && step.fallback.empty(); });
-    return count;
-  }
-
-  std::vector<PlanSummary> plans;
-  Model model;
-  Executable executable;
-};
 
 constexpr char kDense[] =
     "g (float[n,24] x, float[24,40] const_w) => (float[] y) { m = MatMul(x, const_w) y = Tanh(m) }";
@@ -67,7 +31,7 @@ TEST_CASE("connected elementwise nodes are one step", "[runtime]") {
 }
 
 TEST_CASE("the plan that was used longest ago goes first", "[runtime]") {
-  const Compiled dense(kDense, 2);
+  const Compiled dense(kDense, 2, ReferenceBackend());
   CHECK(dense.plans.empty());
   for (const auto& [batch, plans] : {std::pair(1, 1), {2, 2}, {1, 2}, {3, 3}, {1, 3}, {2, 4}, {0, 5}}) {
     dense.CheckAgainstInterpreter(dense.Sample(batch));
@@ -113,16 +77,17 @@ TEST_CASE("plans for different shapes find the same weights", "[runtime]") {
   CHECK(backend->packed[0].data() == backend->packed[1].data());
 }
 
-TEST_CASE("a shape that depends on values splits the run", "[segments]") {
+TEST_CASE("a shape that depends on values splits the run, for a backend of static shapes", "[segments]") {
   const Compiled picked(R"(g (float[6] x, float[6,8] const_rows, float[8,5] const_w) => (float[] y, float[] r)
       <int64[1] first = {0}> {
-    r = Relu(x) n = NonZero(r) i = Squeeze(n, first) rows = Gather(const_rows, i) y = MatMul(rows, const_w) })");
+    r = Relu(x) n = NonZero(r) i = Squeeze(n, first) rows = Gather(const_rows, i) y = MatMul(rows, const_w) })",
+                        64, ReferenceBackend());
   for (const Tensor& x : {Floats({1, -1, 2, 0, 3, 0}), Floats({0, 1, 1, 1, 0, 0}), Floats({0, 0, 0, 0, 0, 1}),
                           Floats({0, 0, 0, 0, 0, -1})}) {
     picked.CheckAgainstInterpreter({x});
   }
   // For three rows and for one.
-  CHECK(picked.CountSteps("FusedMatMul") == 2);
+  CHECK(picked.CountSteps("MatMul") == 2);
 }
 
 TEST_CASE("the heavy ops in bodies run on the backend", "[segments]") {

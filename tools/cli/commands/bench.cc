@@ -47,7 +47,7 @@ absl::StatusOr<Measurement> Measure(const Model& model, const Inputs& inputs, co
   Measurement result{DescribeInputs(model, inputs)};
   const Clock::time_point compile_start = Clock::now();
   workspace.backend_options.warms_up = true;
-  ABSL_ASSIGN_OR_RETURN(const Executable executable, workspace.Compile(model, inputs));
+  ABSL_ASSIGN_OR_RETURN(const Executable executable, workspace.Compile(model));
   // The caller's buffers, to which every run writes.
   std::vector<Datum> outputs;
   ABSL_RETURN_IF_ERROR(executable.Prepare(inputs, &outputs));

@@ -22,7 +22,7 @@ absl::StatusOr<Bisection> FindCulprit(Model& model, Workspace& workspace) {
   // Only the first attempt, which is of the whole model, is worth observing.
   bool is_first = true;
   const Engine engine = [&](const Model& part, absl::Span<const Datum> data) -> absl::StatusOr<std::vector<Datum>> {
-    ABSL_ASSIGN_OR_RETURN(const Executable executable, workspace.Compile(part, data, std::exchange(is_first, false)));
+    ABSL_ASSIGN_OR_RETURN(const Executable executable, workspace.Compile(part, std::exchange(is_first, false)));
     return executable.Run(data);
   };
   return BisectEngine(model, engine, options);

@@ -101,7 +101,7 @@ absl::Status RunCommand(const CommandLine& line, Workspace& workspace) {
   std::string described_inputs;
   std::vector<Datum> outputs;
   const auto run = [&](const Inputs& inputs) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(const Executable executable, workspace.Compile(*model, inputs));
+    ABSL_ASSIGN_OR_RETURN(const Executable executable, workspace.Compile(*model));
     const Progress progress("Running");
     described_inputs = DescribeInputs(*model, inputs);
     return executable.RunInto(inputs, outputs);

@@ -35,7 +35,7 @@ absl::Status RunCase(const fs::path& folder, Workspace& workspace) {
     ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> inputs, OrderInputs(model, given));
     ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> expected, ReadOutputFiles(data_set, model));
     if (!executable) {
-      ABSL_ASSIGN_OR_RETURN(executable, workspace.Compile(model, inputs));
+      ABSL_ASSIGN_OR_RETURN(executable, workspace.Compile(model));
     }
     ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> actual, executable->Run(inputs));
     for (size_t i = 0; i < expected.size(); ++i) {

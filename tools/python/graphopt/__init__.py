@@ -35,6 +35,7 @@ from graphopt._session_options import (
     get_device,
     set_default_logger_severity,
 )
+from graphopt._state import State
 from graphopt._trainer import Trainer
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "StaleError",
+    "State",
     "Trainer",
     "UnsupportedError",
     "UsageError",

@@ -34,6 +34,12 @@ def dtype_for(number: int) -> np.dtype[Any]:
     return np.dtype(scalar)
 
 
+def dtype_spelled(spelling: str) -> np.dtype[Any]:
+    """Of a type as a session spells it, such as "tensor(float)"."""
+    name = spelling.removeprefix("tensor(").removesuffix(")")
+    return dtype_for(_NAMES.index({"float": "float32", "double": "float64", "string": "object"}.get(name, name)) + 1)
+
+
 def number_of(dtype: Any) -> int:
     """ONNX's number for a NumPy type, or for that number itself."""
     if isinstance(dtype, int) and 1 <= dtype <= len(_NAMES):

@@ -20,6 +20,7 @@ from graphopt._model import ModelLike
 from graphopt._options import CompileOptions, RewriteOptions
 from graphopt._request import Request, check_keywords
 from graphopt._session_options import CPU, Providers, RunOptions, SessionOptions, known_providers
+from graphopt._state import State
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -128,11 +129,19 @@ class InferenceSession:
     ) -> list[Any]:
         """The outputs of these names, or all for None. Each is a new array, or a list of them for a sequence.
 
-        An input that is contiguous is not copied, so no other thread may write to it during the call.
+        An input that is contiguous is not copied, so no other thread may write to it during the call. A decoder's cache
+        that is handed back shares its memory with the next one, and both are read-only while that lasts.
         """
         steps = self._steps if self._steps is None or len(self._steps) < _MOST_STEPS else None
         feed = input_feed if type(input_feed) is dict else dict(input_feed)
         return self._native.run(output_names, feed, run_options._stop if run_options else None, steps)
+
+    def new_state(self, links: Mapping[str, str] | None = None) -> State:
+        """What keeps outputs from one run as inputs of the next, such as the cache of one conversation.
+
+        links: the output for each such input. By default `past_key_values.*` and `past*` get `present*`.
+        """
+        return State(self, links)
 
     def run_async(
         self,

@@ -8,6 +8,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ir/ops/common/strided.h"
+#include "ir/support/hash_map.h"
+
 namespace graphopt::python {
 namespace {
 
@@ -31,8 +34,23 @@ PyArrayObject* AsArray(nb::handle array) { return reinterpret_cast<PyArrayObject
 
 Sizes SizesOfArray(PyArrayObject* array) { return {PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)}; }
 
+// In elements, if only its rows are contiguous. A cache that comes back is such an array.
+std::optional<Sizes> StridesOfRows(PyArrayObject* array) {
+  if (PyArray_IS_C_CONTIGUOUS(array) || !PyArray_ISBEHAVED_RO(array)) return std::nullopt;
+  Sizes strides(PyArray_STRIDES(array), PyArray_STRIDES(array) + PyArray_NDIM(array));
+  for (int64_t& stride : strides) {
+    if (stride % PyArray_ITEMSIZE(array) != 0) return std::nullopt;
+    stride /= PyArray_ITEMSIZE(array);
+  }
+  return strides.back() == 1 ? std::optional(std::move(strides)) : std::nullopt;
+}
+
 // `array` has one of kPlainTypes, with elements as large as those of `dtype`.
 Tensor BorrowAs(DType dtype, nb::handle array, std::vector<nb::object>& held) {
+  if (std::optional<Sizes> strides = StridesOfRows(AsArray(array))) {
+    held.push_back(nb::borrow(array));
+    return Tensor::Scattered(dtype, SizesOfArray(AsArray(array)), {PyArray_DATA(AsArray(array)), *std::move(strides)});
+  }
   held.push_back(PyArray_ISCARRAY_RO(AsArray(array))
                      ? nb::borrow(array)
                      : Owned(PyArray_FROM_OTF(array.ptr(), PyArray_TYPE(AsArray(array)), NPY_ARRAY_IN_ARRAY)));
@@ -46,16 +64,59 @@ nb::object StringArray(const Tensor& tensor) {
   return FromPackage("_arrays", "strings")(items, nb::cast(tensor.sizes()));
 }
 
+// What keeps the memory of an array.
+struct Kept {
+  Tensor tensor;
+  const void* first = nullptr;
+  // The array, if it is one of Sharers().
+  PyArrayObject* sharer = nullptr;
+};
+
+// The arrays that are starts of one growing cache, by its address. One may only be written to while it is alone.
+HashMap<const void*, std::vector<PyArrayObject*>>& Sharers() {
+  // Arrays may outlive the statics.
+  static auto* const kSharers = new HashMap<const void*, std::vector<PyArrayObject*>>;
+  return *kSharers;
+}
+
+void StartSharing(PyArrayObject* array, const void* first) {
+  std::vector<PyArrayObject*>& sharers = Sharers()[first];
+  sharers.push_back(array);
+  sharers.size() == 1 ? PyArray_ENABLEFLAGS(array, NPY_ARRAY_WRITEABLE)
+                      : PyArray_CLEARFLAGS(sharers.front(), NPY_ARRAY_WRITEABLE);
+}
+
+void StopSharing(PyArrayObject* array, const void* first) {
+  std::vector<PyArrayObject*>& sharers = Sharers()[first];
+  std::erase(sharers, array);
+  if (sharers.size() == 1) PyArray_ENABLEFLAGS(sharers.front(), NPY_ARRAY_WRITEABLE);
+  if (sharers.empty()) Sharers().erase(first);
+}
+
 nb::object Sharing(Tensor tensor, int flags) {
   const DType dtype = tensor.dtype();
   if (dtype == DType::kString) return StringArray(tensor);
   const auto* plain = std::ranges::find(kPlainTypes, dtype, &std::pair<int, DType>::second);
   const bool is_plain = plain != std::end(kPlainTypes);
   const int code = is_plain ? plain->first : (ElementSize(dtype) == 2 ? NPY_UINT16 : NPY_UINT8);
-  auto* const kept = new Tensor(std::move(tensor));
-  nb::capsule owner(kept, [](void* done) noexcept { delete static_cast<Tensor*>(done); });
-  nb::object array = Owned(PyArray_New(&PyArray_Type, kept->rank(), kept->sizes().data(), code, nullptr,
-                                       const_cast<void*>(kept->data()), 0, flags, nullptr));
+  auto* const kept = new Kept{std::move(tensor)};
+  nb::capsule owner(kept, [](void* done) noexcept {
+    const std::unique_ptr<Kept> gone(static_cast<Kept*>(done));
+    if (gone->sharer) StopSharing(gone->sharer, gone->first);
+  });
+  const Sizes& sizes = kept->tensor.sizes();
+  const Tensor::Scattering* const where = kept->tensor.scattering();
+  kept->first = where ? where->first : kept->tensor.data();
+  Sizes strides = where ? where->strides : Sizes{};
+  for (int64_t& stride : strides) stride *= ElementSize(dtype);
+  nb::object array =
+      Owned(PyArray_New(&PyArray_Type, kept->tensor.rank(), sizes.data(), code, where ? strides.data() : nullptr,
+                        const_cast<void*>(kept->first), 0, where ? NPY_ARRAY_ALIGNED : flags, nullptr));
+  // A scattered result that fills its buffer must stay as it is, for the next but one to catch up from it.
+  if (where && where->strides != RowMajorStrides(sizes) && (flags & NPY_ARRAY_WRITEABLE) != 0) {
+    StartSharing(AsArray(array), kept->first);
+    kept->sharer = AsArray(array);
+  }
   if (PyArray_SetBaseObject(AsArray(array), owner.release().ptr()) < 0) throw nb::python_error();
   return is_plain ? array : FromPackage("_arrays", "from_codes")(array, static_cast<int>(dtype));
 }

@@ -19,9 +19,11 @@ constexpr int64_t kItemRows = 2;
 
 absl::Status SupportsAttention(const Node& node) {
   ABSL_RETURN_IF_ERROR(IsPlainAttention(node));
+  if (node.operand(kKeyCounts)) return Unsupported("it has key counts");
   const std::optional<int64_t> heads = node.As<ops::Attention>()->kv_num_heads;
   for (const int operand : {kKeys, kValues}) {
-    if (Heads(node.operand(operand), heads).sizes[3] > kMaxHeadSize) return Unsupported("its heads are too large");
+    if (HeadDims(node.operand(operand), heads)[3].AtMost(kMaxHeadSize) == Answer::kNo)
+      return Unsupported("its heads are too large");
   }
   return absl::OkStatus();
 }

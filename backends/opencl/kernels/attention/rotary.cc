@@ -15,12 +15,13 @@ Sizes HeadSizes(const Node& node) { return Heads(node.result(), node.As<ops::Rot
 absl::Status SupportsRotary(const Node& node) {
   const ops::RotaryEmbedding& op = *node.As<ops::RotaryEmbedding>();
   if (op.interleaved || node.operand(3)) return Unsupported("it is interleaved, or looks up its positions");
-  const Sizes x = HeadSizes(node);
-  const Sizes angles = SizesOf(node.operand(1));
-  if (2 * angles[2] != x[3] || (op.rotary_embedding_dim != 0 && op.rotary_embedding_dim != x[3])) {
+  const Dims x = HeadDims(node.operand(0), op.num_heads);
+  const Dims& angles = node.operand(1)->type().dims();
+  if (angles[2] * 2 != x[3] || (op.rotary_embedding_dim != 0 && x[3] != op.rotary_embedding_dim)) {
     return Unsupported("it rotates only part of each head");
   }
-  if ((angles[0] != 1 && angles[0] != x[0]) || (angles[1] != 1 && angles[1] != x[2])) {
+  if ((angles[0] != 1 && angles[0].Equals(x[0]) == Answer::kNo) ||
+      (angles[1] != 1 && angles[1].Equals(x[2]) == Answer::kNo)) {
     return Unsupported("its tables do not fit");
   }
   return NeedsOnlyFloats(node);

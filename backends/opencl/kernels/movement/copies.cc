@@ -25,7 +25,7 @@ void CompileView(const Node& /*node*/, KernelBuilder& /*b*/) {}
 
 absl::Status SupportsWindow(const Node& node) {
   ABSL_RETURN_IF_ERROR(NeedsBitsType(node));
-  return StridedMoveOf(node).status();
+  return IsStridedMove(node);
 }
 
 // None for a view.
@@ -74,6 +74,7 @@ void CompileConcatOrSplit(const Node& node, KernelBuilder& b) {
 absl::Status SupportsPad(const Node& node) {
   ABSL_RETURN_IF_ERROR(NeedsBitsType(node));
   if (node.result()->type().rank() == 0) return Unsupported("it pads a scalar");
+  if (!HasKnownSizes(node)) return absl::OkStatus();
   const std::optional<ops::PadAmounts> pads = ops::ResolvePad(node);
   if (!pads) return Unsupported("its pads are only known at run time");
   for (int axis = 0; axis < node.result()->type().rank(); ++axis) {

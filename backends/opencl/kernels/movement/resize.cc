@@ -19,13 +19,14 @@ Sizes ResizedAxes(const std::vector<ops::ResizeTaps>& taps) {
 
 absl::Status SupportsResize(const Node& node) {
   ABSL_RETURN_IF_ERROR(NeedsFloat(node));
+  if (!HasKnownSizes(node)) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const std::vector<ops::ResizeTaps> taps, ops::ComputeResizeTaps(node));
   return std::ssize(ResizedAxes(taps)) > kMaxAxes ? Unsupported("it resizes more than three axes") : absl::OkStatus();
 }
 
 // An item's vector runs along the axes inside the resized ones, so the channels go there if nothing else does.
 NodeLayouts ResizeLayouts(const Node& node) {
-  const Sizes axes = ResizedAxes(*ops::ComputeResizeTaps(node));
+  const Sizes axes = HasKnownSizes(node) ? ResizedAxes(*ops::ComputeResizeTaps(node)) : AxesAfterChannels(node);
   Sizes order = AxisOrder(*node.operand(0));
   if (order.size() > 2 && Contains(axes, order.back()) && !Contains(axes, 1)) order = ChannelsLast(std::ssize(order));
   order = WithAxesTogether(order, axes);
@@ -66,6 +67,7 @@ void CompileResize(const Node& node, KernelBuilder& builder) {
   const int64_t width = Strides(*node.result())[filters.axes.back()];
   const int64_t pixels = CountOf(node.result()) / width;
   const Sizes taps = {std::ssize(filters.indices)};
+  builder.Check(LieTogether(node.operand(0), filters.axes));
   builder.Launch(LaneProgram("resize.cl", builder.limits()), "resize", RunGrid(builder, pixels, width),
                  {Operand{0}, Result{}, pixels, width, builder.table(0),
                   builder.Constant(Tensor::FromInts(DType::kInt32, taps, filters.indices)),

@@ -36,7 +36,8 @@ Tables CutTables(const Node& node) {
 }
 
 absl::Status SupportsCut(const Node& node) {
-  return Cut(node).scratch_floats() > INT32_MAX ? Unsupported("it has too many channels") : NeedsOnlyFloats(node);
+  return HasKnownSizes(node) && Cut(node).scratch_floats() > INT32_MAX ? Unsupported("it has too many channels")
+                                                                       : NeedsOnlyFloats(node);
 }
 
 // Vectors with an element for each channel have only one layout.

@@ -17,7 +17,7 @@ struct Pooling {
       : is_gradient(node.Is<ops::MaxPoolGrad, ops::AveragePoolGrad>()),
         images(node.operand(is_gradient ? 1 : 0)),
         pooled(is_gradient ? node.operand(0) : node.result()),
-        channels(SizesOf(images)[1]) {
+        channels(TypicalSizes(images)[1]) {
     Attributes attributes = node.op().attributes();
     FieldVisitor f = FieldVisitor::Assigning(attributes);
     window.Fields(f), f("count_include_pad", counts_padding), f("p", power);

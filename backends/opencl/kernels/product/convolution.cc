@@ -58,11 +58,6 @@ ProductShape InGroups(ProductShape shape, int64_t groups, const AxisStrides& nex
 
 bool IsDepthwise(const Node& node, int64_t groups) { return groups > 1 && SizesOf(node.operand(kInput))[1] == groups; }
 
-absl::Status SupportsConv(const Node& node) {
-  if (node.result()->type().rank() > 2 + kMaxSpatialAxes) return Unsupported("it has more than three spatial axes");
-  return NeedsFloat(node);
-}
-
 NodeLayouts ConvLayouts(const Node& node) {
   const Layout image = ChannelsLast(node.result()->type().rank());
   return {{image, {}, {}, image}, {image}};
@@ -167,10 +162,10 @@ void CompileWeightGrad(const Node& node, KernelBuilder& builder) {
 }  // namespace
 
 KernelFamily ConvolutionKernels() {
-  return {{Ops<ops::Conv>(), SupportsConv},
-          {Ops<FusedConv>(), SupportsConv, ConvLayouts, CompileConv},
-          {Ops<ops::ConvTranspose>(), SupportsConv, ChannelsLastLayouts, CompileTransposed},
-          {Ops<ops::ConvWeightGrad>(), SupportsConv, WeightGradLayouts, CompileWeightGrad}};
+  return {{Ops<ops::Conv>(), IsPlainConvolution},
+          {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, CompileConv},
+          {Ops<ops::ConvTranspose>(), IsPlainConvolution, ChannelsLastLayouts, CompileTransposed},
+          {Ops<ops::ConvWeightGrad>(), IsPlainConvolution, WeightGradLayouts, CompileWeightGrad}};
 }
 
 }  // namespace graphopt::opencl

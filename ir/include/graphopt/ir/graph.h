@@ -254,6 +254,9 @@ class Graph {
   // The same for every node, those in bodies too.
   absl::StatusOr<bool> ReinferAll();
 
+  // Gives a result a type that is known in another way, until its node is inferred again. Returns whether it changed.
+  bool AssumeType(Value* value, Type type) { return SetType(*value, std::move(type)); }
+
   void SetName(Value* value, std::string name) { value->name_ = std::move(name); }
   void SetLayout(Value* value, Layout layout) { value->layout_ = std::move(layout); }
   void SetStridedLayout(Value* value, StridedLayout layout);

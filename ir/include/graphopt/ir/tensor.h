@@ -43,6 +43,13 @@ class Tensor {
   static Tensor Borrow(DType dtype, Sizes sizes, const void* data, std::shared_ptr<const void> owner = nullptr);
   // The same for a slice of a read-only file mapping, whose pages ForEachChunk may give back to the system.
   static Tensor Mapped(DType dtype, Sizes sizes, const void* data, std::shared_ptr<const void> owner);
+  // Elements that lie apart, such as the filled part of a longer buffer. The strides count elements.
+  struct Scattering {
+    const void* first;
+    Sizes strides;
+  };
+  // Refers to them until they are read as an array, which gathers them into a copy. Not for strings.
+  static Tensor Scattered(DType dtype, Sizes sizes, Scattering where, std::shared_ptr<const void> owner = nullptr);
   // Fills `out` with the bytes that start `offset` bytes into the elements, or throws.
   using Reader = std::function<void(int64_t offset, absl::Span<char> out)>;
   // Elements that stay where they are, in a file say, until they are needed.
@@ -58,6 +65,8 @@ class Tensor {
   int64_t num_elements() const { return num_elements_; }
   int64_t num_bytes() const { return num_elements_ * ElementSize(dtype_); }
   bool is_splat() const;
+  // Null unless it was made by Scattered, and has been neither gathered nor reshaped.
+  const Scattering* scattering() const;
   Type type() const;  // Without contents.
   // Equal for tensors that share their elements.
   const void* identity() const { return storage_.get(); }

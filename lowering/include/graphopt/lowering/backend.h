@@ -3,10 +3,8 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -68,25 +66,51 @@ struct Kernel {
   Sizes view_offsets;
   // On a device, where `run` returns before the work is done: what may be wrong with the values that it is given.
   std::string fault;
+  // In place of `run`, on the host, for a node whose sizes depend on the values of its operands. It gets no results
+  // or scratch memory, and gives new row-major tensors.
+  std::function<absl::StatusOr<std::vector<Tensor>>(const Buffers&)> make_results;
 };
 
 // Lets all plans of one model share what they derive from a constant, such as packed weights, for as long as one of
-// them holds it.
+// them holds it. Each node has a cache of its own, which also holds what was last asked of it, so that a kernel for
+// new sizes finds that without a lock.
 class WeightCache {
  public:
+  WeightCache();
+  // The cache of one node, for one thread at a time. It shares the weights of this one.
+  WeightCache ForNode() const;
+
   // `form` must tell apart all that `make` could return for this tensor.
   Tensor Get(const Tensor& weight, const std::string& form, absl::FunctionRef<Tensor()> make);
   // The same, kept on `device` alone.
   absl::StatusOr<Device::Buffer> Upload(const Device& device, const Tensor& weight, const std::string& form,
                                         absl::FunctionRef<Tensor()> make);
+  // What `make` gives, such as generated code, for this node alone. `form` must tell apart all that it could give.
+  template <typename Make, typename T = std::invoke_result_t<Make>>
+  std::shared_ptr<const T> Once(std::string_view form, const Make& make) {
+    std::shared_ptr<const void> held = Find(nullptr, form);
+    if (!held) Hold(nullptr, form, held = std::make_shared<const T>(make()));
+    return std::static_pointer_cast<const T>(std::move(held));
+  }
 
  private:
   struct Entry;
-  using Key = std::tuple<const void*, Sizes, std::string>;
+  struct Store;
+  struct Held {
+    const void* weight;
+    std::string form;
+    std::shared_ptr<const void> entry;
+  };
 
-  std::shared_ptr<const Entry> Remember(const Key& key, Entry entry);
+  std::shared_ptr<const void> Find(const void* weight, std::string_view form);
+  void Hold(const void* weight, std::string_view form, std::shared_ptr<const void> entry);
+  absl::StatusOr<std::shared_ptr<const Entry>> Derive(const Tensor& weight, std::string form,
+                                                      absl::FunctionRef<absl::StatusOr<Entry>()> make);
 
-  std::map<Key, std::weak_ptr<const Entry>> entries_;
+  std::shared_ptr<Store> store_;
+  bool is_for_node_ = false;
+  // The most recently used first.
+  std::vector<Held> held_;
 };
 
 // What Backend::Layouts answers. op_layouts.h has answers for most ops.
@@ -101,7 +125,7 @@ class Backend {
   enum class Stage : uint8_t {
     // Once for a model, while its shapes are symbolic. The place to change weights.
     kSymbolic,
-    // For each plan: on static shapes, after decomposition.
+    // For each plan, after decomposition.
     kSelection,
     // For each plan: after layouts and transfers are placed. Nothing changes the graph afterwards.
     kFinal,
@@ -112,14 +136,19 @@ class Backend {
   virtual std::string name() const = 0;
   // What the optimizer may write for it.
   virtual Target target() const { return Target::Backend(name()); }
-  // OK, or the reason why not. The node's operands and results are static tensors.
+  // If not, each set of input shapes gets a plan of its own, and from kSelection on all tensors are static. If so, one
+  // plan serves many: the passes, Supports and Layouts see tensors of known rank whose dims may be symbols. Whenever a
+  // run brings new sizes for a node, Supports is asked again, and then Compile, with those sizes.
+  virtual bool takes_symbolic_dims() const { return false; }
+  // OK, or the reason why not.
   virtual absl::Status Supports(const Node& node) const = 0;
   // Null for a backend that computes in the host's memory.
   virtual const Device* device() const { return nullptr; }
   virtual Pipeline Passes(Stage /*stage*/) const { return {}; }
   // For a supported node whose operands have their layouts: the ones that it needs, and those that it then gives.
   virtual NodeLayouts Layouts(const Node& /*node*/) const { return {}; }
-  // For a supported node with a result that is not empty. The node outlives the kernel.
+  // For a supported node with a result that is not empty. The node outlives the kernel. Its tensors are static, but for
+  // results whose sizes depend on values. A symbolic plan does without a kernel if this fails as Unsupported.
   virtual absl::StatusOr<Kernel> Compile(const Node& node, WeightCache& weights) const = 0;
 };
 

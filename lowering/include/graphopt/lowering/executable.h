@@ -31,7 +31,8 @@ struct StepTime {
 // A run appends one entry for each step.
 using Profile = std::vector<StepTime>;
 
-// A plan runs a graph for one set of input shapes, as a flat list of steps over one arena.
+// A plan runs a graph as a flat list of steps. A static one is for one set of input shapes, and has one arena. A
+// symbolic one serves many shapes; its summary is of its first run, and has no buffers.
 struct PlanSummary {
   struct Buffer {
     std::string name;
@@ -47,6 +48,7 @@ struct PlanSummary {
   int64_t arena_bytes = 0;
   // No arena can be smaller than this.
   int64_t peak_live_bytes = 0;
+  bool is_symbolic = false;
 
   // One line for each step, with its kernel and the buffers that it is the first to use.
   std::string ToString() const;
@@ -91,7 +93,8 @@ class Variables {
   std::unique_ptr<State> state_;
 };
 
-// Optimizes once, and makes a plan for each new set of input shapes. Several threads may run it at once.
+// Optimizes once, and makes a plan that serves all shapes if the backend can, or else one for each. Several threads may
+// run it at once.
 class Executable {
  public:
   // A model with static inputs is planned here, any other on Prepare or on its first run. If some ops cannot run at
@@ -116,8 +119,8 @@ class Executable {
   absl::Status RunInto(Variables& variables, absl::Span<const Datum> inputs, std::vector<Datum>& outputs,
                        Profile* profile = nullptr) const;
 
-  // Plans for inputs of these shapes ahead of their first run, as far as no shape depends on their values. If none
-  // does, `outputs` gets tensors for RunInto to write to.
+  // Makes a plan for just these shapes, which later calls with them take. If no shape depends on values, it is static,
+  // and `outputs` gets tensors for RunInto to write to.
   absl::Status Prepare(absl::Span<const Datum> inputs, std::vector<Datum>* outputs = nullptr) const;
 
  private:

@@ -9,6 +9,12 @@ namespace graphopt {
 inline Sizes SizesOf(const Value* value) { return value->type().sizes(); }
 inline int64_t CountOf(const Value* value) { return Product(value->type().dims()).value(); }
 
+// Whether the node's tensors are static, and no size that it is given as an operand is a symbol.
+bool HasKnownSizes(const Node& node);
+// Sizes that a tensor of known rank may well have, for choices that only concern speed. A static one has its own.
+Sizes TypicalSizes(const Value* value);
+double TypicalCount(const Value* value);
+
 // For each axis of a static tensor, the distance in elements between neighbours in its layout.
 Sizes Strides(const Value& value);
 

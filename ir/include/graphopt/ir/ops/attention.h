@@ -27,8 +27,8 @@ namespace graphopt::ops {
 //
 // Q, K and V are [batch, heads, sequence, head size], or all [batch, sequence, heads * head size] with the numbers of
 // heads given. The other operands are optional. The mask is added to the scores, and a bool one is 0 where it is true
-// and minus infinity elsewhere. Keys past its end, later keys, those outside the window and padding are hidden by
-// adding minus infinity too, so a NaN in any key or value reaches every query.
+// and minus infinity elsewhere. Keys past its end, later keys and those outside the window are hidden by
+// adding minus infinity too, so a NaN in any key or value reaches every query. Only padding is never read.
 // Results: Y, laid out like Q, [all keys], [all values], [scores].
 struct Attention {
   static constexpr OpInfo kInfo{"Attention", 3};

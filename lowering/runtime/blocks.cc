@@ -1,0 +1,58 @@
+#include "lowering/runtime/blocks.h"
+
+#include <algorithm>
+
+#include "ir/eval/work.h"
+#include "ir/support/pages.h"
+
+namespace graphopt {
+namespace {
+
+constexpr int64_t kSmallestBlock = 4096;
+// A small value that stays for long must not take up a large block.
+constexpr int64_t kMostWaste = 8;
+
+}  // namespace
+
+void Blocks::FreeAll() {
+  for (Block& block : blocks_) block.busy_until = -1;
+}
+
+absl::StatusOr<Block*> Blocks::Take(int64_t bytes, int now, int busy_until) {
+  bytes = std::max(bytes, kSmallestBlock);
+  Block* fitting = nullptr;
+  Block* smaller = nullptr;
+  for (Block& block : blocks_) {
+    if (block.busy_until >= now) continue;
+    if (block.bytes < bytes) {
+      if (!smaller || block.bytes > smaller->bytes) smaller = &block;
+    } else if (!fitting || block.bytes < fitting->bytes) {
+      fitting = &block;
+    }
+  }
+  if (!fitting || (busy_until > now + kMostWaste && fitting->bytes / kMostWaste > bytes)) {
+    fitting = smaller ? smaller : &blocks_.emplace_back();
+    ABSL_RETURN_IF_ERROR(Grow(*fitting, bytes));
+  }
+  fitting->busy_until = busy_until;
+  return fitting;
+}
+
+absl::Status Blocks::Grow(Block& block, int64_t bytes) {
+  ++generation_;
+  total_bytes_ -= std::exchange(block, {}).bytes;
+  if (device_) {
+    ABSL_ASSIGN_OR_RETURN(block.memory, device_->Allocate(bytes));
+  } else {
+    ABSL_RETURN_IF_ERROR(
+        CheckMemory("a run", static_cast<double>(total_bytes_) + static_cast<double>(bytes), *limits_));
+    // Sizes often creep up, and pages that are never touched cost nothing.
+    bytes += bytes / 4;
+    const auto memory = std::make_shared<Tensor>(AllocateAligned(DType::kUint8, {bytes}));
+    block.memory = std::shared_ptr<void>(memory, memory->mutable_data());
+  }
+  total_bytes_ += block.bytes = bytes;
+  return absl::OkStatus();
+}
+
+}  // namespace graphopt
