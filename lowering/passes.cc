@@ -68,6 +68,7 @@ class LayoutAssigner {
     for (Node& node : graph_->nodes()) {
       if (node.Is<ops::Constant>()) continue;
       NodeLayouts layouts = backend_->Supports(node).ok() ? backend_->Layouts(node) : NodeLayouts{};
+      if (node.Is<Append>()) layouts.operands = {{}, node.operand(1)->layout()};
       const absl::Span<Value* const> operands = node.operands_and_captures();
       layouts.operands.resize(operands.size());
       layouts.results.resize(node.num_results());

@@ -22,6 +22,12 @@ struct CompileContext {
   }
 };
 
+// A form for the WeightCache. It is only ever compared, so the numbers are not spelled out.
+inline std::string FormOf(std::string_view name, absl::Span<const int64_t> numbers) {
+  return absl::StrCat(
+      name, std::string_view(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t)));
+}
+
 // How some ops are run. Before these are called, the node is known to have no empty operand or result.
 struct KernelRow {
   std::vector<OpId> ops;

@@ -5,8 +5,11 @@
 #include "backends/onednn/conv/depthwise_block.h"
 #include "backends/onednn/conv/scaled_conv.h"
 #include "backends/onednn/elementwise/elementwise.h"
+#include "backends/onednn/matmul/projections.h"
+#include "backends/onednn/matmul/tied_table.h"
 #include "backends/onednn/movement/channel_shuffle.h"
 #include "backends/onednn/training/training_ops.h"
+#include "graphopt/ir/ops/gather.h"
 #include "graphopt/lowering/backend_passes.h"
 #include "lowering/fusion/fused_ops.h"
 #include "lowering/layout/caches.h"
@@ -59,6 +62,8 @@ Rules AlgorithmRules() {
 Rules BlockRules(int threads) {
   Rules rules = DepthwiseBlockRules(threads);
   rules.push_back(FuseChannelScales(threads));
+  rules.push_back(Choose<ops::Gather>(Panels{}, GathersFromTiedTable, "tied-gather",
+                                      "A table that a product has packed is looked up there."));
   std::ranges::move(ChannelShuffleRules(), std::back_inserter(rules));
   return rules;
 }
@@ -79,6 +84,7 @@ Pipeline SelectionPasses(int threads) {
                   AlgorithmRules()),
       RewritePass("fuse-blocks", "Merges the steps of a network's blocks, to save passes over memory.",
                   BlockRules(threads)),
+      FuseProjectionsPass(),
       ClusterPass(CanJoinCluster),
       CachesInPlacePass(TakesPart),
   }}};

@@ -187,6 +187,17 @@ void Graph::SetStridedLayout(Value* value, StridedLayout layout) {
 
 absl::StatusOr<bool> Graph::Reinfer(Node& node) { return Infer(node, true); }
 
+bool Graph::InferLike(Node& node, const Node& twin) {
+  if (node.op_.def().normalize) node.op_ = twin.op_;
+  bool changed = false;
+  for (int i = 0; i < node.num_results(); ++i) {
+    if (node.results_[i].type_.IsSpelledLike(twin.results_[i].type_)) continue;
+    node.results_[i].type_ = twin.results_[i].type_;
+    changed = true;
+  }
+  return changed;
+}
+
 absl::StatusOr<bool> Graph::ReinferAll() {
   bool changed = false;
   for (Node& node : nodes()) {

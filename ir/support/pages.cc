@@ -8,16 +8,33 @@
 
 namespace graphopt {
 
-Tensor AllocateAligned(DType dtype, Sizes sizes) {
-  constexpr size_t kHugePage = size_t{2} << 20U;
+namespace {
+
+size_t BytesOrThrow(DType dtype, const Sizes& sizes) {
   const std::optional<int64_t> count = CountElements(sizes);
   if (!count) throw std::bad_alloc();
-  const size_t bytes = *count * ElementSize(dtype);
+  return *count * ElementSize(dtype);
+}
+
+}  // namespace
+
+Tensor AllocateUnset(DType dtype, Sizes sizes) {
+  // Beyond this, the C library maps new pages each time, and small ones at that.
+  constexpr size_t kLargestOnHeap = size_t{16} << 20U;
+  const size_t bytes = BytesOrThrow(dtype, sizes);
+  if (bytes > kLargestOnHeap) return AllocateAligned(dtype, std::move(sizes));
+  void* memory = std::aligned_alloc(kBufferAlignment, (bytes / kBufferAlignment + 1) * kBufferAlignment);
+  if (!memory) throw std::bad_alloc();
+  return Tensor::Borrow(dtype, std::move(sizes), memory, {memory, std::free});
+}
+
+Tensor AllocateAligned(DType dtype, Sizes sizes) {
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  const size_t bytes = BytesOrThrow(dtype, sizes);
   if (bytes < kHugePage) {
-    void* memory = std::aligned_alloc(kBufferAlignment, (bytes / kBufferAlignment + 1) * kBufferAlignment);
-    if (!memory) throw std::bad_alloc();
-    std::memset(memory, 0, bytes);
-    return Tensor::Borrow(dtype, std::move(sizes), memory, {memory, std::free});
+    Tensor tensor = AllocateUnset(dtype, std::move(sizes));
+    std::memset(tensor.mutable_data(), 0, bytes);
+    return tensor;
   }
   // The spare huge page, which is never touched, makes room to align.
   const size_t length = bytes + kHugePage;

@@ -10,10 +10,12 @@
 #include <cstring>
 #include <mutex>
 #include <new>
+#include <numeric>
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "ir/support/precondition.h"
+#include "ir/types/copy_box.h"
 #include "ir/types/numeric.h"
 #include "ir/types/spill.h"
 
@@ -43,17 +45,6 @@ void Repeat(const void* element, int64_t element_size, char* target, int64_t num
   for (int64_t done = element_size; done < num_bytes; done *= 2) {
     std::memcpy(target + done, target, std::min(done, num_bytes - done));
   }
-}
-
-// Returns the end of what it has written.
-char* Gather(const char* from, absl::Span<const int64_t> sizes, absl::Span<const int64_t> strides, int64_t element_size,
-             char* to) {
-  if (sizes.empty()) return std::copy_n(from, element_size, to);
-  if (sizes.size() == 1 && strides[0] == 1) return std::copy_n(from, sizes[0] * element_size, to);
-  for (int64_t i = 0; i < sizes[0]; ++i) {
-    to = Gather(from + i * strides[0] * element_size, sizes.subspan(1), strides.subspan(1), element_size, to);
-  }
-  return to;
 }
 
 // Room for bytes that are about to be written, which unlike a string's is not cleared first.
@@ -173,8 +164,10 @@ class Tensor::Storage {
     std::call_once(once_, [&] {
       const auto& [dtype, sizes, where, is_gathered] = *scattered_;
       array_ = AllocateZeros(dtype, CountOrThrow(sizes));
-      Gather(static_cast<const char*>(where.first), sizes, where.strides, ElementSize(dtype),
-             static_cast<char*>(array_.get()));
+      Sizes dense(sizes.size());
+      std::exclusive_scan(sizes.rbegin(), sizes.rend(), dense.rbegin(), int64_t{1}, std::multiplies());
+      CopyBox(static_cast<const char*>(where.first), where.strides, static_cast<char*>(array_.get()), dense, sizes,
+              ElementSize(dtype));
       scattered_->is_gathered = true;
     });
     return array_.get();

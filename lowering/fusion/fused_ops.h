@@ -60,6 +60,10 @@ struct EmbeddingBag {
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 
+// For before the optimizer, which would fold a transposed copy of a large matrix that has other readers, such as the
+// table that a language model both looks up and multiplies by. Such a product becomes a FusedMatMul.
+Pass KeepTiedWeightsPass();
+
 using NodePredicate = std::function<bool(const Node&)>;
 
 // For Backend::Stage::kSelection, in this order. They make the ops above.

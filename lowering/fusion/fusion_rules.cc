@@ -167,6 +167,25 @@ Rule FuseEmbeddingBag(const NodePredicate& is_supported) {
 
 }  // namespace
 
+Pass KeepTiedWeightsPass() {
+  const Pattern x = Any(), table = Const(), transposed = Op<ops::Transpose>(table),
+                product = Op<ops::MatMul>(x, transposed);
+  const auto keep = [=](const Match& m, Builder& b) -> Rewrite {
+    constexpr int64_t kSmallestTable = int64_t{1} << 20U;
+    const Tensor& weights = m.constant(table);
+    if (m[table]->num_uses() < 2 || weights.num_bytes() < kSmallestTable)
+      return Refuse("its weights are its own, or small");
+    if (weights.dtype() != DType::kFloat32 || m.attrs<ops::Transpose>(transposed).perm != Sizes{1, 0} ||
+        !m.type(x).is_ranked() || m.type(x).rank() < 2) {
+      return Refuse("it multiplies no rows by a transposed matrix of floats");
+    }
+    return b.Add(FusedMatMul{.transposes_weights = true}, m[x], m[table]);
+  };
+  const std::string name = "keep-tied-weights";
+  const std::string description = "A product reads a shared table as it is, and not a transposed copy.";
+  return RewritePass(name, description, {{name, description, product, keep}});
+}
+
 Pass SelectKernelsPass(const NodePredicate& is_supported) {
   return Required(RewritePass("select-kernels", "Turns convolutions and matrix products into fused ops.",
                               {SelectConv(is_supported), SelectMatMul(is_supported), SelectGemm(is_supported)}));

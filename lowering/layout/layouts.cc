@@ -8,6 +8,12 @@
 
 namespace graphopt {
 
+int64_t CountOf(const Value* value) {
+  int64_t count = 1;
+  for (const Dim& dim : value->type().dims()) count *= dim.value();
+  return count;
+}
+
 bool HasKnownSizes(const Node& node) {
   const auto is_number = [](const Dim& dim) { return dim.is_static() || dim.is_unknown(); };
   const auto is_known = [&](const Value* value) {

@@ -12,6 +12,8 @@ constexpr int64_t kSmallestBlock = 4096;
 // A small value that stays for long must not take up a large block.
 constexpr int64_t kMostWaste = 8;
 
+constexpr int64_t kMostSpare = int64_t{64} << 20U;
+
 }  // namespace
 
 void Blocks::FreeAll() {
@@ -39,19 +41,24 @@ absl::StatusOr<Block*> Blocks::Take(int64_t bytes, int now, int busy_until) {
 }
 
 absl::Status Blocks::Grow(Block& block, int64_t bytes) {
-  ++generation_;
-  total_bytes_ -= std::exchange(block, {}).bytes;
-  if (device_) {
-    ABSL_ASSIGN_OR_RETURN(block.memory, device_->Allocate(bytes));
-  } else {
+  if (!device_)
     ABSL_RETURN_IF_ERROR(
-        CheckMemory("a run", static_cast<double>(total_bytes_) + static_cast<double>(bytes), *limits_));
-    // Sizes often creep up, and pages that are never touched cost nothing.
-    bytes += bytes / 4;
-    const auto memory = std::make_shared<Tensor>(AllocateAligned(DType::kUint8, {bytes}));
-    block.memory = std::shared_ptr<void>(memory, memory->mutable_data());
+        CheckMemory("a run", static_cast<double>(total_bytes_ - block.bytes) + static_cast<double>(bytes), *limits_));
+  if (bytes > block.capacity) {
+    ++generation_;
+    total_bytes_ -= std::exchange(block, {}).bytes;
+    if (device_) {
+      ABSL_ASSIGN_OR_RETURN(block.memory, device_->Allocate(bytes));
+      block.capacity = bytes;
+    } else {
+      // Sizes often creep up, and new pages are slow to come by.
+      const auto memory =
+          std::make_shared<Tensor>(AllocateAligned(DType::kUint8, {bytes + std::min(2 * bytes, kMostSpare)}));
+      block.memory = std::shared_ptr<void>(memory, memory->mutable_data());
+      block.capacity = memory->num_bytes();
+    }
   }
-  total_bytes_ += block.bytes = bytes;
+  total_bytes_ += bytes - std::exchange(block.bytes, bytes);
   return absl::OkStatus();
 }
 

@@ -12,7 +12,9 @@ namespace graphopt {
 struct Block {
   // Its get() is an address, or a device's handle.
   std::shared_ptr<void> memory;
+  // The most that it has held, and what it could. Pages that are never touched cost nothing.
   int64_t bytes = 0;
+  int64_t capacity = 0;
   // The last step that needs what it holds.
   int busy_until = -1;
 };

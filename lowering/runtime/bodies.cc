@@ -12,7 +12,7 @@ namespace {
 struct CompiledBody {
   static constexpr OpInfo kInfo{"CompiledBody", 0, kAnyOperands | kNondeterministic, "graphopt"};
   std::shared_ptr<const Graph> graph;
-  GraphRunner run;
+  BodyRunner runner;
 
   // A loop without trips asks what the body would give for the arguments that it has.
   absl::Status Infer(InferContext& c) const {
@@ -21,7 +21,8 @@ struct CompiledBody {
     return c.YieldAll(TypesOf(typed->ReinferAll().ok() ? typed->outputs() : graph->outputs()));
   }
   absl::Status Evaluate(EvalContext& c) const {
-    return run({c.num_operands() == 0 ? nullptr : &c.datum(0), static_cast<size_t>(c.num_operands())}, c.results());
+    return runner.run({c.num_operands() == 0 ? nullptr : &c.datum(0), static_cast<size_t>(c.num_operands())},
+                      c.results());
   }
 };
 
@@ -55,7 +56,7 @@ absl::StatusOr<std::unique_ptr<Graph>> Detach(const Graph& body) {
 
 }  // namespace
 
-void CompileBodies(Graph& graph, absl::FunctionRef<GraphRunner(std::shared_ptr<const Graph>)> compile) {
+void CompileBodies(Graph& graph, absl::FunctionRef<BodyRunner(std::shared_ptr<const Graph>)> compile) {
   for (Node& node : graph.nodes()) {
     for (int i = 0; i < node.num_bodies() && !node.Is<Cluster>(); ++i) {
       Graph& body = graph.mutable_body(node, i);
@@ -66,9 +67,18 @@ void CompileBodies(Graph& graph, absl::FunctionRef<GraphRunner(std::shared_ptr<c
       body.SetOutputs({});
       while (body.last()) body.Erase(*body.last());
       CompiledBody op{*std::move(detached)};
-      op.run = compile(op.graph);
+      op.runner = compile(op.graph);
       body.SetOutputs(Builder(body).AddNode({op, {body.inputs().begin(), body.inputs().end()}, num_results}));
     }
+  }
+}
+
+void AnticipateBranches(const Node& node, absl::Span<const Datum> captures) {
+  // A smaller one is planned in a millisecond, and is often there for other shapes than these.
+  constexpr int64_t kFewestNodes = 32;
+  for (int i = 0; i < node.num_bodies(); ++i) {
+    const CompiledBody* body = node.body(i).first() ? node.body(i).first()->As<CompiledBody>() : nullptr;
+    if (body && body->graph->num_nodes() >= kFewestNodes) body->runner.anticipate(captures);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "ir/support/brief_lock.h"
 #include "ir/support/hash_map.h"
 #include "ir/support/pages.h"
+#include "ir/types/copy_box.h"
 
 namespace graphopt {
 namespace {
@@ -24,8 +25,7 @@ HashMap<const void*, std::weak_ptr<Buffer>>& LiveBuffers() {
 
 class Buffer : public std::enable_shared_from_this<Buffer> {
  public:
-  Buffer(DType dtype, Sizes capacity, int64_t axis)
-      : memory_(AllocateAligned(dtype, std::move(capacity))), axis_(axis) {}
+  Buffer(DType dtype, Sizes capacity, int64_t axis) : memory_(AllocateUnset(dtype, std::move(capacity))), axis_(axis) {}
   ~Buffer() {
     const auto lock = LockBriefly(&LiveBuffers());
     LiveBuffers().erase(memory_.data());
@@ -105,8 +105,8 @@ Tensor::Scattering WhereIs(const Tensor& tensor) {
 }
 
 void CopyInto(Buffer& buffer, const Tensor& past, const Tensor::Scattering& from) {
-  CopyWindow(Tensor::Borrow(past.dtype(), past.sizes(), from.first), {0, from.strides}, buffer.memory(),
-             {0, buffer.strides()}, past.sizes());
+  CopyBox(static_cast<const char*>(from.first), from.strides, static_cast<char*>(buffer.memory().mutable_data()),
+          buffer.strides(), past.sizes(), ElementSize(past.dtype()));
 }
 
 CacheTensor GiveOut(Buffer& buffer, const Sizes& sizes, std::shared_ptr<void> claim, bool is_scattered) {

@@ -33,7 +33,7 @@ bool CanHold(const Datum& output, DType dtype, const Sizes& sizes, absl::Span<co
 
 Tensor& PrepareOutput(DType dtype, const Sizes& sizes, absl::Span<const Datum> inputs, Datum& output) {
   if (!CanHold(output, dtype, sizes, inputs)) {
-    output = dtype == DType::kString ? Tensor(dtype, sizes) : AllocateAligned(dtype, sizes);
+    output = dtype == DType::kString ? Tensor(dtype, sizes) : AllocateUnset(dtype, sizes);
   }
   return std::get<Tensor>(output);
 }

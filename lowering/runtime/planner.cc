@@ -9,6 +9,7 @@
 #include "ir/graph/disputes.h"
 #include "ir/support/fork_gate.h"
 #include "ir/types/spill.h"
+#include "lowering/fusion/fused_ops.h"
 #include "lowering/layout/caches.h"
 #include "lowering/passes.h"
 #include "lowering/placement/transfers.h"
@@ -56,6 +57,7 @@ Pipeline PlanPipeline(const Backend& backend, int num_variables = 0, bool allow_
 
 std::vector<Pass> LoweringPasses(const Backend& backend) {
   Pipeline pipeline = backend.Passes(Backend::Stage::kSymbolic);
+  pipeline.push_back({{KeepTiedWeightsPass()}});
   Extend(pipeline, Decomposition(backend, PlanKind::kStatic));
   Extend(pipeline, PlanPipeline(backend));
   return PassesOf(pipeline);
@@ -83,6 +85,7 @@ absl::Status Runtime::Optimize(Model& model) {
   // A device that is missing says so before any time is spent.
   if (backend_->device()) ABSL_RETURN_IF_ERROR(backend_->device()->Wait());
   Pipeline pipeline = {{{ExpandGradientOpsPass(), Required(DeadCodePass())}}};
+  if (backend_->takes_symbolic_dims()) pipeline.push_back({{KeepTiedWeightsPass()}});
   Extend(pipeline, *options_.pipeline);
   Extend(pipeline, backend_->Passes(Backend::Stage::kSymbolic));
   ABSL_RETURN_IF_ERROR(RunPasses(model, std::move(pipeline)));
@@ -108,11 +111,17 @@ Runtime::Program Runtime::PartOf(const Program& whole, std::shared_ptr<const Gra
 }
 
 void Runtime::CompileBodiesOf(Graph& graph, const Program& program) {
-  CompileBodies(graph, [&](std::shared_ptr<const Graph> body) -> GraphRunner {
-    return [this, part = std::make_shared<const Program>(PartOf(program, std::move(body)))](
-               absl::Span<const Datum> inputs, std::vector<Datum>& outputs) {
+  CompileBodies(graph, [&](std::shared_ptr<const Graph> body) -> BodyRunner {
+    const auto part = std::make_shared<const Program>(PartOf(program, std::move(body)));
+    const auto run = [this, part](absl::Span<const Datum> inputs, std::vector<Datum>& outputs) {
       return Run(*part, inputs, absl::OkStatus, outputs, nullptr, ProfileScope::current());
     };
+    const auto anticipate = [this, part](absl::Span<const Datum> inputs) {
+      // A branch may be unfit for the inputs of a run that does not take it.
+      const absl::StatusOr<Shared> found = Find(*part, inputs, absl::OkStatus, /*is_exact=*/false);
+      if (found.ok() && (*found)->symbolic_plan && !(*found)->segments) (*found)->symbolic_plan->Anticipate(inputs);
+    };
+    return {run, anticipate};
   });
 }
 

@@ -16,6 +16,24 @@
 
 namespace graphopt {
 
+namespace {
+
+// Whether inference gives both the same at all sizes. It may read the elements of small operands, but where it does
+// those of floats, they show in the results' dims.
+bool AreAlike(const Node& a, const Node& b) {
+  const auto is_alike = [](const Value* x, const Value* y) {
+    if (!x || !y) return x == y;
+    const Type& type = x->type();
+    const bool is_spelled_out = type.contents && std::ranges::none_of(*type.contents, &Dim::is_unknown);
+    return type.IsSpelledLike(y->type()) && (x == y || is_spelled_out || IsFloat(type.dtype));
+  };
+  const auto has_type = [](const Value* x, const Value* y) { return x->type().IsSpelledLike(y->type()); };
+  return a.op() == b.op() && std::ranges::equal(a.operands(), b.operands(), is_alike) &&
+         std::ranges::equal(a.results(), b.results(), has_type);
+}
+
+}  // namespace
+
 class SymbolicPlanBuilder {
  public:
   explicit SymbolicPlanBuilder(SymbolicPlan& plan) : plan_(&plan), backend_(plan.around_.backend) {}
@@ -28,6 +46,7 @@ class SymbolicPlanBuilder {
     plan_->num_arguments_ = scope_.size();
     DropUnneededSteps();
     FindLifetimes();
+    FindTwins();
     return CheckFallbacks();
   }
 
@@ -36,6 +55,8 @@ class SymbolicPlanBuilder {
   using Step = SymbolicPlan::Step;
   using Kind = Step::Kind;
   static constexpr int kNone = SymbolicPlan::kNone;
+  // Keeps the search for twins linear.
+  static constexpr size_t kMostAlike = 16;
 
   Slot& SlotOf(const Value* value) { return plan_->slots_[positions_.at(value)]; }
   absl::Span<Slot> ResultsOf(const Step& step) {
@@ -158,6 +179,27 @@ class SymbolicPlanBuilder {
     for (const int output : plan_->outputs_) plan_->slots_[output].last_use = SymbolicPlan::kForever;
   }
 
+  void FindTwins() {
+    HashMap<size_t, std::vector<int>> firsts;
+    for (int at = 0; at < std::ssize(plan_->steps_); ++at) {
+      Step& step = plan_->steps_[at];
+      const Node& node = *step.node;
+      const auto binds = [](const Slot& slot) { return !slot.binds.empty(); };
+      if (step.kind == Kind::kSizes || node.num_bodies() > 0 || std::ranges::any_of(ResultsOf(step), binds)) continue;
+      size_t hash = node.op().Hash();
+      for (const Dim& dim : node.result()->type().dims()) hash = absl::HashOf(hash, dim.Hash());
+      std::vector<int>& alike = firsts[hash];
+      const auto found = std::ranges::find_if(alike, [&](int first) {
+        return step.support == plan_->steps_[first].support && AreAlike(node, *plan_->steps_[first].node);
+      });
+      if (found != alike.end()) {
+        step.twin = *found;
+      } else if (alike.size() < kMostAlike) {
+        alike.push_back(at);
+      }
+    }
+  }
+
   // The walker refuses the nodes that only its sizes show to be such.
   absl::Status CheckFallbacks() {
     std::string refusals;
@@ -197,6 +239,14 @@ absl::Status SymbolicPlan::Run(absl::Span<const Datum> inputs, std::vector<Datum
   if (status.ok() && around_.report && !is_reported_.test_and_set()) around_.report(walker->Summary());
   *lease = std::move(walker);
   return status;
+}
+
+void SymbolicPlan::Anticipate(absl::Span<const Datum> inputs) const {
+  const auto lease = walkers_.Take();
+  if (*lease) return;
+  auto walker = std::make_unique<Walker>(*this);
+  walker->Anticipate(inputs);
+  *lease = std::move(walker);
 }
 
 bool HasDecomposition(const Node& node) {

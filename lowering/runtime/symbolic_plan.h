@@ -38,6 +38,8 @@ class SymbolicPlan {
 
   // `inputs` are tensors of the graph's input types. For `outputs`, see Executable::RunInto.
   absl::Status Run(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, Profile* profile) const;
+  // Binds the steps to such inputs, up to the first that fails or whose sizes depend on values.
+  void Anticipate(absl::Span<const Datum> inputs) const;
 
  private:
   friend class SymbolicPlanBuilder;
@@ -81,6 +83,8 @@ class SymbolicPlan {
     // OK, or why the backend will have no kernel for it at any size.
     absl::Status support;
     bool is_on_device = false;
+    // An earlier step that is the same to inference at all sizes, as most of a model's layers are.
+    int twin = kNone;
   };
 
   std::unique_ptr<Graph> graph_;

@@ -9,6 +9,7 @@
 #include "ir/graph/disputes.h"
 #include "ir/ops/common/strided.h"
 #include "ir/support/interruption.h"
+#include "ir/types/copy_box.h"
 #include "lowering/layout/caches.h"
 #include "lowering/layout/reordering.h"
 #include "lowering/placement/transfers.h"
@@ -147,6 +148,7 @@ absl::Status Walker::RunOnTensors(Step& step) {
       ABSL_RETURN_IF_ERROR(step.own_plan(operands, results));
     } else {
       ABSL_ASSIGN_OR_RETURN(results, Evaluate(node, operands));
+      if (run_ == 1 && node.Is<ops::If>()) AnticipateBranches(node, absl::MakeSpan(operands).subspan(1));
     }
   }
   // The interpreter may hand on what it was given, but what a plan gives is its own.
@@ -184,17 +186,17 @@ absl::Status Walker::AppendToCache(Step& step) {
   const int64_t axis = step.node->As<Append>()->axis;
   const Tensor& past = *OperandOf(step, 0).tensor;
   Slot& present = ResultsOf(step)[0];
-  ABSL_ASSIGN_OR_RETURN(const Tensor recent, Read(OperandOf(step, 1)));
-  const Sizes sizes = SizesOf(present.value);
-  auto [tensor, first, strides] = Lengthen(past, axis, sizes);
-  if (recent.num_elements() > 0) {
-    Tensor target = Tensor::Borrow(past.dtype(), sizes, first);
-    CopyWindow(recent, {0, RowMajorStrides(recent.sizes())}, target, {past.size(axis) * strides[axis], strides},
-               recent.sizes());
+  Slot& recent = OperandOf(step, 1);
+  auto [tensor, first, strides] = Lengthen(past, axis, present.sizes);
+  if (recent.bytes > 0) {
+    const int64_t element = ElementSize(past.dtype());
+    CopyBox(static_cast<const char*>(MemoryOf(recent)),
+            recent.is_known ? RowMajorStrides(recent.sizes) : Strides(*recent.value),
+            first + past.size(axis) * strides[axis] * element, strides, recent.sizes, element);
   }
   const StridedLayout* last = present.value->strided_layout();
-  if (Dims dims = ToDims(strides); !last || last->strides != dims) {
-    graph_->SetStridedLayout(present.value, {std::move(dims), 0});
+  if (!last || !std::ranges::equal(last->strides, strides, [](const Dim& a, int64_t b) { return a == b; })) {
+    graph_->SetStridedLayout(present.value, {ToDims(strides), 0});
     ++present.version;
   }
   Keep(present, std::move(tensor));

@@ -18,6 +18,7 @@ class Walker {
   explicit Walker(const SymbolicPlan& plan);
 
   absl::Status Run(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, Profile* profile);
+  void Anticipate(absl::Span<const Datum> inputs);
   // Of the last run.
   PlanSummary Summary();
 

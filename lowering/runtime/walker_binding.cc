@@ -3,7 +3,9 @@
 
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/core.h"
+#include "graphopt/ir/ops/shape.h"
 #include "ir/eval/limit_checks.h"
+#include "ir/graph/disputes.h"
 #include "ir/ops/common/along_axis.h"
 #include "ir/ops/common/strided.h"
 #include "ir/support/fork_gate.h"
@@ -39,8 +41,9 @@ void Walker::NoteNewType(Slot& slot) {
   const Type& type = slot.value->type();
   ++slot.version;
   if (!type.is_static()) return;
-  slot.sizes = type.sizes();
-  slot.bytes = CountOf(slot.value) * ElementSize(type.dtype);
+  slot.sizes.clear();
+  slot.bytes = ElementSize(type.dtype);
+  for (const Dim& dim : type.dims()) slot.bytes *= slot.sizes.emplace_back(dim.value());
   for (const auto& [axis, argument] : slot.planned->binds) {
     if (std::exchange(arguments_[argument], type.dim(axis).value()) != type.dim(axis).value()) ++arguments_version_;
   }
@@ -49,6 +52,14 @@ void Walker::NoteNewType(Slot& slot) {
     whole[part->axis] = part->whole_length;
     const Sizes strides = StridesOf(whole, slot.value->layout());
     graph_->SetStridedLayout(slot.value, {ToDims(strides), part->start * strides[part->axis]});
+  }
+}
+
+void Walker::Anticipate(absl::Span<const Datum> inputs) {
+  const SettledDisputes settled;
+  for (size_t i = 0; i < inputs.size(); ++i) Retype(slots_[i], TypeOf(inputs[i]));
+  for (Step& step : steps_) {
+    if (!(step.planned->kind == Kind::kSizes ? WorkOutSizes(step) : BindIfStale(step)).ok() || step.finds_sizes) return;
   }
 }
 
@@ -119,6 +130,14 @@ absl::Status Walker::InferCluster(Step& step) {
 
 absl::Status Walker::Infer(Step& step) {
   if (step.node->Is<Cluster>()) return InferCluster(step);
+  if (const Step* twin = step.planned->twin == kNone ? nullptr : &steps_[step.planned->twin];
+      twin && !twin->finds_sizes && twin->pinned.empty()) {
+    const bool has_changed = graph_->InferLike(*step.node, *twin->node);
+    for (Slot& result : ResultsOf(step)) {
+      if (has_changed) NoteNewType(result);
+    }
+    return absl::OkStatus();
+  }
   const auto infer = [&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const bool has_changed, graph_->Reinfer(*step.node));
     for (Slot& result : ResultsOf(step)) {
@@ -129,6 +148,7 @@ absl::Status Walker::Infer(Step& step) {
   };
   ABSL_RETURN_IF_ERROR(infer());
   if (step.finds_sizes && step.pinned.empty()) {
+    if (run_ == 0) return Unsupported("no values have been computed");
     for (int i = 0; i < step.node->num_operands(); ++i) {
       const Value* operand = step.planned->node->operand(i);
       if (MayDecideSizes(operand) && !ConstantOf(operand) && operand->layout().empty()) step.pinned.push_back(i);
@@ -142,9 +162,16 @@ absl::Status Walker::Infer(Step& step) {
 
 absl::Status Walker::ChooseWay(Step& step) {
   step.fallback.clear();
-  step.way = Step::Way::kNotAtAll;
+  // The layouts make these views at all sizes.
+  const bool stays_view = std::exchange(step.way, Step::Way::kNotAtAll) == Step::Way::kView &&
+                          !OperandOf(step, 0).is_known &&
+                          (step.node->op().Has(kReshapes) || step.node->Is<ops::Transpose>());
   const auto is_empty = [](const Slot& slot) { return slot.bytes == 0; };
   if (!step.finds_sizes && std::ranges::all_of(ResultsOf(step), is_empty)) return absl::OkStatus();
+  if (stays_view && !step.finds_sizes) {
+    step.way = Step::Way::kView;
+    return absl::OkStatus();
+  }
   if (step.planned->kind == Kind::kCache) {
     step.way = Step::Way::kKernel;
     step.kernel.implementation = "cache";

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/cleanup/cleanup.h"
 #include "backends/onednn/elementwise/epilogue.h"
 #include "backends/onednn/movement/spaced_pixels.h"
 #include "backends/onednn/training/training_ops.h"
 #include "ir/types/finite.h"
+#include "ir/types/spill.h"
 
 namespace graphopt::onednn {
 namespace {
@@ -145,7 +147,11 @@ void PlainConv::Compute(const Buffers& buffers, int64_t pixel, int64_t first, in
 Kernel GuardingWeights(Kernel fast, const Node& node, const CompileContext& context) {
   if (node.Is<FusedConv>() && std::ranges::max(node.As<FusedConv>()->conv.window.pads) == 0) return fast;
   const Tensor* constant = node.operand(kWeights)->constant();
-  if (constant && *context.weights.Once("is finite", [&] { return IsAllFinite(*constant); })) return fast;
+  const auto is_finite = [&] {
+    const absl::Cleanup release = [&] { ReleasePages(*constant); };
+    return IsAllFinite(*constant);
+  };
+  if (constant && *context.weights.Once("is finite", is_finite)) return fast;
   const int64_t channels = SizesOf(node.result())[1];
   fast.run = [run = std::move(fast.run), plain = PlainConv(node, context), threads = context.threads, channels,
               pixels = CountOf(node.result()) / channels, is_constant = constant != nullptr,

@@ -37,21 +37,25 @@ class ScaledMultiplier {
         for (int64_t panel = 0; panel < weights_.count(); ++panel) {
           const int64_t column = weights_.First(panel), place = row * result_stride_ + column;
           float* scaled = static_cast<float*>(buffers.scratch) + thread * weight_floats_ + column * depth;
-          if (row == begin || row % pixels_ == 0) {
+          const bool scales = row == begin || row % pixels_ == 0, is_last = panel + 1 == weights_.count();
+          if (scales) {
             ScalePanel(weights_.Data(panel), depth, weights_.PaddedColumns(panel),
                        buffers.operand(ScaledConv::kScales) + row / pixels_ * depth, scaled);
           }
-          MultiplyPanel({.rows = rows,
-                         .columns = weights_.Columns(panel),
-                         .depth = depth,
-                         .left = buffers.operand(kInput) + row * depth,
-                         .left_stride = depth,
-                         .panel = scaled,
-                         .result = buffers.result() + place,
-                         .result_stride = result_stride_,
-                         .bias = has_bias_ ? buffers.operand(kBias) + column : nullptr,
-                         .addend = has_residual_ ? buffers.operand(kResidual) + place : nullptr,
-                         .epilogue = &epilogue_});
+          MultiplyPanel(
+              {.rows = rows,
+               .columns = weights_.Columns(panel),
+               .depth = depth,
+               .left = buffers.operand(kInput) + row * depth,
+               .left_stride = depth,
+               .panel = scaled,
+               .result = buffers.result() + place,
+               .result_stride = result_stride_,
+               .bias = has_bias_ ? buffers.operand(kBias) + column : nullptr,
+               .addend = has_residual_ ? buffers.operand(kResidual) + place : nullptr,
+               .epilogue = &epilogue_,
+               .next_panel =
+                   is_last ? nullptr : (scales ? weights_.Data(panel + 1) : scaled + weights_.Columns(panel) * depth)});
         }
       }
     });
@@ -59,7 +63,7 @@ class ScaledMultiplier {
   }
 
  private:
-  static constexpr int64_t kBlockRows = 8 * kPanelRows;
+  static constexpr int64_t kBlockRows = 16 * kPanelRows;
 
   ConvPanels weights_;
   Epilogue epilogue_;

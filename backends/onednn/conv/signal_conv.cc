@@ -50,8 +50,7 @@ class SignalConv {
         epilogue_(is_transposed_ ? Epilogue() : context.EpilogueOf(node.As<FusedConv>()->activation)) {
     FindPhases(SignalWindow(node));
     const Tensor& weights = *node.operand(kWeights)->constant();
-    const std::string form =
-        absl::StrCat("signal", ToString(Sizes{is_transposed_, is_depthwise_, std::ssize(phases_), width_}));
+    const std::string form = FormOf("signal", {is_transposed_, is_depthwise_, std::ssize(phases_), width_});
     packed_ = context.weights.Get(weights, form, [&] { return Pack(weights); });
     const int64_t rows = CeilDiv(result_length_, std::ssize(phases_));
     threads_ = ThreadsForProduct(signals_ * rows * weights.num_elements() * (is_depthwise_ ? 8 : 1),

@@ -36,7 +36,7 @@ class WeightTransform {
 
   int64_t floats() const { return RoundUp(outputs_, lanes_) * PointCount(side_) * inputs_; }
   int64_t scratch_floats() const { return threads_ * kSlab * kTaps * width_; }
-  std::string form() const { return absl::StrCat("winograd", ToString(Sizes{side_, width_, is_transposed_})); }
+  std::string form() const { return FormOf("winograd", {side_, width_, is_transposed_}); }
 
   // `weights` need not be aligned.
   void operator()(const void* weights, float* scratch, float* transformed) const {

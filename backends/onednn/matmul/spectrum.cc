@@ -66,7 +66,7 @@ Kernel CompileStft(const Node& node, const CompileContext& context) {
   const int64_t length = *FrameLengthOf(node), width = PanelColumns();
   const Tensor& step = *node.operand(kFrameStep)->constant();
   const Tensor* window = node.operand(kFrameWindow) ? node.operand(kFrameWindow)->constant() : nullptr;
-  const std::string form = absl::StrCat("basis", ToString(Sizes{length, columns, width, window != nullptr}));
+  const std::string form = FormOf("basis", {length, columns, width, window != nullptr});
   const Tensor basis =
       context.weights.Get(window ? *window : step, form, [&] { return WindowedBasis(window, length, columns); });
   const int threads = ThreadsForProduct(CountOf(node.result()) * length, basis.num_elements(), context.threads);

@@ -214,6 +214,14 @@ void WidenPanel(const void* narrow, int64_t count, DType type, float* panel) {
   HWY_DYNAMIC_DISPATCH(WidenPanelHere)(narrow, count, type, panel);
 }
 
+void ReadColumn(const void* top, DType type, int64_t stride, int64_t count, float* floats) {
+  const auto read = [&]<typename T>(const T* from) {
+    for (int64_t i = 0; i < count; ++i) floats[i] = hwy::ConvertScalarTo<float>(from[i * stride]);
+  };
+  if (type == DType::kBfloat16) return read(static_cast<const hwy::bfloat16_t*>(top));
+  type == DType::kFloat16 ? read(static_cast<const hwy::float16_t*>(top)) : read(static_cast<const float*>(top));
+}
+
 void MultiplyPanel(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(MultiplyPanelHere)(product); }
 
 }  // namespace graphopt::onednn

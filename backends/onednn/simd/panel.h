@@ -29,6 +29,9 @@ DType NarrowestExactType(const void* floats, int64_t count);
 void NarrowPanel(const float* panel, int64_t count, DType type, void* narrow);
 void WidenPanel(const void* narrow, int64_t count, DType type, float* panel);
 
+// `count` elements of a panel of `type` that lie `stride` apart, as floats.
+void ReadColumn(const void* top, DType type, int64_t stride, int64_t count, float* floats);
+
 // result = activation(left * panel + bias + addend).
 struct PanelProduct {
   int64_t rows;

@@ -219,6 +219,11 @@ HWY_FLATTEN void AddRowHere(const float* x, int64_t length, float* y) {
                             HWY_ATTR { Store(hn::Add(Load(x + at, lanes), Load(y + at, lanes)), y + at, lanes); });
 }
 
+HWY_FLATTEN void MultiplyRowHere(const float* x, int64_t length, float* y) {
+  ForEachVector(length, [&](int64_t at, int64_t lanes)
+                            HWY_ATTR { Store(hn::Mul(Load(x + at, lanes), Load(y + at, lanes)), y + at, lanes); });
+}
+
 HWY_INLINE auto AreFalse(const uint8_t* flags, int64_t lanes) {
   const hn::RebindToSigned<Tag> ints;
   const auto wide = hn::PromoteTo(ints, hn::LoadN(hn::Rebind<uint8_t, Tag>(), flags, lanes));
@@ -285,6 +290,7 @@ HWY_EXPORT(FoldRowsHere);
 HWY_EXPORT(FoldWindowsHere);
 HWY_EXPORT(BlendRowsHere);
 HWY_EXPORT(AddRowHere);
+HWY_EXPORT(MultiplyRowHere);
 HWY_EXPORT(MaskRowHere);
 HWY_EXPORT(FillRowHere);
 HWY_EXPORT(RotateHalvesHere);
@@ -312,6 +318,7 @@ void FoldWindows(const WindowFold& windows, const float* x, float* y) {
 
 void BlendRows(const Blend& blend, const float* x, float* y) { HWY_DYNAMIC_DISPATCH(BlendRowsHere)(blend, x, y); }
 void AddRow(const float* x, int64_t length, float* y) { HWY_DYNAMIC_DISPATCH(AddRowHere)(x, length, y); }
+void MultiplyRow(const float* x, int64_t length, float* y) { HWY_DYNAMIC_DISPATCH(MultiplyRowHere)(x, length, y); }
 void MaskRow(const uint8_t* keep, int64_t length, float* y) { HWY_DYNAMIC_DISPATCH(MaskRowHere)(keep, length, y); }
 
 void FillRow(const uint8_t* keep, const float* fill, bool is_one_number, int64_t length, float* y) {

@@ -53,6 +53,8 @@ void BlendRows(const Blend& blend, const float* x, float* y);
 // y += x.
 void AddRow(const float* x, int64_t length, float* y);
 
+// y *= x.
+void MultiplyRow(const float* x, int64_t length, float* y);
 // Adds minus infinity to y where `keep` is 0.
 void MaskRow(const uint8_t* keep, int64_t length, float* y);
 // Makes y `fill` where `keep` is 0. That is a row, or else one number.

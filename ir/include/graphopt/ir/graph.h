@@ -257,6 +257,9 @@ class Graph {
   // Gives a result a type that is known in another way, until its node is inferred again. Returns whether it changed.
   bool AssumeType(Value* value, Type type) { return SetType(*value, std::move(type)); }
 
+  // Gives a node what inference has given one that it would give the same. Returns whether its types changed.
+  bool InferLike(Node& node, const Node& twin);
+
   void SetName(Value* value, std::string name) { value->name_ = std::move(name); }
   void SetLayout(Value* value, Layout layout) { value->layout_ = std::move(layout); }
   void SetStridedLayout(Value* value, StridedLayout layout);

@@ -7,7 +7,7 @@ namespace graphopt {
 
 // Of a static tensor.
 inline Sizes SizesOf(const Value* value) { return value->type().sizes(); }
-inline int64_t CountOf(const Value* value) { return Product(value->type().dims()).value(); }
+int64_t CountOf(const Value* value);
 
 // Whether the node's tensors are static, and no size that it is given as an operand is a symbol.
 bool HasKnownSizes(const Node& node);
