@@ -44,6 +44,14 @@ struct KernelRow {
   bool (*takes_part)(const Node&, const Value&, int64_t axis) = nullptr;
 };
 
+// For a row whose kernels all have Kernel::serves_twins.
+template <auto kCompile>
+absl::StatusOr<Kernel> ServingTwins(const Node& node, const CompileContext& context) {
+  absl::StatusOr<Kernel> kernel = kCompile(node, context);
+  if (kernel.ok()) kernel->serves_twins = true;
+  return kernel;
+}
+
 using KernelFamily = std::vector<KernelRow>;
 
 // What Backend::Supports answers.

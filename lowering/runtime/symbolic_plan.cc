@@ -12,27 +12,10 @@
 #include "lowering/layout/caches.h"
 #include "lowering/passes.h"
 #include "lowering/placement/transfers.h"
+#include "lowering/runtime/twins.h"
 #include "lowering/runtime/walker.h"
 
 namespace graphopt {
-
-namespace {
-
-// Whether inference gives both the same at all sizes. It may read the elements of small operands, but where it does
-// those of floats, they show in the results' dims.
-bool AreAlike(const Node& a, const Node& b) {
-  const auto is_alike = [](const Value* x, const Value* y) {
-    if (!x || !y) return x == y;
-    const Type& type = x->type();
-    const bool is_spelled_out = type.contents && std::ranges::none_of(*type.contents, &Dim::is_unknown);
-    return type.IsSpelledLike(y->type()) && (x == y || is_spelled_out || IsFloat(type.dtype));
-  };
-  const auto has_type = [](const Value* x, const Value* y) { return x->type().IsSpelledLike(y->type()); };
-  return a.op() == b.op() && std::ranges::equal(a.operands(), b.operands(), is_alike) &&
-         std::ranges::equal(a.results(), b.results(), has_type);
-}
-
-}  // namespace
 
 class SymbolicPlanBuilder {
  public:
@@ -185,15 +168,15 @@ class SymbolicPlanBuilder {
       Step& step = plan_->steps_[at];
       const Node& node = *step.node;
       const auto binds = [](const Slot& slot) { return !slot.binds.empty(); };
-      if (step.kind == Kind::kSizes || node.num_bodies() > 0 || std::ranges::any_of(ResultsOf(step), binds)) continue;
-      size_t hash = node.op().Hash();
-      for (const Dim& dim : node.result()->type().dims()) hash = absl::HashOf(hash, dim.Hash());
-      std::vector<int>& alike = firsts[hash];
+      if (step.kind == Kind::kSizes || step.kind == Kind::kControlFlow || std::ranges::any_of(ResultsOf(step), binds))
+        continue;
+      std::vector<int>& alike = firsts[TwinHash(node)];
       const auto found = std::ranges::find_if(alike, [&](int first) {
-        return step.support == plan_->steps_[first].support && AreAlike(node, *plan_->steps_[first].node);
+        return step.support == plan_->steps_[first].support && AreTwins(node, *plan_->steps_[first].node);
       });
       if (found != alike.end()) {
         step.twin = *found;
+        step.may_share_kernel = !backend_->device() && MayShareKernel(*plan_->steps_[*found].node, node);
       } else if (alike.size() < kMostAlike) {
         alike.push_back(at);
       }

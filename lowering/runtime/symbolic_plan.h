@@ -85,6 +85,8 @@ class SymbolicPlan {
     bool is_on_device = false;
     // An earlier step that is the same to inference at all sizes, as most of a model's layers are.
     int twin = kNone;
+    // Whether a kernel that serves twins serves these two.
+    bool may_share_kernel = false;
   };
 
   std::unique_ptr<Graph> graph_;

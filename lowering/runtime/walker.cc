@@ -89,7 +89,7 @@ absl::Status Walker::RunStep(Step& step) {
     Slot& viewed = OperandOf(step, 0);
     char* const memory = static_cast<char*>(viewed.is_known ? step.pointers[0] : MemoryOf(viewed));
     for (Slot& result : ResultsOf(step)) {
-      result.memory = memory + step.kernel.view_offsets[result.value->index()];
+      result.memory = memory + step.kernel->view_offsets[result.value->index()];
       result.block = viewed.block;
       if (viewed.block) viewed.block->busy_until = std::max(viewed.block->busy_until, result.planned->last_use);
     }
@@ -115,16 +115,16 @@ absl::Status Walker::RunKernel(Step& step) {
     ABSL_RETURN_IF_ERROR(Place(result, result.planned->is_on_device));
     point(position++, MemoryOf(result));
   }
-  if (step.kernel.scratch_bytes > 0) {
+  if (step.kernel->scratch_bytes > 0) {
     Blocks& blocks = step.planned->is_on_device ? on_device_ : on_host_;
-    ABSL_ASSIGN_OR_RETURN(const Block* scratch, blocks.Take(step.kernel.scratch_bytes, now_, now_));
+    ABSL_ASSIGN_OR_RETURN(const Block* scratch, blocks.Take(step.kernel->scratch_bytes, now_, now_));
     point(position, scratch->memory.get());
   }
-  may_have_faulted_ |= !step.kernel.fault.empty();
+  may_have_faulted_ |= !step.kernel->fault.empty();
   // A new block may have the handle of the one that it replaced.
   const bool are_new = step.are_buffers_new || step.bound_blocks != on_device_.generation();
   ABSL_RETURN_IF_ERROR(
-      step.kernel.run({step.pointers.data(), results, step.pointers[position], are_new, arena_.fault(), now_ + 1}));
+      step.kernel->run({step.pointers.data(), results, step.pointers[position], are_new, arena_.fault(), now_ + 1}));
   step.are_buffers_new = false;
   step.bound_blocks = on_device_.generation();
   return absl::OkStatus();
@@ -135,7 +135,7 @@ absl::Status Walker::RunOnTensors(Step& step) {
   std::vector<Datum> results;
   if (step.way == Step::Way::kOwnResults) {
     for (const int index : step.read) step.pointers[index] = MemoryOf(OperandOf(step, index));
-    ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> made, step.kernel.make_results({step.pointers.data()}));
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> made, step.kernel->make_results({step.pointers.data()}));
     results.assign(made.begin(), made.end());
   } else {
     std::vector<Datum> operands(step.planned->operands.size());
@@ -212,14 +212,14 @@ absl::Status Walker::AwaitDevice() {
   if (code == 0) return absl::OkStatus();
   ABSL_RETURN_IF_ERROR(arena_.ClearFault(*device_));
   const Step& step = steps_.at(code - 1);
-  return Invalid(step.node->Describe(), ": ", step.kernel.fault);
+  return Invalid(step.node->Describe(), ": ", step.kernel->fault);
 }
 
 const std::shared_ptr<const StepInfo>& Walker::InfoOf(Step& step) {
-  if (!step.info || step.info->implementation != step.kernel.implementation || step.info->fallback != step.fallback) {
+  if (!step.info || step.info->implementation != step.kernel->implementation || step.info->fallback != step.fallback) {
     const Node& node = *step.planned->node;
     step.info = std::make_shared<const StepInfo>(
-        StepInfo{std::string(node.op().name()), node.Describe(), step.kernel.implementation, step.fallback});
+        StepInfo{std::string(node.op().name()), node.Describe(), step.kernel->implementation, step.fallback});
   }
   return step.info;
 }

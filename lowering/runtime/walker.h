@@ -59,7 +59,9 @@ class Walker {
     // The sum of the versions of its operands when it was bound, or 0.
     uint64_t bound_to = 0;
     Way way = Way::kNotAtAll;
-    Kernel kernel;
+    // Its own, or its twin's.
+    const Kernel* kernel = nullptr;
+    Kernel own_kernel;
     std::string fallback;
     // Whether its results have the sizes that it gives them, and not inferred ones.
     bool finds_sizes = false;
@@ -100,6 +102,7 @@ class Walker {
   absl::Status Infer(Step& step);
   absl::Status ChooseWay(Step& step);
   absl::Status Compile(Step& step);
+  absl::Status UseKernel(Step& step, const Kernel& kernel);
   absl::Status FallBack(Step& step, const absl::Status& reason);
 
   // walker_memory.cc

@@ -91,7 +91,7 @@ absl::Status Walker::BindIfStale(Step& step) {
   if (step.planned->kind == Kind::kControlFlow) {
     step.finds_sizes = true;
     step.way = Step::Way::kInterpreter;
-    step.kernel.implementation = "control flow";
+    step.kernel = &(step.own_kernel = {"control flow"});
   } else {
     ABSL_RETURN_IF_ERROR(Infer(step));
     ABSL_RETURN_IF_ERROR(ChooseWay(step));
@@ -129,7 +129,6 @@ absl::Status Walker::InferCluster(Step& step) {
 }
 
 absl::Status Walker::Infer(Step& step) {
-  if (step.node->Is<Cluster>()) return InferCluster(step);
   if (const Step* twin = step.planned->twin == kNone ? nullptr : &steps_[step.planned->twin];
       twin && !twin->finds_sizes && twin->pinned.empty()) {
     const bool has_changed = graph_->InferLike(*step.node, *twin->node);
@@ -138,6 +137,7 @@ absl::Status Walker::Infer(Step& step) {
     }
     return absl::OkStatus();
   }
+  if (step.node->Is<Cluster>()) return InferCluster(step);
   const auto infer = [&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const bool has_changed, graph_->Reinfer(*step.node));
     for (Slot& result : ResultsOf(step)) {
@@ -174,8 +174,13 @@ absl::Status Walker::ChooseWay(Step& step) {
   }
   if (step.planned->kind == Kind::kCache) {
     step.way = Step::Way::kKernel;
-    step.kernel.implementation = "cache";
+    step.kernel = &(step.own_kernel = {"cache"});
     return absl::OkStatus();
+  }
+  if (step.planned->may_share_kernel) {
+    const Step& twin = steps_[step.planned->twin];
+    const bool has_kernel = twin.way == Step::Way::kKernel || twin.way == Step::Way::kView;
+    if (has_kernel && twin.kernel->serves_twins && twin.pinned.empty()) return UseKernel(step, *twin.kernel);
   }
   absl::Status status = step.planned->support;
   if (status.ok() && !step.node->Is<ToDevice, ToHost>()) status = backend_->Supports(*step.node);
@@ -188,14 +193,19 @@ absl::Status Walker::ChooseWay(Step& step) {
 absl::Status Walker::Compile(Step& step) {
   const Node& node = *step.node;
   if (node.Is<ToDevice, ToHost>()) {
-    step.kernel = TransferKernel(node, *device_);
+    step.own_kernel = TransferKernel(node, *device_);
   } else {
-    ABSL_ASSIGN_OR_RETURN(step.kernel, backend_->Compile(node, step.weights));
+    ABSL_ASSIGN_OR_RETURN(step.own_kernel, backend_->Compile(node, step.weights));
   }
-  Kernel& kernel = step.kernel;
+  if (!step.own_kernel.run) step.own_kernel.view_offsets.resize(node.num_results());
+  return UseKernel(step, step.own_kernel);
+}
+
+absl::Status Walker::UseKernel(Step& step, const Kernel& kernel) {
+  const Node& node = *step.node;
+  step.kernel = &kernel;
   if (step.finds_sizes != static_cast<bool>(kernel.make_results)) return Unsupported("its sizes depend on values");
   step.way = kernel.run ? Step::Way::kKernel : (kernel.make_results ? Step::Way::kOwnResults : Step::Way::kView);
-  if (step.way == Step::Way::kView) kernel.view_offsets.resize(node.num_results());
   step.pointers.assign(node.num_operands() + node.num_results() + 1, nullptr);
   step.are_buffers_new = true;
   step.read.clear();
@@ -238,11 +248,11 @@ absl::Status Walker::FallBack(Step& step, const absl::Status& reason) {
       ABSL_ASSIGN_OR_RETURN(step.own_plan, plan_->around_.isolate(*step.planned->node));
     }
     step.way = Step::Way::kOwnPlan;
-    step.kernel = {"a plan for each size"};
+    step.kernel = &(step.own_kernel = {"a plan for each size"});
     return absl::OkStatus();
   }
   step.way = Step::Way::kInterpreter;
-  step.kernel = {"interpreter"};
+  step.kernel = &(step.own_kernel = {"interpreter"});
   // A static plan would have folded it.
   if (ResultsOf(step)[0].planned->follows_from_sizes || has_empty) return absl::OkStatus();
   step.fallback = reason.message();

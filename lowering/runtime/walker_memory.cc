@@ -58,7 +58,7 @@ absl::Status Walker::Allocate(Slot& slot, int64_t bytes, bool is_on_device) {
 
 // A result takes the block of an operand that nothing reads after this step, nor in it but as that operand.
 void Walker::TakeOverOperands(const Step& step) {
-  for (const auto [index, which] : step.kernel.may_overwrite) {
+  for (const auto [index, which] : step.kernel->may_overwrite) {
     if (step.planned->operands[index] == kNone) continue;
     const Slot& operand = OperandOf(step, index);
     Slot& result = ResultsOf(step)[which];

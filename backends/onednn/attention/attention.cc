@@ -176,10 +176,17 @@ bool IsHeads(const Node& node, const Value& part, int64_t /*axis*/) {
 }  // namespace
 
 KernelFamily AttentionKernels() {
-  return {{Ops<ops::Attention>(), IsPlainAttention, AttentionLayouts, CompileAttention, false, {}, IsHeads<3>},
-          {Ops<ops::Attention>(), IsPlainAttention, AttentionLayouts, CompileAttention, false, kOpId<FewQueries>,
-           IsHeads<3>},
-          {Ops<ops::RotaryEmbedding>(), SupportsRotary, RotaryLayouts, CompileRotary, false, {}, IsHeads<1>}};
+  return {
+      {Ops<ops::Attention>(),
+       IsPlainAttention,
+       AttentionLayouts,
+       ServingTwins<CompileAttention>,
+       false,
+       {},
+       IsHeads<3>},
+      {Ops<ops::Attention>(), IsPlainAttention, AttentionLayouts, ServingTwins<CompileAttention>, false,
+       kOpId<FewQueries>, IsHeads<3>},
+      {Ops<ops::RotaryEmbedding>(), SupportsRotary, RotaryLayouts, ServingTwins<CompileRotary>, false, {}, IsHeads<1>}};
 }
 
 }  // namespace graphopt::onednn

@@ -67,9 +67,9 @@ Kernel ElementwiseKernel(const Node& node, const CompileContext& context, Instru
 }
 
 KernelFamily ElementwiseKernels() {
-  return {{Ops<Cluster>(), Supports, ElementwiseLayouts, Compile},
-          {scalar::OpsWithFormulas(), Supports, ElementwiseLayouts, Compile},
-          {OpsWithExactKernels(), Supports, ElementwiseLayouts, Compile}};
+  return {{Ops<Cluster>(), Supports, ElementwiseLayouts, ServingTwins<Compile>},
+          {scalar::OpsWithFormulas(), Supports, ElementwiseLayouts, ServingTwins<Compile>},
+          {OpsWithExactKernels(), Supports, ElementwiseLayouts, ServingTwins<Compile>}};
 }
 
 }  // namespace graphopt::onednn

@@ -82,10 +82,10 @@ absl::StatusOr<Kernel> CompileConcatOrSplit(const Node& node, const CompileConte
 }  // namespace
 
 KernelFamily CopyKernels() {
-  return {{Ops<Reorder>(), Always, nullptr, CompileMove},
+  return {{Ops<Reorder>(), Always, nullptr, ServingTwins<CompileMove>},
           {Ops<ops::Slice, ops::Expand, ops::Tile, ops::DepthToSpace, ops::SpaceToDepth>(), IsStridedMove,
-           MovementLayouts, CompileMove},
-          {Ops<ops::Concat, ops::Split>(), Always, MovementLayouts, CompileConcatOrSplit, true}};
+           MovementLayouts, ServingTwins<CompileMove>},
+          {Ops<ops::Concat, ops::Split>(), Always, MovementLayouts, ServingTwins<CompileConcatOrSplit>, true}};
 }
 
 }  // namespace graphopt::onednn

@@ -68,7 +68,7 @@ Kernel CompileTriangle(const Node& node, const CompileContext& /*context*/) {
 
 KernelFamily FillKernels() {
   return {{Ops<ops::Range>(), Always, nullptr, CompileRange},
-          {Ops<ops::ConstantOfShape>(), Always, nullptr, CompileFill},
+          {Ops<ops::ConstantOfShape>(), Always, nullptr, ServingTwins<CompileFill>},
           {Ops<ops::Trilu>(), Always, nullptr, CompileTriangle}};
 }
 

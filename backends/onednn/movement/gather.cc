@@ -89,6 +89,7 @@ absl::StatusOr<Kernel> CompileGatherND(const Node& node, const CompileContext& /
 }
 
 absl::Status SupportsScatterND(const Node& node) {
+  if (node.operand(1)->type().dim(-1) == 0) return Unsupported("its indices have no coordinates");
   const ops::ScatterReduction reduction = node.As<ops::ScatterND>()->reduction;
   if (reduction == ops::ScatterReduction::kNone) return absl::OkStatus();
   return reduction == ops::ScatterReduction::kAdd ? NeedsFloat(node)
@@ -100,7 +101,7 @@ absl::StatusOr<Kernel> CompileScatterND(const Node& node, const CompileContext& 
   const Sizes data = SizesOf(node.operand(0));
   const Sizes bounds(data.begin(), data.begin() + SizesOf(node.operand(1)).back());
   const IndexReader reader(node, bounds);
-  const int64_t rows = reader.count() / std::ssize(bounds), width = CountOf(node.operand(2)) / rows;
+  const int64_t rows = reader.count() / std::ssize(bounds), width = rows == 0 ? 0 : CountOf(node.operand(2)) / rows;
   const int64_t element = ElementSize(node.result()->type().dtype), bytes = width * element;
   const bool adds = node.As<ops::ScatterND>()->reduction == ops::ScatterReduction::kAdd;
   const auto run = [=, all = CountOf(node.result()) * element](const Buffers& buffers) -> absl::Status {
@@ -249,7 +250,7 @@ KernelFamily GatherKernels() {
           {Ops<ops::GatherND>(), Always, nullptr, CompileGatherND},
           {Ops<ops::GatherElements>(), Always, nullptr, CompileGatherElements},
           {Ops<ops::ScatterElements>(), SupportsScatterElements, nullptr, CompileScatterElements},
-          {Ops<ops::ScatterND>(), SupportsScatterND, nullptr, CompileScatterND},
+          {Ops<ops::ScatterND>(), SupportsScatterND, nullptr, CompileScatterND, true},
           {Ops<ops::TensorScatter>(), Always, nullptr, CompileTensorScatter},
           {Ops<ops::GatherGrad>(), NeedsFloat, nullptr, CompileGatherGrad},
           {Ops<EmbeddingBag>(), NeedsFloat, nullptr, CompileEmbeddingBag}};

@@ -135,7 +135,7 @@ absl::StatusOr<Kernel> CompilePad(const Node& node, const CompileContext& contex
 }  // namespace
 
 KernelFamily PadKernels() {
-  return {{Ops<ops::Pad>(), SupportsPad, LikeFirstOperand, CompilePad, false, {}, SpacesRowsOfPixels}};
+  return {{Ops<ops::Pad>(), SupportsPad, LikeFirstOperand, ServingTwins<CompilePad>, false, {}, SpacesRowsOfPixels}};
 }
 
 }  // namespace graphopt::onednn

@@ -131,7 +131,7 @@ absl::StatusOr<Kernel> CompileArgExtreme(const Node& node, const CompileContext&
 KernelFamily ReductionKernels() {
   return {{Ops<ops::ReduceSum, ops::ReduceMean, ops::ReduceMax, ops::ReduceMin, ops::GlobalAveragePool,
                ops::GlobalMaxPool>(),
-           SupportsReduction, ReductionLayouts, CompileFold},
+           SupportsReduction, ReductionLayouts, ServingTwins<CompileFold>},
           {Ops<ops::ArgMax, ops::ArgMin>(), SupportsReduction, ReductionLayouts, CompileArgExtreme}};
 }
 

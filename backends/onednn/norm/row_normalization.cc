@@ -50,9 +50,9 @@ absl::StatusOr<Kernel> CompileNormalization(const Node& node, const CompileConte
 }  // namespace
 
 KernelFamily RowNormalizationKernels() {
-  return {
-      {Ops<ops::Softmax, ops::LogSoftmax>(), NeedsFloat, RowLayouts, CompileSoftmax},
-      {Ops<ops::LayerNormalization, ops::RMSNormalization>(), SupportsNormalization, RowLayouts, CompileNormalization}};
+  return {{Ops<ops::Softmax, ops::LogSoftmax>(), NeedsFloat, RowLayouts, ServingTwins<CompileSoftmax>},
+          {Ops<ops::LayerNormalization, ops::RMSNormalization>(), SupportsNormalization, RowLayouts,
+           ServingTwins<CompileNormalization>}};
 }
 
 }  // namespace graphopt::onednn

@@ -89,6 +89,20 @@ TEST_CASE("caches that are held never change, and any of them can be gone on fro
   }
 }
 
+TEST_CASE("layers that are alike may have their caches in different places", "[caches]") {
+  const Compiled layers(R"(g (float[1,2,s,4] x, float[1,2,p,4] a, float[1,2,p,4] b, float[1,2,p,4] g)
+ => (float[] z, float[] c, float[] d, float[] f) {
+    c = Concat <axis = 2> (a, x) w = Abs(x) f = Concat <axis = 2> (g, w) nc = Attention(x, c, f) y = Tanh(nc) e = Neg(y) d = Concat <axis = 2> (b, e)
+    v = Exp(y) z = Attention(v, d, f) })");
+  std::vector<Datum> inputs = {Ramp({1, 2, 1, 4}), Ramp({1, 2, 3, 4}), Ramp({1, 2, 3, 4}, 2), Ramp({1, 2, 3, 4}, 3)};
+  for (int turn = 0; turn < 4; ++turn) {
+    const std::vector<Datum> outputs = ValueOf(layers.executable.Run(inputs));
+    for (Datum& input : inputs) input = Snapshot(std::get<Tensor>(input));
+    CHECK(Compare(outputs[0], ValueOf(Interpret(*layers.model.graph, inputs))[0], {1e-5, 1e-5}).mismatch.empty());
+    inputs = {inputs[0], outputs[1], Snapshot(std::get<Tensor>(outputs[2])), outputs[3]};
+  }
+}
+
 TEST_CASE("a state feeds outputs to the next run, and a copy of it goes its own way", "[caches]") {
   const Decoder decoder(kJoined);
   CheckFails(State::Of(decoder.executable, {{"past", "future"}}).status(), "no output " + Quoted("future"));

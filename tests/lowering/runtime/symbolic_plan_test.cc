@@ -112,6 +112,15 @@ TEST_CASE("a node whose kernel needs sizes gets a plan for each", "[symbolic]") 
   CHECK(cropping.CountSteps("FusedConv") == 2);
 }
 
+TEST_CASE("nodes that are nearly alike keep their own kernels", "[symbolic]") {
+  const Compiled alike(
+      R"(g (float[n,6] x, float[n,6] y) => (float[] a, float[] b, float[] c, float[] d, float[] e, float[] f, float[] g, float[] h)
+      <float two = {2}, float three = {3}, int64[4] left = {0,1,0,0}, int64[4] right = {0,0,0,1}> {
+    a = Pow(x, two) b = Pow(y, three) c = Sub(x, x) d = Sub(x, y) e = Pad(x, left) f = Pad(y, right)
+    p = Mul(x, three) g = Tanh(p) q = Mul(y, two) h = Tanh(q) })");
+  for (const int64_t rows : {3, 0, 50, 3}) alike.CheckAgainstInterpreter({Ramp({rows, 6}), Ramp({rows, 6}, 2)});
+}
+
 TEST_CASE("sizes at which a node fails name it, and spoil no later run", "[symbolic]") {
   const Compiled pairs(R"(g (float[n] x) => (float[] y) <int64[2] s = {-1, 2}> {
     t = Tanh(x) [culprit] y = Reshape(t, s) })");

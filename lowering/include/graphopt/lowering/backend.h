@@ -66,6 +66,9 @@ struct Kernel {
   Sizes view_offsets;
   // On a device, where `run` returns before the work is done: what may be wrong with the values that it is given.
   std::string fault;
+  // On the host: whether it also serves another node with the same op, types, layouts and one-element constants. It
+  // then holds no weights, and names no node in a failure.
+  bool serves_twins = false;
   // In place of `run`, on the host, for a node whose sizes depend on the values of its operands. It gets no results
   // or scratch memory, and gives new row-major tensors.
   std::function<absl::StatusOr<std::vector<Tensor>>(const Buffers&)> make_results;
