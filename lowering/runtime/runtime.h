@@ -9,9 +9,9 @@
 #include "graphopt/lowering/executable.h"
 #include "lowering/placement/segments.h"
 #include "lowering/runtime/bodies.h"
-#include "lowering/runtime/input_guard.h"
 #include "lowering/runtime/plan.h"
-#include "lowering/runtime/symbolic_plan.h"
+#include "lowering/symbolic/input_guard.h"
+#include "lowering/symbolic/symbolic_plan.h"
 
 namespace graphopt {
 

@@ -1,6 +1,6 @@
 // Kernels find their elements through slice sizes and other strides, which they read from the device's memory. Those
 // follow from static shapes, so the backend's last pass folds them into the nodes: they are uploaded once, with the
-// weights, and not on every call.
+// weights, and not on every call. Those that depend on a symbolic dim are uploaded when its size changes.
 //
 // That repeats what the types say. Nothing that could change a shape or a layout comes after the pass, and Verify
 // catches whatever does.
@@ -13,14 +13,19 @@
 
 namespace graphopt::opencl {
 
+// The tables of a reduction of `x`, which is static, or with `any_batch` static but for its outermost axis.
+Tables SliceSizes(const Value& x, const Sizes& axes, bool any_batch);
+
 // A ReduceSum. After its data come its tables as constant operands, which start with the slice sizes of the input and
 // of the output.
 struct OclBatchedReduceAdd {
   static constexpr OpInfo kInfo{"OclBatchedReduceAdd", 1, 0, "graphopt"};
   Sizes axes;
   bool keepdims = true;
+  // The tables hold for any size of the axis that is outermost in memory, which is usually the batch.
+  bool any_batch = false;
 
-  void Fields(FieldVisitor& f) { f("axes", axes), f("keepdims", keepdims); }
+  void Fields(FieldVisitor& f) { f("axes", axes), f("keepdims", keepdims), f("any_batch", any_batch); }
   absl::Status Infer(InferContext& c) const;
   // Computes the tables again from the current shapes, and compares.
   absl::Status Verify(const Node& node) const;
@@ -38,7 +43,12 @@ struct OclStrided {
   absl::Status Verify(const Node& node) const;
 };
 
-// The verified tables that the pass has folded into `node`, if it has.
+// The choice of kernel for a node whose tables depend on symbolic dims.
+struct OclStridedBySize {
+  static constexpr OpInfo kInfo{.name = "OclStridedBySize", .domain = "opencl"};
+};
+
+// The tables of a static node that stay on the device, verified. There are none without the pass.
 absl::StatusOr<std::optional<std::vector<Tensor>>> FoldedTables(const Node& node);
 
 Pass FoldSliceSizesPass();

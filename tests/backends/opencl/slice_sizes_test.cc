@@ -1,6 +1,9 @@
 // The backend's last pass, and the nodes that it makes.
 #include "backends/opencl/codegen/slice_sizes.h"
 
+#include <numeric>
+
+#include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/onnx.h"
 #include "graphopt/ir/verifier.h"
 #include "tests/backends/opencl/harness.h"
@@ -34,6 +37,30 @@ TEST_CASE("any other node keeps its op, and its choice of kernel holds the table
   CHECK(OpNames(*model.graph) == "Add");
   CHECK(ValueOf(ModelToText(model)).find("on kernel OclStrided, sizes [3,2], broadcast strides [1,1,3,0]") !=
         std::string::npos);
+}
+
+TEST_CASE("a sum is folded for any batch, and its tables are verified", "[slice-sizes]") {
+  const std::string axes = GENERATE("1", "0", "0,2", "0,1,2");
+  const std::string text =
+      "g (float[n,4,5] x) => (y) { a = Constant <value_ints = [" + axes + "]> () y = ReduceSum <keepdims = 0> (x, a) }";
+  const Model model = Folded(text);
+  REQUIRE(OpNames(*model.graph) == "OclBatchedReduceAdd");
+  model.graph->SetLayout(model.graph->inputs()[0], {1, 0, 2});
+  CheckFails(Verify(*model.graph), "no longer static");
+
+  const Executable executable = ValueOf(Executable::Compile(Parse(text), OpenClShaped(Shaped::kLikeGpu)));
+  for (const int64_t batch : {3, 1, 0, 7}) {
+    std::vector<int64_t> elements(batch * 20);
+    std::iota(elements.begin(), elements.end(), 0);
+    const Tensor x = Tensor::FromInts(DType::kFloat32, {batch, 4, 5}, Sizes(elements.begin(), elements.end()));
+    CHECK(std::get<Tensor>(ValueOf(executable.Run({x}))[0]) ==
+          std::get<Tensor>(ValueOf(Interpret(*Parse(text).graph, {x}))[0]));
+  }
+}
+
+TEST_CASE("tables that depend on a symbolic dim follow its size", "[slice-sizes]") {
+  const Model model = Folded("g (float[2,n] a, float[n] b) => (y) { y = Add(a, b) }");
+  CHECK(model.graph->last()->op().RunsOn<opencl::OclStridedBySize>());
 }
 
 TEST_CASE("a pass that changes a shape afterwards is caught", "[slice-sizes]") {

@@ -74,15 +74,15 @@ Footprint GrowthOverRuns(const std::shared_ptr<const Backend>& backend, int runs
 Footprint GrowthOverShapes(const std::shared_ptr<const Backend>& backend, int max_plans, int shapes_before,
                            int shapes) {
   // The steps through the grid of sizes mix large and small ones, and the first is the largest.
-  constexpr int64_t kSide = 37;
+  const int64_t side = shapes_before + shapes <= 37 * 37 ? 37 : 101;
   constexpr int64_t kStep = 521;
-  REQUIRE(shapes_before + shapes <= kSide * kSide);
+  REQUIRE(shapes_before + shapes <= side * side);
   const Executable executable = CompileIfMeasurable(backend, {.max_plans = max_plans});
   Footprint before;
   for (int shape = 0; shape < shapes_before + shapes; ++shape) {
     if (shape == shapes_before) before = Measure();
-    const int64_t cell = shape * kStep % (kSide * kSide);
-    const Tensor x(DType::kFloat32, {1, 2, 2 + kSide - cell / kSide, 2 + kSide - cell % kSide});
+    const int64_t cell = shape * kStep % (side * side);
+    const Tensor x(DType::kFloat32, {1, 2, 2 + side - cell / side, 2 + side - cell % side});
     RequireOk(executable.Run({x, Tensor::Ints({0})}).status());
   }
   return GrowthSince(before);
@@ -97,7 +97,7 @@ void Soak(const std::shared_ptr<const Backend>& backend) {
   };
   check("100,000 runs", GrowthOverRuns(backend, 100'000), int64_t{128} << 10U);
   const int max_plans = CompileOptions().max_plans;
-  check("1,000 shapes", GrowthOverShapes(backend, max_plans, 2 * max_plans, 1000), int64_t{1} << 20U);
+  check("10,000 shapes", GrowthOverShapes(backend, max_plans, 2 * max_plans, 10'000), int64_t{1} << 20U);
 }
 
 }  // namespace graphopt::testing

@@ -46,11 +46,16 @@ std::string CheckServesThreads(const std::string& text, const std::shared_ptr<co
   const Model model = load();
   const Executable alone = ValueOf(Executable::Compile(model, backend, {.on_plan = record}));
   std::vector<std::vector<Datum>> inputs(kRequests);
+  // A plan for one shape may choose other kernels than the plan for all, and so round otherwise.
+  const Executable prepared = ValueOf(Executable::Compile(model, backend));
   std::vector<std::vector<Datum>> expected(kRequests);
+  std::vector<std::vector<Datum>> expected_if_prepared(kRequests);
   for (uint64_t i = 0; i < kRequests; ++i) {
     const int64_t batch_size = 1 + static_cast<int64_t>(i) / 2;
     inputs[i] = ValueOf(SampleInputs(model, {.seed = i, .batch_size = batch_size, .largest_integer = 3}));
     expected[i] = ValueOf(alone.Run(inputs[i]));
+    RequireOk(prepared.Prepare(inputs[i]));
+    expected_if_prepared[i] = ValueOf(prepared.Run(inputs[i]));
   }
 
   int plans_made = 0;
@@ -64,7 +69,8 @@ std::string CheckServesThreads(const std::string& text, const std::shared_ptr<co
       const int request = (thread + run / 2) % kRequests;
       if (thread % 4 == 1) ABSL_RETURN_IF_ERROR(shared.Prepare(inputs[request], &outputs));
       ABSL_RETURN_IF_ERROR(shared.RunInto(inputs[request], outputs, thread % 4 == 2 ? &profile : nullptr));
-      ABSL_RETURN_IF_ERROR(CheckIdentical(outputs, expected[request]));
+      if (CheckIdentical(outputs, expected[request]).ok()) continue;
+      ABSL_RETURN_IF_ERROR(CheckIdentical(outputs, expected_if_prepared[request]));
     }
     return absl::OkStatus();
   });

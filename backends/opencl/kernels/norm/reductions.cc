@@ -8,8 +8,6 @@
 #include "backends/rounding.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "ir/ops/common/axes.h"
-#include "ir/ops/common/strided.h"
-#include "lowering/layout/loops.h"
 #include "lowering/layout/op_layouts.h"
 
 namespace graphopt::opencl {
@@ -29,17 +27,9 @@ absl::Status SupportsFold(const Node& node) {
   return NeedsFloat(node);
 }
 
-Tables SliceSizes(const Node& node) {
-  const Value* x = node.operand(0);
-  const Sizes axes = node.Is<OclBatchedReduceAdd>() ? node.As<OclBatchedReduceAdd>()->axes : ReductionOf(node)->axes;
-  Sizes kept, reduced;
-  for (const int64_t axis : AxisOrder(*x)) (Contains(axes, axis) ? reduced : kept).push_back(axis);
-  const Loops results = MergeLoops(kept, SizesOf(x), {Strides(*x)});
-  const Loops terms = MergeLoops(reduced, SizesOf(x), {Strides(*x)});
-  return {{"input slice sizes", results.strides[0]},
-          {"output slice sizes", RowMajorStrides(results.counts)},
-          {"axis slice sizes", terms.strides[0]},
-          {"term slice sizes", RowMajorStrides(terms.counts)}};
+Tables FoldTables(const Node& node) {
+  if (const auto* sum = node.As<OclBatchedReduceAdd>()) return SliceSizes(*node.operand(0), sum->axes, sum->any_batch);
+  return SliceSizes(*node.operand(0), ReductionOf(node)->axes, /*any_batch=*/false);
 }
 
 Program FoldProgram(std::string_view file, const Node& node) {
@@ -72,7 +62,7 @@ Program FoldProgram(std::string_view file, const Node& node) {
 }
 
 void CompileFold(const Node& node, KernelBuilder& b) {
-  const Tables tables = SliceSizes(node);
+  const Tables tables = FoldTables(node);
   const Sizes& axis_slice_sizes = tables[2].values;
   const int64_t results = CountOf(node.result());
   const int64_t terms = CountOf(node.operand(0)) / results;
@@ -119,8 +109,8 @@ void CompileArgExtreme(const Node& node, KernelBuilder& b) {
 KernelFamily ReductionKernels() {
   return {{Ops<ops::ReduceSum, ops::ReduceMean, ops::ReduceMax, ops::ReduceMin, ops::ReduceProd, ops::ReduceL1,
                ops::ReduceL2, ops::ReduceSumSquare, ops::ReduceLogSum, ops::GlobalAveragePool, ops::GlobalMaxPool>(),
-           SupportsFold, ReductionLayouts, CompileFold, SliceSizes, true},
-          {Ops<OclBatchedReduceAdd>(), Always, nullptr, CompileFold, SliceSizes, true},
+           SupportsFold, ReductionLayouts, CompileFold, FoldTables, true},
+          {Ops<OclBatchedReduceAdd>(), Always, nullptr, CompileFold, FoldTables, true},
           {Ops<ops::ArgMax, ops::ArgMin>(), SupportsArgExtreme, ReductionLayouts, CompileArgExtreme}};
 }
 

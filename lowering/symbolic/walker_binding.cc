@@ -14,7 +14,7 @@
 #include "lowering/layout/reordering.h"
 #include "lowering/passes.h"
 #include "lowering/placement/transfers.h"
-#include "lowering/runtime/walker.h"
+#include "lowering/symbolic/walker.h"
 
 namespace graphopt {
 namespace {

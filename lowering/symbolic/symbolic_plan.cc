@@ -1,19 +1,20 @@
 // Making a symbolic plan: what can be settled before any size is known.
-#include "lowering/runtime/symbolic_plan.h"
+#include "lowering/symbolic/symbolic_plan.h"
 
 #include <algorithm>
 #include <ranges>
 
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "graphopt/lowering/layouts.h"
 #include "ir/graph/schemas.h"
 #include "ir/support/hash_map.h"
 #include "lowering/fusion/fused_ops.h"
 #include "lowering/layout/caches.h"
 #include "lowering/passes.h"
 #include "lowering/placement/transfers.h"
-#include "lowering/runtime/twins.h"
-#include "lowering/runtime/walker.h"
+#include "lowering/symbolic/twins.h"
+#include "lowering/symbolic/walker.h"
 
 namespace graphopt {
 

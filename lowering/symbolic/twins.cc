@@ -1,4 +1,4 @@
-#include "lowering/runtime/twins.h"
+#include "lowering/symbolic/twins.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "lowering/runtime/blocks.h"
+#include "lowering/symbolic/blocks.h"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Running the steps of a walker.
-#include "lowering/runtime/walker.h"
+#include "lowering/symbolic/walker.h"
 
 #include <algorithm>
 
@@ -13,8 +13,8 @@
 #include "lowering/layout/caches.h"
 #include "lowering/layout/reordering.h"
 #include "lowering/placement/transfers.h"
-#include "lowering/runtime/cache_tensors.h"
 #include "lowering/runtime/timing.h"
+#include "lowering/symbolic/cache_tensors.h"
 
 namespace graphopt {
 

@@ -1,4 +1,4 @@
-#include "lowering/runtime/cache_tensors.h"
+#include "lowering/symbolic/cache_tensors.h"
 
 #include <algorithm>
 #include <atomic>

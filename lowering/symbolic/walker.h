@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "lowering/runtime/arena.h"
-#include "lowering/runtime/blocks.h"
-#include "lowering/runtime/symbolic_plan.h"
+#include "lowering/symbolic/blocks.h"
+#include "lowering/symbolic/symbolic_plan.h"
 
 namespace graphopt {
 

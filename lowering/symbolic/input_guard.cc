@@ -1,4 +1,4 @@
-#include "lowering/runtime/input_guard.h"
+#include "lowering/symbolic/input_guard.h"
 
 #include <algorithm>
 #include <ranges>

@@ -7,7 +7,7 @@
 #include "ir/ops/common/strided.h"
 #include "lowering/layout/reordering.h"
 #include "lowering/runtime/plan.h"
-#include "lowering/runtime/walker.h"
+#include "lowering/symbolic/walker.h"
 
 namespace graphopt {
 
