@@ -66,7 +66,11 @@ def embed(load: Load, random: np.random.Generator) -> Iterator[Array]:
     for _ in range(80):
         batch, length = (1, random.integers(4, 40)) if random.random() < 0.7 else random.integers((2, 20), (9, 160))
         mask = (np.arange(length) < length - 2 * np.arange(batch)[:, None]).astype(np.int64)
-        feed = {"input_ids": random.integers(1000, 30000, mask.shape), "attention_mask": mask, "token_type_ids": 0 * mask}
+        feed = {
+            "input_ids": random.integers(1000, 30000, mask.shape),
+            "attention_mask": mask,
+            "token_type_ids": 0 * mask,
+        }
         yield model(feed)["last_hidden_state"]
 
 
