@@ -22,6 +22,11 @@ inline absl::Status NeedsFloat(const Node& node) {
   return absl::OkStatus();
 }
 
+inline absl::Status GivesFloats(const Node& node) {
+  const DType dtype = node.result()->type().dtype;
+  return dtype == DType::kFloat32 ? absl::OkStatus() : Unsupported("there is no kernel for ", Name(dtype));
+}
+
 // For a kernel that cannot be chosen before them. Its node then gets a plan of its own for each size.
 inline absl::Status NeedsKnownSizes(const Node& node) {
   return HasKnownSizes(node) ? absl::OkStatus() : Unsupported("its sizes are not known");

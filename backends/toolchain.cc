@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graphopt/backends/onednn.h"
 #include "graphopt/backends/opencl.h"
 #include "graphopt/backends/reference.h"
 #include "graphopt/passes/autodiff.h"
@@ -14,7 +13,7 @@
 
 namespace graphopt {
 
-absl::StatusOr<Toolchain> Toolchain::Load(const ExtensionOptions& options, const std::string& opencl_device) {
+absl::StatusOr<Toolchain> Toolchain::Load(const ExtensionOptions& options, const BuiltinBackendOptions& builtin) {
   Toolchain tools;
   Extensions& extensions = tools.extensions_;
   // Plug-ins come first, since a rule file may use their ops.
@@ -26,9 +25,9 @@ absl::StatusOr<Toolchain> Toolchain::Load(const ExtensionOptions& options, const
   if (options.extend) ABSL_RETURN_IF_ERROR(options.extend(extensions));
   tools.backends_ = {
       {"onednn", "Fast kernels for the CPU, from oneDNN and our own.",
-       [](int threads) { return OnednnBackend({threads}); }},
+       [builtin](int threads) { return OnednnBackend({threads, builtin.precision}); }},
       {"opencl", "Kernels for GPUs and other OpenCL 1.2 devices.",
-       [opencl_device](int) { return OpenClBackend({opencl_device}); }},
+       [builtin](int) { return OpenClBackend({builtin.opencl_device}); }},
       {"reference", "The reference interpreter: slow, and the oracle for the others.",
        [](int) { return ReferenceBackend(); }},
   };

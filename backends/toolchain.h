@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graphopt/backends/onednn.h"
 #include "graphopt/lowering/plugin.h"
 
 namespace graphopt {
@@ -33,10 +34,16 @@ struct BackendEntry {
   std::function<std::shared_ptr<const Backend>(int threads)> make;
 };
 
+// What the backends that come with this library are told.
+struct BuiltinBackendOptions {
+  std::string opencl_device;
+  Precision precision = Precision::kFloat32;
+};
+
 class Toolchain {
  public:
-  // What comes with this library, and what the files add. `opencl_device` is as OpenClOptions has it.
-  static absl::StatusOr<Toolchain> Load(const ExtensionOptions& options, const std::string& opencl_device = "");
+  // What comes with this library, and what the files add.
+  static absl::StatusOr<Toolchain> Load(const ExtensionOptions& options, const BuiltinBackendOptions& builtin = {});
 
   // Fails if a name is unknown.
   absl::Status ChoosePipeline(const PipelineOptions& options);

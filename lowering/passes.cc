@@ -6,6 +6,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/edit.h"
 #include "graphopt/passes/pipelines.h"
+#include "ir/ops/contrib/contrib.h"
 #include "ir/support/hash_map.h"
 #include "ir/types/symbols.h"
 #include "lowering/fusion/fused_ops.h"
@@ -34,6 +35,32 @@ bool AllFindAHome(const std::vector<Node*>& nodes, const Backend& backend, PlanK
   });
 }
 
+absl::StatusOr<bool> TakeApart(Node& node, Graph& graph, PassManager& manager, std::string_view rule,
+                               absl::FunctionRef<bool(const std::vector<Node*>&)> gains) {
+  Edit edit(manager, graph, &node, rule);
+  const absl::StatusOr<Values> results = Decompose(node, edit.builder());
+  if (!results.ok() || !gains(edit.builder().added())) return false;
+  Edit::Replacements replacements;
+  for (Value* result : node.results()) {
+    if (result->num_uses() > 0) replacements.emplace_back(result, (*results)[result->index()]);
+  }
+  return edit.Commit(std::move(replacements));
+}
+
+constexpr std::string_view kExpandContrib = "expand-contrib-ops";
+
+absl::StatusOr<bool> ExpandContribOps(Graph& graph, PassManager& manager) {
+  bool changed = false;
+  for (Node& node : graph.nodes()) {
+    if (!node.is_used() || !ops::FindContribOp(node)) continue;
+    const auto always = [](const std::vector<Node*>& /*parts*/) { return true; };
+    ABSL_ASSIGN_OR_RETURN(const bool replaced, TakeApart(node, graph, manager, kExpandContrib, always));
+    changed |= replaced;
+  }
+  if (changed) ABSL_RETURN_IF_ERROR(graph.ReinferAll().status());
+  return changed;
+}
+
 absl::StatusOr<bool> DecomposeUnsupported(Graph& graph, PassManager& manager, const Backend& backend, PlanKind kind) {
   bool changed = false;
   // A body is decomposed when it is planned.
@@ -45,14 +72,10 @@ absl::StatusOr<bool> DecomposeUnsupported(Graph& graph, PassManager& manager, co
     if (!std::ranges::all_of(node.operands(), is_known) || node.num_bodies() > 0) continue;
     const bool has_kernel = node.op().def().evaluate != nullptr;
     if (IsPlannable(node, kind) ? backend.Supports(node).ok() : has_kernel) continue;
-    Edit edit(manager, graph, &node, "decompose");
-    const absl::StatusOr<Values> results = Decompose(node, edit.builder());
-    if (!results.ok() || (has_kernel && !AllFindAHome(edit.builder().added(), backend, kind))) continue;
-    Edit::Replacements replacements;
-    for (Value* result : node.results()) {
-      if (result->num_uses() > 0) replacements.emplace_back(result, (*results)[result->index()]);
-    }
-    ABSL_ASSIGN_OR_RETURN(const bool replaced, edit.Commit(std::move(replacements)));
+    const auto gains = [&](const std::vector<Node*>& parts) {
+      return !has_kernel || AllFindAHome(parts, backend, kind);
+    };
+    ABSL_ASSIGN_OR_RETURN(const bool replaced, TakeApart(node, graph, manager, "decompose", gains));
     changed |= replaced;
   }
   // The parts may have known types where the whole had none, and so show a fault of the model.
@@ -155,6 +178,11 @@ Pass SpecializePass() {
     return changed;
   };
   return Required(std::move(specialize));
+}
+
+Pass ExpandContribOpsPass() {
+  return Required({std::string(kExpandContrib),
+                   "Spells out ONNX Runtime's own ops, so that all rewrites apply to them.", ExpandContribOps});
 }
 
 Pass DecomposePass(const Backend& backend, PlanKind kind) {

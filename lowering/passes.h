@@ -22,6 +22,8 @@ bool OpensSizes(const Node& node);
 // Folds what the shapes decide. It stands in for the optimizer when that is off.
 Pass SpecializePass();
 
+Pass ExpandContribOpsPass();
+
 // Replaces a node that the backend does not support with its decomposition, if that helps.
 Pass DecomposePass(const Backend& backend, PlanKind kind);
 

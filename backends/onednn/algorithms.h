@@ -10,6 +10,11 @@ struct Winograd {
   static constexpr OpInfo kInfo{.name = "Winograd", .domain = "onednn"};
 };
 
+// A large product or convolution that is left to oneDNN, for the CPU's instructions on whole tiles.
+struct Tiles {
+  static constexpr OpInfo kInfo{.name = "Tiles", .domain = "onednn"};
+};
+
 // A matrix product on packed panels of the right factor.
 struct Panels {
   static constexpr OpInfo kInfo{.name = "Panels", .domain = "onednn"};

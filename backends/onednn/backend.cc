@@ -5,6 +5,7 @@
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/passes.h"
+#include "backends/onednn/simd/panel.h"
 #include "graphopt/backends/onednn.h"
 #include "hwy/targets.h"
 
@@ -33,7 +34,7 @@ void FollowInstructionSetLimit() {
 
 class Onednn final : public Backend {
  public:
-  explicit Onednn(int threads) : threads_(threads) {}
+  Onednn(int threads, Pairs pairs) : threads_(threads), pairs_(pairs) {}
 
   std::string name() const override { return "onednn"; }
   bool takes_symbolic_dims() const override { return true; }
@@ -41,18 +42,19 @@ class Onednn final : public Backend {
 
   Pipeline Passes(Stage stage) const override {
     if (stage == Stage::kSymbolic) return SymbolicPasses();
-    return stage == Stage::kSelection ? SelectionPasses(threads_) : FinalPasses();
+    return stage == Stage::kSelection ? SelectionPasses(threads_, pairs_) : FinalPasses();
   }
 
   NodeLayouts Layouts(const Node& node) const override { return Kernels().Layouts(node); }
 
   absl::StatusOr<Kernel> Compile(const Node& node, WeightCache& weights) const override {
     ABSL_ASSIGN_OR_RETURN(const KernelRow* row, Kernels().ToCompile(node));
-    return row->compile(node, {threads_, weights});
+    return row->compile(node, {threads_, weights, pairs_});
   }
 
  private:
   int threads_;
+  Pairs pairs_;
 };
 
 }  // namespace
@@ -66,9 +68,17 @@ bool TakesPart(const Node& node, const Value& part, int64_t axis) {
 
 }  // namespace onednn
 
-std::shared_ptr<const Backend> OnednnBackend(const OnednnOptions& options) {
+bool CpuHasBfloat16() {
   onednn::FollowInstructionSetLimit();
-  return std::make_shared<onednn::Onednn>(options.threads > 0 ? options.threads : onednn::DefaultThreads());
+  return onednn::NarrowInstructionsFor(onednn::VectorLanes()).bfloat16;
+}
+
+std::shared_ptr<const Backend> OnednnBackend(const OnednnOptions& options) {
+  using onednn::Pairs;
+  onednn::FollowInstructionSetLimit();
+  Pairs pairs = options.precision == Precision::kEmulatedBfloat16 ? Pairs::kEmulated : Pairs::kNone;
+  if (options.precision == Precision::kBfloat16 && CpuHasBfloat16()) pairs = Pairs::kNative;
+  return std::make_shared<onednn::Onednn>(options.threads > 0 ? options.threads : onednn::DefaultThreads(), pairs);
 }
 
 }  // namespace graphopt

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/onednn/elementwise/epilogue.h"
+#include "backends/onednn/simd/pairs.h"
 #include "backends/support.h"
 #include "lowering/fusion/activation.h"
 #include "lowering/layout/op_layouts.h"
@@ -15,6 +16,7 @@ namespace graphopt::onednn {
 struct CompileContext {
   int threads;
   WeightCache& weights;
+  Pairs pairs = Pairs::kNone;
 
   // Compiled once for the node. `role` tells its activations apart, if it has several.
   Epilogue EpilogueOf(const Activation& activation, std::string_view role = "activation") const {
@@ -26,6 +28,11 @@ struct CompileContext {
 inline std::string FormOf(std::string_view name, absl::Span<const int64_t> numbers) {
   return absl::StrCat(
       name, std::string_view(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t)));
+}
+
+// The part of a form for a further constant that what is derived depends on. It is slow.
+inline std::string IdentityOf(const Tensor& tensor) {
+  return absl::StrCat(" ", absl::Hex(tensor.identity()), " ", tensor.Hash());
 }
 
 // How some ops are run. Before these are called, the node is known to have no empty operand or result.

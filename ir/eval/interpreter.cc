@@ -122,7 +122,7 @@ absl::StatusOr<std::vector<Datum>> Evaluate(const Node& node, absl::Span<const D
 
 bool CanEvaluate(const Node& node) {
   const OpDef& def = node.op().def();
-  return def.evaluate || (def.decompose && !node.Is<ops::Opaque>()) || HasSchemaDecomposition(node.op());
+  return def.evaluate || (def.decompose && !node.Is<ops::Opaque>()) || HasSchemaDecomposition(node);
 }
 
 absl::StatusOr<std::vector<Datum>> Interpret(const Graph& graph, absl::Span<const Datum> inputs) {

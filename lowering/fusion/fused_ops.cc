@@ -59,6 +59,31 @@ absl::StatusOr<Values> FusedMatMul::Decompose(const Node& node, Builder& b) cons
   return Values{activation.Apply(AddIfPresent(product, node.operand(kResidual), b), b)};
 }
 
+absl::Status FusedBlockMatMul::Infer(InferContext& c) const {
+  InferContext plain({{&c.type(kInput)},
+                      {&c.type(kWeights)},
+                      {&c.type(kBlockScales)},
+                      {c.has(kBlockZeros) ? &c.type(kBlockZeros) : nullptr}},
+                     1);
+  ABSL_RETURN_IF_ERROR(product.Infer(plain));
+  return c.Yield(plain.results()[0]);
+}
+
+absl::StatusOr<Values> FusedBlockMatMul::Decompose(const Node& node, Builder& b) const {
+  Value* plain = b.Add(product, node.operand(kInput), node.operand(kWeights), node.operand(kBlockScales),
+                       node.operand(kBlockZeros));
+  return Values{
+      activation.Apply(AddIfPresent(AddIfPresent(plain, node.operand(kBias), b), node.operand(kResidual), b), b)};
+}
+
+absl::Status MayFuseBlockMatMul(const Node& node) {
+  for (const Value* operand : node.operands().subspan(1)) {
+    if (operand && !operand->constant()) return Unsupported("its weights are not constant");
+  }
+  const DType dtype = node.result()->type().dtype;
+  return dtype == DType::kFloat32 ? absl::OkStatus() : Unsupported("there is no kernel for ", Name(dtype));
+}
+
 absl::Status EmbeddingBag::Infer(InferContext& c) const {
   if (c.rank(0) != 2 || c.rank(1) == 0) return Invalid("it takes a matrix and bags of indices");
   Dims dims = c.dims(1);

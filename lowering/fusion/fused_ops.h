@@ -5,6 +5,7 @@
 #include "graphopt/ir/builder.h"
 #include "graphopt/ir/ops/convolution.h"
 #include "graphopt/passes/pass.h"
+#include "ir/ops/quantization/blocks.h"
 #include "lowering/fusion/activation.h"
 
 namespace graphopt {
@@ -20,7 +21,8 @@ struct Cluster {
 
 // FusedConv and FusedMatMul give activation(product + bias + residual). They have these operands, of which the last two
 // may be absent. The bias has one element for each channel or column, and the residual has the result's shape.
-enum FusedOperand : uint8_t { kInput, kWeights, kBias, kResidual };
+// FusedBlockMatMul has two more, and its weights are codes.
+enum FusedOperand : uint8_t { kInput, kWeights, kBias, kResidual, kBlockScales, kBlockZeros };
 
 struct FusedConv {
   static constexpr OpInfo kInfo{"FusedConv", 2, 0, "graphopt"};
@@ -51,6 +53,20 @@ struct FusedMatMul {
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 
+// The weights are constant.
+struct FusedBlockMatMul {
+  static constexpr OpInfo kInfo{"FusedBlockMatMul", 2, 0, "graphopt"};
+  ops::BlockMatMul product;
+  Activation activation;
+
+  void Fields(FieldVisitor& f) { product.Fields(f), activation.Fields(f, "activation"); }
+  absl::Status Infer(InferContext& c) const;
+  absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
+};
+
+// For a BlockMatMul: OK if it has constant weights, in float32.
+absl::Status MayFuseBlockMatMul(const Node& node);
+
 // The sum of the rows of a table that each bag of indices names: Gather, then ReduceSum over the last axis of the
 // indices. Operands: a matrix, indices.
 struct EmbeddingBag {
@@ -64,11 +80,14 @@ struct EmbeddingBag {
 // table that a language model both looks up and multiplies by. Such a product becomes a FusedMatMul.
 Pass KeepTiedWeightsPass();
 
+// For Backend::Stage::kSymbolic, before DequantizeWeightsPass. It makes BlockMatMul and UnpackBlocks.
+Pass PackWeightsPass();
+
 using NodePredicate = std::function<bool(const Node&)>;
 
 // For Backend::Stage::kSelection, in this order. They make the ops above.
 
-// Each Conv, MatMul and Gemm that `is_supported` becomes a fused op with nothing fused yet.
+// Each Conv, MatMul, BlockMatMul and Gemm that `is_supported` becomes a fused op with nothing fused yet.
 Pass SelectKernelsPass(const NodePredicate& is_supported);
 
 // Adds biases, residuals and activations to those, and makes an EmbeddingBag of a Gather and a ReduceSum that

@@ -88,14 +88,27 @@ Rule SelectGemm(const NodePredicate& is_supported) {
           }};
 }
 
-const Activation& ActivationOf(const Node& fused) {
-  return fused.Is<FusedConv>() ? fused.As<FusedConv>()->activation : fused.As<FusedMatMul>()->activation;
+Rule SelectBlockMatMul(const NodePredicate& is_supported) {
+  return {"select-matmul", "A product by packed weights gets room for what follows it.",
+          Supported(Op<ops::BlockMatMul>(), is_supported), [](const Match& m, Builder& b) -> Rewrite {
+            Values operands = m.root().CopyOperands();
+            operands.insert(operands.begin() + kBias, {nullptr, nullptr});
+            return b.Add(FusedBlockMatMul{*m.root().As<ops::BlockMatMul>()}, std::move(operands));
+          }};
+}
+
+template <typename Visit>
+auto VisitFusedOp(const Node& fused, const Visit& visit) {
+  if (fused.Is<FusedConv>()) return visit(*fused.As<FusedConv>());
+  return fused.Is<FusedMatMul>() ? visit(*fused.As<FusedMatMul>()) : visit(*fused.As<FusedBlockMatMul>());
 }
 
 // A fused op that can still take more.
 Pattern OpenProduct() {
-  return Op<FusedConv, FusedMatMul>().UsedOnce().Where(
-      [](const Value& value) { return !ActivationOf(*value.producer()); }, "have no activation yet");
+  const auto is_open = [](const Value& value) {
+    return VisitFusedOp(*value.producer(), [](const auto& op) { return !op.activation; });
+  };
+  return Op<FusedConv, FusedMatMul, FusedBlockMatMul>().UsedOnce().Where(is_open, "have no activation yet");
 }
 
 Rule FuseAddend() {
@@ -142,12 +155,10 @@ Rule FuseActivation() {
           Pattern::OfOps(scalar::OpsWithFormulas(), {product}), [=](const Match& m, Builder& b) -> Rewrite {
             const std::optional<Activation> activation = Activation::Of(m.root());
             if (!activation) return Refuse("it is no function of one float");
-            const auto activated = [&](auto op) {
+            return VisitFusedOp(m.node(product), [&](auto op) {
               op.activation = *activation;
               return b.Add(op, m.node(product).CopyOperands(kResidual + 1));
-            };
-            return m.node(product).Is<FusedConv>() ? activated(m.attrs<FusedConv>(product))
-                                                   : activated(m.attrs<FusedMatMul>(product));
+            });
           }};
 }
 
@@ -188,7 +199,8 @@ Pass KeepTiedWeightsPass() {
 
 Pass SelectKernelsPass(const NodePredicate& is_supported) {
   return Required(RewritePass("select-kernels", "Turns convolutions and matrix products into fused ops.",
-                              {SelectConv(is_supported), SelectMatMul(is_supported), SelectGemm(is_supported)}));
+                              {SelectConv(is_supported), SelectMatMul(is_supported), SelectBlockMatMul(is_supported),
+                               SelectGemm(is_supported)}));
 }
 
 Pass FuseEpiloguesPass(const NodePredicate& is_supported) {

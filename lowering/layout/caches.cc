@@ -8,13 +8,16 @@
 #include "graphopt/ir/ops/elementwise.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
+#include "ir/ops/movement/extend_cache.h"
 
 namespace graphopt {
 
-absl::Status Append::Infer(InferContext& c) const { return ops::Concat{axis}.Infer(c); }
+absl::Status Append::Infer(InferContext& c) const {
+  return c.has(kStarts) ? ops::ExtendCache{}.Infer(c) : ops::Concat{axis}.Infer(c);
+}
 
 absl::StatusOr<Values> Append::Decompose(const Node& node, Builder& b) const {
-  return Values{b.Add(ops::Concat{axis}, node.CopyOperands())};
+  return Values{b.Add(node.operand(kStarts) ? Operator(ops::ExtendCache{}) : ops::Concat{axis}, node.CopyOperands())};
 }
 
 absl::StatusOr<Values> Amend::Decompose(const Node& node, Builder& b) const {
@@ -26,10 +29,11 @@ namespace {
 bool IsOutput(const Use& use) { return use.user().is_return(); }
 
 Rule AppendInPlace(const TakesPartOf& takes_part) {
-  const Pattern past = Any(), recent = Any(), present = Op<ops::Concat>(past, recent);
+  const Pattern past = Any(), recent = Any(), present = Op<ops::Concat, ops::ExtendCache>(past, recent);
   const auto append = [=](const Match& m, Builder& b) -> Rewrite {
-    const int64_t axis = m.attrs<ops::Concat>(present).axis;
-    if (m.root().num_operands() != 2 || m[past]->producer() || m.type(past).dim(axis).is_static()) {
+    const auto* concat = m.root().As<ops::Concat>();
+    const int64_t axis = concat ? concat->axis : ops::ExtendCache::kAxis;
+    if ((concat && m.root().num_operands() != 2) || m[past]->producer() || m.type(past).dim(axis).is_static()) {
       return Refuse("it lengthens no input of changing length");
     }
     const auto uses = m[present]->uses();
@@ -39,7 +43,7 @@ Rule AppendInPlace(const TakesPartOf& takes_part) {
     if (std::ranges::none_of(uses, attends) || !std::ranges::all_of(uses, copes)) {
       return Refuse("its result is not just read by kernels that follow its strides");
     }
-    return b.Add(Append{axis}, m[past], m[recent]);
+    return b.Add(Append{axis}, m.root().CopyOperands());
   };
   return {"append-in-place", "New keys and values are written after those that the last run gave.", present, append};
 }

@@ -8,9 +8,10 @@
 namespace graphopt {
 
 // A Concat of an input and what is new, whose result is an output. The result's strides may be those of a tensor that
-// is longer along `axis`.
+// is longer along `axis`. With two more operands, it is an ExtendCache.
 struct Append {
   static constexpr OpInfo kInfo{"Append", 2, 0, "graphopt"};
+  static constexpr int kStarts = 2;
   int64_t axis = 0;
 
   void Fields(FieldVisitor& f) { f("axis", axis); }

@@ -57,7 +57,7 @@ Pipeline PlanPipeline(const Backend& backend, int num_variables = 0, bool allow_
 
 std::vector<Pass> LoweringPasses(const Backend& backend) {
   Pipeline pipeline = backend.Passes(Backend::Stage::kSymbolic);
-  pipeline.push_back({{KeepTiedWeightsPass()}});
+  pipeline.push_back({{ExpandContribOpsPass(), KeepTiedWeightsPass()}});
   Extend(pipeline, Decomposition(backend, PlanKind::kStatic));
   Extend(pipeline, PlanPipeline(backend));
   return PassesOf(pipeline);
@@ -84,7 +84,7 @@ absl::Status Runtime::Optimize(Model& model) {
   const ForkDelay delay;
   // A device that is missing says so before any time is spent.
   if (backend_->device()) ABSL_RETURN_IF_ERROR(backend_->device()->Wait());
-  Pipeline pipeline = {{{ExpandGradientOpsPass(), Required(DeadCodePass())}}};
+  Pipeline pipeline = {{{ExpandGradientOpsPass(), Required(DeadCodePass()), ExpandContribOpsPass()}}};
   if (backend_->takes_symbolic_dims()) pipeline.push_back({{KeepTiedWeightsPass()}});
   Extend(pipeline, *options_.pipeline);
   Extend(pipeline, backend_->Passes(Backend::Stage::kSymbolic));

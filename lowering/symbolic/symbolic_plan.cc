@@ -234,7 +234,7 @@ void SymbolicPlan::Anticipate(absl::Span<const Datum> inputs) const {
 }
 
 bool HasDecomposition(const Node& node) {
-  return (node.op().def().decompose && !node.Is<ops::Opaque>()) || HasSchemaDecomposition(node.op());
+  return (node.op().def().decompose && !node.Is<ops::Opaque>()) || HasSchemaDecomposition(node);
 }
 
 }  // namespace graphopt

@@ -8,6 +8,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "ir/graph/disputes.h"
 #include "ir/ops/common/strided.h"
+#include "ir/ops/movement/extend_cache.h"
 #include "ir/support/interruption.h"
 #include "ir/types/copy_box.h"
 #include "lowering/layout/caches.h"
@@ -187,8 +188,18 @@ absl::Status Walker::AppendToCache(Step& step) {
   const Tensor& past = *OperandOf(step, 0).tensor;
   Slot& present = ResultsOf(step)[0];
   Slot& recent = OperandOf(step, 1);
-  auto [tensor, first, strides] = Lengthen(past, axis, present.sizes);
-  if (recent.bytes > 0) {
+  ABSL_ASSIGN_OR_RETURN(const Tensor starts, step.node->operand(Append::kStarts)
+                                                 ? Read(OperandOf(step, Append::kStarts))
+                                                 : Tensor::Ints({}));
+  const bool follows_past =
+      starts.num_elements() == 0 || (present.sizes[axis] == past.size(axis) + recent.sizes[axis] &&
+                                     std::ranges::count(starts.values<int64_t>(), past.size(axis)) == starts.size(0));
+  auto [tensor, first, strides] = Lengthen(follows_past ? past : Tensor(past.dtype(), {0}), axis, present.sizes);
+  if (!follows_past) {
+    ABSL_ASSIGN_OR_RETURN(const Tensor given, Read(recent));
+    const absl::Status filled = ops::ExtendCache::Fill(past, given, starts.values<int64_t>(), tensor);
+    if (!filled.ok()) return WithContext(step.node->Describe(), filled);
+  } else if (recent.bytes > 0) {
     const int64_t element = ElementSize(past.dtype());
     CopyBox(static_cast<const char*>(MemoryOf(recent)),
             recent.is_known ? RowMajorStrides(recent.sizes) : Strides(*recent.value),

@@ -56,7 +56,7 @@ FlagGroup Workspace::BackendFlags() {
               {"--backend", &options.name, "NAME", "One of graph-opt list backends. The default is onednn."},
               {"--device", &options.device, "DEVICE",
                "For opencl: a number from graph-opt list backends, or part of a name. The default is the first GPU."},
-              {"--threads", &options.threads, "N", "The default is one for each core.", 1, 1024},
+              ThreadsFlag(),
               {"--no-fallback", &options.no_fallback, "", "Refuses a node that would run on the interpreter."},
           }};
 }
@@ -73,6 +73,15 @@ FlagGroup Workspace::DebugFlags() {
           {"--explain", CommaSeparated{&options.explain}, "RULE", "Says at each node why the rule did not apply."},
           DotFlag(),
       }};
+}
+
+Flag Workspace::ThreadsFlag() {
+  return {"--threads", &backend_options.threads, "N", "The default is one for each core.", 1, 1024};
+}
+
+Flag Workspace::PrecisionFlag() {
+  return {"--precision", &backend_options.precision, "TYPE",
+          "float32 (the default), or bfloat16 for the factors of products and convolutions."};
 }
 
 Flag Workspace::RulesFlag() {
@@ -105,8 +114,21 @@ Flag Workspace::ReportFlag() {
 
 Flag Workspace::JsonFlag() { return {"--json", &json, "", "Prints one JSON object, and nothing else."}; }
 
+absl::StatusOr<Precision> Workspace::ChoosePrecision() const {
+  const std::string& name = backend_options.precision;
+  if (name.empty() || name == "float32") return Precision::kFloat32;
+  if (name != "bfloat16" && name != "emulated-bfloat16")
+    return WrongUsage("--precision is float32, bfloat16 or emulated-bfloat16, not ", Quoted(name));
+  if (!backend_options.name.empty() && backend_options.name != "onednn")
+    return WrongUsage("--precision ", name, " needs --backend onednn");
+  if (name != "bfloat16") return Precision::kEmulatedBfloat16;
+  if (!CpuHasBfloat16()) Warn("this CPU has no instructions for bfloat16, so the model runs in float32");
+  return Precision::kBfloat16;
+}
+
 absl::Status Workspace::Assemble() {
-  ABSL_ASSIGN_OR_RETURN(toolchain_, Toolchain::Load(extension_options, backend_options.device));
+  ABSL_ASSIGN_OR_RETURN(const Precision precision, ChoosePrecision());
+  ABSL_ASSIGN_OR_RETURN(toolchain_, Toolchain::Load(extension_options, {backend_options.device, precision}));
   const absl::StatusOr<const BackendEntry*> backend = toolchain_.FindBackend(backend_options.name);
   if (!backend.ok()) return WrongUsage(backend.status().message());
   backend_ = *backend;

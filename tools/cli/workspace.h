@@ -27,6 +27,8 @@ struct BackendOptions {
   std::optional<int64_t> threads;
   std::string device;
   bool no_fallback = false;
+  // Empty for float32.
+  std::string precision;
   // As CompileOptions::warms_up; no flag sets it.
   bool warms_up = false;
 };
@@ -63,6 +65,8 @@ class Workspace {
   FlagGroup PipelineFlags();
   FlagGroup BackendFlags();
   FlagGroup DebugFlags();
+  Flag ThreadsFlag();
+  Flag PrecisionFlag();
   Flag RulesFlag();
   Flag PluginFlag();
   Flag OpsetFlag();
@@ -111,6 +115,7 @@ class Workspace {
   absl::Status WriteReport(const absl::Status& outcome);
 
  private:
+  absl::StatusOr<Precision> ChoosePrecision() const;
   absl::Status AssembleObservers();
 
   Toolchain toolchain_;

@@ -35,6 +35,12 @@ Any op, of any domain, passes through the optimizer; this page is about running 
 - **Any other backend**: how many it passes on its own kernels, with `--no-fallback`. The rest run on the interpreter by
   default. So does a node whose axes or sizes are inputs of the model, as in many tests; real models have constants."""
 
+CONTRIB_DOMAINS = ("com.microsoft", "ai.onnx, of ONNX Runtime")
+CONTRIB_INTRODUCTION = """\
+## ONNX Runtime's own ops
+
+These run on every backend, as [the ops that define them](low-precision.md#onnx-runtimes-own-ops)."""
+
 
 def ask(*arguments: str | Path) -> Any:
     """The program's JSON report. It also gives one when some test cases fail."""
@@ -113,7 +119,9 @@ def operators_page() -> str:
         way = how_it_runs(onnx.defs.get_schema(name), registered, bool(own & passed["reference"]))
         rows.append([name, way, str(len(own)), *(str(len(own & done)) if own else "" for done in passed.values())])
     rows.append(["**all**", "", str(len(every_case)), *(str(len(done)) for done in passed.values())])
-    return page("Operators", OPERATORS_INTRODUCTION, table(["op", "how it runs", "tests", *passed], rows))
+    own_ops = sorted({op["name"] for op in listed("ops") if op["domain"] in CONTRIB_DOMAINS})
+    standard = table(["op", "how it runs", "tests", *passed], rows)
+    return page("Operators", OPERATORS_INTRODUCTION, standard, CONTRIB_INTRODUCTION, ", ".join(own_ops) + ".")
 
 
 def main() -> int:

@@ -27,10 +27,9 @@ Kernel CompilePrimitive(const Node& node, const CompileContext& context) {
   const dnnl::memory::desc image = Describe(node.operand(kInput));
   const dnnl::memory::desc result = Describe(node.result());
   const dnnl::memory::desc bias = node.operand(kBias) ? Describe(node.operand(kBias)) : dnnl::memory::desc();
-  const bool has_residual = node.operand(kResidual) != nullptr;
   const dnnl::convolution_forward::primitive_desc descriptor(
       Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, image, AnyLayout(weights),
-      bias, result, strides, gaps, before, after, PrimitiveAttributes(has_residual));
+      bias, result, strides, gaps, before, after, ProductAttributes(node));
   return std::move(kernel).FinishAsProduct(descriptor, weights, op.activation);
 }
 

@@ -30,6 +30,8 @@ absl::Status SuitsSignalConv(const Node& node);
 Kernel CompileSignalConv(const Node& node, const CompileContext& context);
 
 absl::Status SuitsPatches(const Node& node);
+// The same where the panel kernel rounds to bfloat16, which oneDNN's does not.
+absl::Status SuitsPatchesOfPairs(const Node& node);
 Kernel CompilePatchConv(const Node& node, const CompileContext& context);
 
 }  // namespace graphopt::onednn

@@ -62,6 +62,12 @@ class PatchGatherer {
   std::vector<Run> runs_;
 };
 
+absl::Status HasPatches(const Node& node) {
+  const ops::Conv& conv = node.As<FusedConv>()->conv;
+  if (conv.group != 1 || conv.window.rank() != 2) return Unsupported("it is no dense convolution of an image");
+  return node.operand(kWeights)->constant() ? absl::OkStatus() : Unsupported("the weights are not constant");
+}
+
 }  // namespace
 
 // oneDNN's kernel needs no copy, but waits for weights that come from memory, which the panel kernel fetches ahead.
@@ -69,8 +75,7 @@ absl::Status SuitsPatches(const Node& node) {
   constexpr int64_t kLeastChannels = 128;
   constexpr int64_t kUncachedWeights = int64_t{1} << 20U;
   const ops::Conv& conv = node.As<FusedConv>()->conv;
-  if (conv.group != 1 || conv.window.rank() != 2) return Unsupported("it is no dense convolution of an image");
-  if (!node.operand(kWeights)->constant()) return Unsupported("the weights are not constant");
+  ABSL_RETURN_IF_ERROR(HasPatches(node));
   // oneDNN would generate code for each size of the image.
   if (!ToSizes(ops::Spatial(node.result()->type().dims()))) return absl::OkStatus();
   if (SizesOf(node.operand(kWeights))[0] < kLeastChannels)
@@ -79,6 +84,12 @@ absl::Status SuitsPatches(const Node& node) {
   if (overlaps && CountOf(node.operand(kWeights)) < kUncachedWeights)
     return Unsupported("its windows overlap, and its weights are small");
   return absl::OkStatus();
+}
+
+absl::Status SuitsPatchesOfPairs(const Node& node) {
+  constexpr int64_t kLeastChannels = 64;
+  ABSL_RETURN_IF_ERROR(HasPatches(node));
+  return SizesOf(node.operand(kWeights))[0] >= kLeastChannels ? absl::OkStatus() : SuitsPatches(node);
 }
 
 Kernel CompilePatchConv(const Node& node, const CompileContext& context) {

@@ -3,6 +3,8 @@
 
 #include <limits>
 
+#include "backends/onednn/codes/code_ops.h"
+#include "backends/onednn/codes/quantization.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/rows.h"
@@ -117,11 +119,14 @@ class Pooler {
 };
 
 absl::Status SupportsPooling(const Node& node) {
-  ABSL_RETURN_IF_ERROR(NeedsFloat(node));
+  const bool pools_codes =
+      node.Is<ops::MaxPool>() && HoldsByteCodes(node.result()) && node.result()->type().rank() <= 4;
+  if (!pools_codes) ABSL_RETURN_IF_ERROR(NeedsFloat(node));
   return NeedsOneResult(node);
 }
 
 Kernel CompilePooling(const Node& node, const CompileContext& context) {
+  if (HoldsByteCodes(node.result())) return CompileCodePool(node, context);
   const Pooler pooler(node, context);
   return {"pool", pooler, pooler.scratch_bytes()};
 }

@@ -106,10 +106,9 @@ Kernel CompilePrimitive(const Node& node, const CompileContext& context) {
     sizes.back() = CountOf(node.operand(kBias));
     bias = Describe(DType::kFloat32, sizes, RowMajorStrides(sizes));
   }
-  const bool has_residual = node.operand(kResidual) != nullptr;
   const dnnl::matmul::primitive_desc descriptor(Engine(), describe(kInput),
                                                 node.operand(kWeights)->constant() ? AnyLayout(weights) : weights, bias,
-                                                result, PrimitiveAttributes(has_residual));
+                                                result, ProductAttributes(node));
   return std::move(kernel).FinishAsProduct(descriptor, weights, node.As<FusedMatMul>()->activation);
 }
 

@@ -42,11 +42,14 @@ struct MatrixProduct {
 
 Kernel CompileMatrixProduct(const Node& node, MatrixProduct product, const CompileContext& context);
 
+// What becomes of packed weights: floats; bfloat16 or float16 where that changes none; the pairs of PairPanel.
+enum class Narrowing : uint8_t { kNever, kIfExact, kToPairs };
+
 // A constant matrix as panels, each of which starts `depth` * PanelColumns() elements after the one before. Its
-// rows, seen as [depth / taps, taps], are transposed: that gives a convolution's weights channels last. If it
-// `may_narrow`, the panels are bfloat16 or float16 where that changes no weight.
+// rows, seen as [depth / taps, taps], are transposed: that gives a convolution's weights channels last. Pairs make the
+// depth even.
 Tensor PackMatrix(const Tensor& matrix, int64_t row_stride, int64_t column_stride, int64_t depth, int64_t columns,
-                  const CompileContext& context, int64_t taps = 1, bool may_narrow = false);
+                  const CompileContext& context, int64_t taps = 1, Narrowing narrowing = Narrowing::kNever);
 
 // Of at most `threads`, as many as pay for their start on this many multiplications, or on reading these weights.
 int ThreadsForProduct(int64_t multiplications, int64_t weights, int threads);

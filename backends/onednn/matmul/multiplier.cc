@@ -14,109 +14,98 @@ constexpr int64_t kSmallBlockFloats = int64_t{4} << 10U;
 // Narrow weights are widened in registers for each tile of rows, or for more rows than this once, into scratch memory.
 constexpr int64_t kMostRowsOnNarrow = 4 * kPanelRows;
 
-// `total` in the fewest equal parts of at most `most`, which are multiples of `multiple`.
-int64_t EvenPart(int64_t total, int64_t most, int64_t multiple) {
-  return RoundUp(CeilDiv(total, CeilDiv(total, most)), multiple);
-}
-
 }  // namespace
 
 bool MayNarrow(int64_t weights) { return weights > kCachedWeights; }
 
 Multiplier::Multiplier(MatrixProduct product, const Operands& operands, int shares, const CompileContext& context)
-    : p_(std::move(product)),
-      has_bias_(operands.has_bias),
-      has_residual_(operands.has_residual),
-      shares_(shares),
-      // One tile of rows reads each weight once, so it takes them in the order of memory.
-      slab_(p_.rows <= kPanelRows && operands.weights && !p_.make_left ? p_.depth : EvenPart(p_.depth, kMaxDepth, 1)) {
-  const bool is_small = p_.depth * p_.columns <= kCachedWeights;
+    : p_(std::move(product)), has_bias_(operands.has_bias), has_residual_(operands.has_residual) {
   if (operands.weights && p_.batches.back().right == 0) {
+    pairs_ = context.pairs;
+    const Narrowing narrowing = pairs_ != Pairs::kNone
+                                    ? Narrowing::kToPairs
+                                    : (MayNarrow(p_.depth * p_.columns) ? Narrowing::kIfExact : Narrowing::kNever);
     packed_ = PackMatrix(*operands.weights, p_.right_row_stride, p_.right_column_stride, p_.depth, p_.columns, context,
-                         p_.taps, MayNarrow(p_.depth * p_.columns));
+                         p_.taps, narrowing);
     packed_data_ = static_cast<const char*>(packed_.data());
+    packed_depth_ = packed_.size(1);
     element_bytes_ = ElementSize(packed_.dtype());
   }
-  const bool weights_stay = packed_data_ && is_small;
-  block_ = EvenPart(p_.rows, std::max((weights_stay ? kSmallBlockFloats : kBlockFloats) / slab_, 2 * kPanelRows),
-                    kPanelRows);
-  // A thread that had one task more than another would keep it waiting.
-  const auto is_even = [&] { return Tasks() % shares_ == 0 || Tasks() >= 16 * shares_; };
-  for (int64_t blocks = Blocks(); block_ > kPanelRows && !is_even();)
-    block_ = RoundUp(CeilDiv(p_.rows, ++blocks), kPanelRows);
-  blocks_ = Blocks();
-  tasks_ = Tasks();
-  widens_ = is_narrow() && std::min(block_, p_.rows) > kMostRowsOnNarrow;
-  made_floats_ = p_.make_left ? RoundUp(block_ * slab_, lanes_) : 0;
-  scratch_floats_ = made_floats_ + (widens_ || !is_packed() ? slab_ * panel_columns_ : 0);
+  const bool is_paired = pairs_ != Pairs::kNone;
+  // One tile of rows reads each weight once, so it takes them in the order of memory.
+  const bool is_one_slab = p_.rows <= kPanelRows && operands.weights && !p_.make_left;
+  slab_ = is_one_slab ? p_.depth : EvenPart(p_.depth, kMaxDepth, is_paired ? 2 : 1);
+  const bool weights_stay = is_packed() && p_.depth * p_.columns <= kCachedWeights;
+  const int64_t most_rows = std::max((weights_stay ? kSmallBlockFloats : kBlockFloats) / slab_, 2 * kPanelRows);
+  grid_ = TaskGrid({p_.rows, p_.columns, most_rows, kPanelRows, panel_columns_, std::ssize(p_.batches)}, shares);
+  widens_ = is_narrow() && !is_paired && std::min(grid_.block_rows(), p_.rows) > kMostRowsOnNarrow;
+  made_floats_ = p_.make_left ? RoundUp(grid_.block_rows() * slab_, lanes_) : 0;
+  scratch_floats_ = made_floats_ + (widens_ || !is_packed() ? slab_ * panel_columns_ : 0) +
+                    (is_paired ? RoundUp(grid_.block_rows() * CeilDiv(slab_, 2), lanes_) : 0);
 }
 
 std::string Multiplier::implementation() const {
   if (!is_packed()) return "panels, packed on each run";
+  if (pairs_ != Pairs::kNone) return "panels, rounded to bfloat16";
   return is_narrow() ? absl::StrCat("panels of ", Name(packed_.dtype())) : "panels";
 }
 
-absl::Status Multiplier::operator()(const Buffers& buffers) const {
-  ParallelFor(shares_, shares_, [&](int64_t /*begin*/, int64_t /*end*/, int share) { RunShare(buffers, share); });
-  return absl::OkStatus();
-}
-
-void Multiplier::RunShare(const Buffers& buffers, int share, const Multiplier* next) const {
-  const void* last_fetch =
-      next && next->is_packed() ? next->PackedPanel(next->FirstTask(share) % next->panels_, 0) : nullptr;
+void Multiplier::RunShare(const Buffers& buffers, int share, const void* last_fetch) const {
   for (int64_t first = 0; first < p_.depth; first += slab_) RunSlab(buffers, first, share, last_fetch);
 }
 
+void Multiplier::PrepareLeft(const Buffers& buffers, const TaskGrid::Task& task, int64_t first, float* made,
+                             PanelProduct& product) const {
+  if (p_.make_left) {
+    if (task.starts_block) p_.make_left(buffers, {task.row, task.rows, first, product.depth}, made);
+    product.left = made;
+    product.left_stride = product.depth;
+  }
+  if (pairs_ == Pairs::kNone) return;
+  float* const paired = made + made_floats_;
+  if (task.starts_block) PairRows(product.left, product.left_stride, task.rows, product.depth, paired);
+  product.left = paired;
+  product.left_stride = product.depth = CeilDiv(product.depth, 2);
+  product.pairs = pairs_;
+}
+
 void Multiplier::RunSlab(const Buffers& buffers, int64_t first, int share, const void* last_fetch) const {
-  const int64_t begin = FirstTask(share), end = FirstTask(share + 1);
   const int64_t depth = std::min(slab_, p_.depth - first);
   const bool is_last = first + depth == p_.depth;
-  const int64_t first_panel = begin % panels_;
   float* const made = static_cast<float*>(buffers.scratch) + share * scratch_floats_;
   float* const own_panel = made + made_floats_;
-  int64_t panel = first_panel;
-  int64_t block = begin / panels_ % blocks_;
-  int64_t batch = begin / panels_ / blocks_;
-  for (int64_t task = begin; task < end; ++task) {
-    const int64_t row = block * block_;
-    const int64_t column = panel * panel_columns_;
-    const int64_t place = (batch * p_.rows + row) * p_.result_stride + column;
-    PanelProduct product{.rows = std::min(block_, p_.rows - row),
-                         .columns = ColumnsOf(panel),
+  grid_.ForEachTask(share, [&](const TaskGrid::Task& task) {
+    const MatrixProduct::Batch& batch = p_.batches[task.batch];
+    const int64_t place = (task.batch * p_.rows + task.row) * p_.result_stride + task.column;
+    PanelProduct product{.rows = task.rows,
+                         .columns = task.columns,
                          .depth = depth,
-                         .left = buffers.operand(kInput) + p_.batches[batch].left + row * p_.left_stride + first,
+                         .left = buffers.operand(kInput) + batch.left + task.row * p_.left_stride + first,
                          .left_stride = p_.left_stride,
                          .result = buffers.result() + place,
                          .result_stride = p_.result_stride};
-    if (p_.make_left) {
-      if (task == begin || panel == 0) p_.make_left(buffers, {row, product.rows, first, depth}, made);
-      product.left = made;
-      product.left_stride = depth;
-    }
+    PrepareLeft(buffers, task, first, made, product);
     if (first > 0) product.addend = product.result;
     if (first == 0 && has_residual_) product.addend = buffers.operand(kResidual) + place;
-    if (first == 0 && has_bias_) product.bias = buffers.operand(kBias) + column;
+    if (first == 0 && has_bias_) product.bias = buffers.operand(kBias) + task.column;
     if (is_last) product.epilogue = &p_.epilogue;
-    const int64_t next_panel = panel + 1 < panels_ ? panel + 1 : 0;
     if (is_packed()) {
-      product.panel = PackedPanel(panel, first);
-      if (task + 1 < end) product.next_panel = PackedPanel(next_panel, first);
-      if (task + 1 == end) product.next_panel = is_last ? last_fetch : PackedPanel(first_panel, first + depth);
+      product.panel = PackedPanel(task.panel, first);
+      if (!task.is_last) product.next_panel = PackedPanel(grid_.PanelAfter(task.panel), first);
+      if (task.is_last) product.next_panel = is_last ? last_fetch : PackedPanel(grid_.FirstPanel(share), first + depth);
       if (widens_) {
-        WidenPanel(std::exchange(product.panel, own_panel), depth * WidthOf(panel), packed_.dtype(), own_panel);
+        WidenPanel(std::exchange(product.panel, own_panel), depth * WidthOf(task.panel), packed_.dtype(), own_panel);
       } else {
         product.panel_type = packed_.dtype();
       }
     } else {
-      const int64_t corner = p_.batches[batch].right + first * p_.right_row_stride + column * p_.right_column_stride;
-      PackPanel(buffers.operand(kWeights) + corner, p_.right_row_stride, p_.right_column_stride, depth, product.columns,
-                1, own_panel);
+      const int64_t corner = batch.right + first * p_.right_row_stride + task.column * p_.right_column_stride;
+      PackPanel(buffers.operand(kWeights) + corner, p_.right_row_stride, p_.right_column_stride, depth, task.columns, 1,
+                own_panel);
       product.panel = own_panel;
     }
     MultiplyPanel(product);
-    panel = next_panel;
-    if (panel == 0 && ++block == blocks_) block = 0, ++batch;
-  }
+  });
 }
 
 }  // namespace graphopt::onednn

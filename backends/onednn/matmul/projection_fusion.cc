@@ -25,7 +25,8 @@ constexpr std::string_view kFuseProjections = "fuse-projections";
 constexpr size_t kMostParts = 4;
 
 bool IsProjectionOf(const Node& node, const Value* x) {
-  if (!node.Is<FusedMatMul>() || !node.op().RunsOn<Panels>() || node.operand(kInput) != x) return false;
+  const bool is_packed = node.Is<FusedBlockMatMul>() || (node.Is<FusedMatMul>() && node.op().RunsOn<Panels>());
+  if (!is_packed || node.operand(kInput) != x) return false;
   const Tensor* weights = node.operand(kWeights)->constant();
   const Value* bias = node.operand(kBias);
   return weights && weights->rank() == 2 && (!bias || bias->constant()) && !node.operand(kResidual);
@@ -72,9 +73,10 @@ class Group {
     operands_[kRows] = x;
     TakeNormalization(x);
     for (const Node* product : products_) {
-      const FusedMatMul& op = *product->As<FusedMatMul>();
-      op_.parts.push_back({op.transposes_weights, op.activation});
-      operands_.insert(operands_.end(), {product->operand(kWeights), product->operand(kBias)});
+      if (const auto* op = product->As<FusedMatMul>()) op_.parts.push_back({op->transposes_weights, op->activation});
+      if (const auto* op = product->As<FusedBlockMatMul>()) op_.parts.push_back({true, op->activation, 0, op->product});
+      for (const int operand : {kWeights, kBias, kBlockScales, kBlockZeros})
+        operands_.push_back(product->operand(operand));
       rotations_.push_back(TakeRotation(*product));
     }
     if (products_.size() == 2) TakeGate();
@@ -141,8 +143,12 @@ class Group {
   void TakeGate() {
     const Value *first = products_[0]->result(), *second = products_[1]->result();
     const Node* user = OnlyUser(first);
-    op_.gates =
-        user && user == OnlyUser(second) && user->Is<ops::Mul>() && first->type().dims() == second->type().dims();
+    // Both must cut their work into the same shares.
+    const auto cut = [](const Projections::Part& part) {
+      return part.blocks ? std::pair(part.blocks->format.block_size, part.blocks->rounds_rows) : std::pair(0L, false);
+    };
+    op_.gates = cut(op_.parts[0]) == cut(op_.parts[1]) && user && user == OnlyUser(second) && user->Is<ops::Mul>() &&
+                first->type().dims() == second->type().dims();
     if (op_.gates) gate_ = user;
   }
 
@@ -180,6 +186,7 @@ void Projections::Fields(FieldVisitor& f) {
     f(absl::StrCat("transposes_weights_", i), parts[i].transposes_weights);
     parts[i].activation.Fields(f, absl::StrCat("activation_", i));
     f(absl::StrCat("head_size_", i), parts[i].head_size);
+    if (std::optional<ops::BlockMatMul>& blocks = parts[i].blocks) blocks->Fields(f, absl::StrCat("_", i));
   }
 }
 
@@ -187,7 +194,8 @@ absl::Status Projections::Infer(InferContext& c) const {
   for (int i = 0; i < c.num_results(); ++i) {
     const Dims& weights = c.dims(WeightsOf(i));
     const bool transposes = parts[i].transposes_weights;
-    if (c.type(kRows).dim(-1).Equals(weights[transposes ? 1 : 0]) == Answer::kNo) {
+    const std::optional<ops::BlockMatMul>& blocks = parts[i].blocks;
+    if (c.type(kRows).dim(-1).Equals(blocks ? blocks->format.depth : weights[transposes ? 1 : 0]) == Answer::kNo) {
       return Invalid(c.type(kRows).ToString(), " cannot be multiplied by ", ToString(weights));
     }
     c.results()[i] = {c.dtype(kRows), c.dims(kRows)};
@@ -205,10 +213,12 @@ absl::StatusOr<Values> Projections::Decompose(const Node& node, Builder& b) cons
   }
   Values results;
   for (size_t i = 0; i < parts.size(); ++i) {
-    const auto& [transposes, activation, head_size] = parts[i];
-    Value* weights = node.operand(WeightsOf(i));
-    Value*& result =
-        results.emplace_back(b.Add(FusedMatMul{transposes, activation}, x, weights, node.operand(WeightsOf(i) + 1)));
+    const auto& [transposes, activation, head_size, blocks] = parts[i];
+    const auto operand = [&](int index) { return node.operand(WeightsOf(i) + index); };
+    Value* weights = operand(0);
+    Value*& result = results.emplace_back(
+        blocks ? b.Add(FusedBlockMatMul{*blocks, activation}, x, weights, operand(1), nullptr, operand(2), operand(3))
+               : b.Add(FusedMatMul{transposes, activation}, x, weights, operand(1)));
     if (head_size == 0) continue;
     const int64_t heads = weights->type().dim(transposes ? 0 : 1).value() / head_size;
     result = b.Add(ops::RotaryEmbedding{.num_heads = heads}, result, node.operand(kCosines), node.operand(kSines));

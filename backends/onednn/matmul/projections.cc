@@ -1,6 +1,9 @@
 // The kernel of Projections.
 #include "backends/onednn/matmul/projections.h"
 
+#include <variant>
+
+#include "backends/onednn/matmul/block_multiplier.h"
 #include "backends/onednn/matmul/multiplier.h"
 #include "backends/onednn/simd/rows.h"
 #include "ir/support/pages.h"
@@ -26,13 +29,17 @@ class Projector {
     threads_ = ThreadsForProduct(rows_ * weights, weights, context.threads);
     parts_.reserve(op_->parts.size());
     for (size_t i = 0; i < op_->parts.size(); ++i) AddPart(node, i, context);
-    for (const Part& part : parts_)
-      part_bytes_ = std::max(part_bytes_, RoundUp(part.multiplier.scratch_bytes(), kBufferAlignment));
+    for (const Part& part : parts_) {
+      const int64_t bytes = std::visit([](const auto& one) { return one.scratch_bytes(); }, part.multiplier);
+      part_bytes_ = std::max(part_bytes_, RoundUp(bytes, kBufferAlignment));
+    }
     normalized_at_ = part_bytes_ * std::ssize(parts_);
     gated_at_ = normalized_at_ + (normalizes_ ? RoundUp(rows_ * depth_ * int64_t{sizeof(float)}, kBufferAlignment) : 0);
   }
 
-  std::string implementation() const { return parts_.front().multiplier.implementation(); }
+  std::string implementation() const {
+    return std::visit([](const auto& one) { return one.implementation(); }, parts_.front().multiplier);
+  }
   int64_t scratch_bytes() const {
     return gated_at_ + (op_->gates ? rows_ * parts_[1].columns * int64_t{sizeof(float)} : 0);
   }
@@ -47,25 +54,37 @@ class Projector {
 
  private:
   struct Part {
-    Multiplier multiplier;
+    template <typename Sharer>
+    Part(Sharer sharer, int64_t columns, bool has_bias)
+        : multiplier(std::move(sharer)), columns(columns), has_bias(has_bias) {}
+
+    std::variant<Multiplier, BlockMultiplier> multiplier;
     int64_t columns;
     bool has_bias;
   };
 
   void AddPart(const Node& node, size_t index, const CompileContext& context) {
     const Projections::Part& part = op_->parts[index];
-    const Tensor& weights = *node.operand(Projections::WeightsOf(index))->constant();
-    const int64_t columns = weights.num_elements() / depth_;
-    const bool has_bias = node.operand(Projections::WeightsOf(index) + 1) != nullptr;
+    const auto operand = [&](int offset) { return node.operand(Projections::WeightsOf(index) + offset); };
+    const Tensor& weights = *operand(0)->constant();
+    const int64_t columns = weights.size(part.transposes_weights ? 0 : 1);
+    const bool has_bias = operand(1) != nullptr;
+    Epilogue epilogue = context.EpilogueOf(part.activation, absl::StrCat("part ", index));
+    if (part.blocks) {
+      parts_.emplace_back(BlockMultiplier(*part.blocks, rows_, {operand(0), operand(2), operand(3), has_bias, false},
+                                          std::move(epilogue), threads_, context, absl::StrCat("blocks ", index)),
+                          columns, has_bias);
+      return;
+    }
     MatrixProduct product{.rows = rows_,
                           .columns = columns,
                           .depth = depth_,
                           .left_stride = depth_,
                           .right_row_stride = part.transposes_weights ? 1 : columns,
                           .right_column_stride = part.transposes_weights ? depth_ : 1,
-                          .epilogue = context.EpilogueOf(part.activation, absl::StrCat("part ", index))};
-    parts_.push_back(
-        {Multiplier(std::move(product), {&weights, has_bias, false}, threads_, context), columns, has_bias});
+                          .epilogue = std::move(epilogue)};
+    parts_.emplace_back(Multiplier(std::move(product), {&weights, has_bias, false}, threads_, context), columns,
+                        has_bias);
   }
 
   static float* ScratchAt(const Buffers& buffers, int64_t offset) {
@@ -88,15 +107,18 @@ class Projector {
       const void* const operands[] = {left, nullptr,
                                       parts_[i].has_bias ? buffers.operands[Projections::WeightsOf(i) + 1] : nullptr};
       void* const result = op_->gates && i == 1 ? ScratchAt(buffers, gated_at_) : buffers.results[i];
-      parts_[i].multiplier.RunShare({static_cast<const void* const*>(operands), &result,
-                                     ScratchAt(buffers, static_cast<int64_t>(i) * part_bytes_)},
-                                    share, i + 1 < parts_.size() ? &parts_[i + 1].multiplier : nullptr);
+      const Buffers own{static_cast<const void* const*>(operands), &result,
+                        ScratchAt(buffers, static_cast<int64_t>(i) * part_bytes_)};
+      const auto first_panel = [&](const auto& one) { return one.FirstPanel(share); };
+      const void* next = i + 1 < parts_.size() ? std::visit(first_panel, parts_[i + 1].multiplier) : nullptr;
+      std::visit([&](const auto& one) { one.RunShare(own, share, next); }, parts_[i].multiplier);
     }
     if (!op_->gates) return;
     // Both parts have one shape, and so the same shares.
-    parts_[0].multiplier.ForEachRun(share, [&](int64_t offset, int64_t count) {
-      MultiplyRow(ScratchAt(buffers, gated_at_) + offset, count, buffers.result() + offset);
-    });
+    std::visit([](const auto& one) { return &one.grid(); }, parts_[0].multiplier)
+        ->ForEachRun(share, [&](int64_t offset, int64_t count) {
+          MultiplyRow(ScratchAt(buffers, gated_at_) + offset, count, buffers.result() + offset);
+        });
   }
 
   void Rotate(const Buffers& buffers) const {
@@ -139,7 +161,9 @@ NodeLayouts ProjectionLayouts(const Node& node) {
 Kernel CompileProjections(const Node& node, const CompileContext& context) {
   Projector projector(node, context);
   Kernel kernel{.implementation = projector.implementation(), .scratch_bytes = projector.scratch_bytes()};
-  for (size_t i = 0; i < node.As<Projections>()->parts.size(); ++i) kernel.unread.push_back(Projections::WeightsOf(i));
+  for (size_t i = 0; i < node.As<Projections>()->parts.size(); ++i) {
+    for (const int offset : {0, 2, 3}) kernel.unread.push_back(Projections::WeightsOf(i) + offset);
+  }
   kernel.run = std::move(projector);
   return kernel;
 }

@@ -4,6 +4,7 @@
 
 #include "backends/onednn/kernels.h"
 #include "graphopt/passes/pass.h"
+#include "ir/ops/quantization/blocks.h"
 
 namespace graphopt::onednn {
 
@@ -11,13 +12,15 @@ namespace graphopt::onednn {
 // each, or with `gates` one that is the product of the two.
 struct Projections {
   static constexpr OpInfo kInfo{"Projections", 1, 0, "graphopt"};
-  // After these come the weights and the bias of each part in turn.
+  // After these come the weights, the bias, and the scales and zero points of blocks, for each part in turn.
   enum Operand : uint8_t { kRows, kScale, kShift, kCosines, kSines, kFirstPart };
   struct Part {
     bool transposes_weights = false;
     Activation activation;
     // Unless this is 0, the result is rotated in heads of this size, as by RotaryEmbedding.
     int64_t head_size = 0;
+    // If its weights are codes. They are then transposed.
+    std::optional<ops::BlockMatMul> blocks;
   };
 
   float epsilon = 0;
@@ -26,7 +29,7 @@ struct Projections {
   bool gates = false;
   std::vector<Part> parts;
 
-  static int WeightsOf(size_t part) { return kFirstPart + 2 * static_cast<int>(part); }
+  static int WeightsOf(size_t part) { return kFirstPart + 4 * static_cast<int>(part); }
 
   void Fields(FieldVisitor& f);
   absl::Status Infer(InferContext& c) const;

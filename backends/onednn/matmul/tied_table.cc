@@ -14,7 +14,8 @@ namespace {
 Kernel CompileTiedGather(const Node& node, const CompileContext& context) {
   const Tensor& table = *node.operand(0)->constant();
   const int64_t rows = table.size(0), depth = table.size(1), width = PanelColumns();
-  const Tensor panels = PackMatrix(table, 1, depth, depth, rows, context, 1, MayNarrow(table.num_elements()));
+  const Tensor panels = PackMatrix(table, 1, depth, depth, rows, context, 1,
+                                   MayNarrow(table.num_elements()) ? Narrowing::kIfExact : Narrowing::kNever);
   const IndexReader reader(node, {rows});
   const int threads = ThreadsFor(reader.count() * depth * width * ElementSize(panels.dtype()), context.threads);
   const auto run = [=, lanes = VectorLanes()](const Buffers& buffers) -> absl::Status {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
+#include "backends/onednn/algorithms.h"
 #include "backends/onednn/elementwise/epilogue.h"
 #include "backends/onednn/parallel.h"
 #include "backends/rounding.h"
@@ -104,6 +105,12 @@ dnnl::primitive_attr PrimitiveAttributes(bool adds_residual) {
   attributes.set_post_ops(post_ops);
   // Only then may several threads run one primitive.
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
+}
+
+dnnl::primitive_attr ProductAttributes(const Node& node) {
+  dnnl::primitive_attr attributes = PrimitiveAttributes(node.operand(kResidual) != nullptr);
+  if (node.op().RunsOn<Tiles>()) attributes.set_fpmath_mode(dnnl::fpmath_mode::bf16);
   return attributes;
 }
 

@@ -40,6 +40,9 @@ WindowArguments DescribeWindow(const ops::Windowing& window, const Sizes& pads);
 // The attributes that every primitive here needs. The residual is what the result holds before.
 dnnl::primitive_attr PrimitiveAttributes(bool adds_residual = false);
 
+// The same for a FusedConv or a FusedMatMul. On tiles, it may round its factors to bfloat16.
+dnnl::primitive_attr ProductAttributes(const Node& node);
+
 // Where an argument of a primitive lies during a run.
 struct Argument {
   enum class Source : uint8_t { kOperand, kResult, kScratch, kConstant };

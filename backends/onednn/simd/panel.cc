@@ -9,14 +9,11 @@
 #define HWY_TARGET_INCLUDE "backends/onednn/simd/panel.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h.
-#include "backends/onednn/simd/epilogue-inl.h"
+#include "backends/onednn/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graphopt::onednn::HWY_NAMESPACE {
 namespace {
-
-// Six rows of this many vectors, one row of the panel and one broadcast fill the registers.
-constexpr int kPanelVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 
 int64_t LanesHere() { return kLanes; }
 int64_t PanelColumnsHere() { return kPanelVectors * kLanes; }
@@ -100,26 +97,70 @@ void WidenPanelHere(const void* narrow, int64_t count, DType type, float* panel)
                            : WidenFrom(static_cast<const hwy::float16_t*>(narrow), count, panel);
 }
 
-// Without `kHasTaps` there is one, and no loop over them, which would cost every product a percent.
-template <typename T, bool kHasTaps, int kRows, int kVectors>
-HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const char* fetch, int64_t fetch_step) {
-  const int64_t last_lanes = p.columns - (kVectors - 1) * kLanes;
-  const auto lanes = [&](int v) { return v == kVectors - 1 ? last_lanes : kLanes; };
-  const int64_t result_stride = p.result_stride;
-  float* result = p.result + first_row * result_stride;
-  Vec sums[kRows][kVectors];
-#pragma GCC unroll 4
-  for (int v = 0; v < kVectors; ++v) {
-    const Vec bias = p.bias ? Load(p.bias + v * kLanes, lanes(v)) : Splat(0);
-#pragma GCC unroll 6
-    for (int r = 0; r < kRows; ++r) {
-      sums[r][v] = bias;
-      __builtin_prefetch((p.addend ? p.addend : p.result) + (first_row + r) * result_stride + v * kLanes, 1);
+HWY_INLINE hn::Vec<hn::RebindToUnsigned<Tag>> BfloatBits(Vec x) {
+  const auto rounded = hn::DemoteTo(hn::Rebind<hwy::bfloat16_t, Tag>(), x);
+  return hn::PromoteTo(hn::RebindToUnsigned<Tag>(), hn::BitCast(hn::Rebind<uint16_t, Tag>(), rounded));
+}
+
+void PairPanelHere(const float* panel, int64_t depth, int64_t width, void* pairs) {
+  for (int64_t row = 0; row < depth; row += 2) {
+    for (int64_t at = row * width; at < (row + 1) * width; at += kLanes) {
+      const Vec second = row + 1 < depth ? Load(panel + at + width) : Splat(0);
+      Store(hn::BitCast(Tag(), hn::Or(BfloatBits(Load(panel + at)), hn::ShiftLeft<16>(BfloatBits(second)))),
+            static_cast<float*>(pairs) + at - row / 2 * width);
     }
   }
+}
+
+void PairRowsHere(const float* rows, int64_t stride, int64_t count, int64_t depth, float* pairs) {
+  const hn::Rebind<hwy::bfloat16_t, Tag> narrow;
+  auto* to = reinterpret_cast<hwy::bfloat16_t*>(pairs);
+  for (int64_t row = 0; row < count; ++row, rows += stride, to += depth + depth % 2) {
+    ForEachVector(depth, [&](int64_t at, int64_t lanes) HWY_ATTR {
+      const auto rounded = hn::DemoteTo(narrow, Load(rows + at, lanes));
+      lanes == kLanes ? hn::StoreU(rounded, narrow, to + at) : hn::StoreN(rounded, narrow, to + at, lanes + lanes % 2);
+    });
+  }
+}
+
+// What a panel holds, and how its elements are multiplied.
+template <typename T>
+struct Plainly {
+  using Element = T;
+  static HWY_INLINE Vec Add(Vec sum, Vec left, Vec right) { return hn::MulAdd(left, right, sum); }
+};
+
+struct ByEmulatedPairs {
+  using Element = float;
+  static HWY_INLINE Vec Add(Vec sum, Vec left, Vec right) {
+    const hn::Repartition<hwy::bfloat16_t, Tag> halves;
+    const auto a = hn::BitCast(halves, left), b = hn::BitCast(halves, right);
+    sum = hn::MulAdd(hn::PromoteOddTo(Tag(), a), hn::PromoteOddTo(Tag(), b), sum);
+    return hn::MulAdd(hn::PromoteEvenTo(Tag(), a), hn::PromoteEvenTo(Tag(), b), sum);
+  }
+};
+
+// Highway has this instruction only in a further target, for which all kernels would be compiled once more.
+#if HWY_TARGET == HWY_AVX3
+struct ByNativePairs {
+  using Element = float;
+  static HWY_INLINE Vec Add(Vec sum, Vec left, Vec right) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+  }
+};
+#else
+using ByNativePairs = ByEmulatedPairs;
+#endif
+
+// Without `kHasTaps` there is one, and no loop over them, which would cost every product a percent.
+template <typename Way, bool kHasTaps, int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const char* fetch, int64_t fetch_step) {
+  Vec sums[kRows][kVectors];
+  StartTile(p, first_row, sums);
   const int64_t left_stride = p.left_stride;
   const int64_t left_step = p.left_step;
-  const T* panel = static_cast<const T*>(p.panel);
+  const auto* panel = static_cast<const Way::Element*>(p.panel);
   for (int64_t tap = 0; tap < (kHasTaps ? p.taps : 1); ++tap) {
     const float* left = p.left + first_row * left_stride + tap * p.tap_step;
     for (const float* end = left + p.depth * left_step; left != end;
@@ -132,51 +173,31 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const c
       for (int r = 0; r < kRows; ++r) {
         const Vec factor = Splat(left[r * left_stride]);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
+        for (int v = 0; v < kVectors; ++v) sums[r][v] = Way::Add(sums[r][v], factor, row[v]);
       }
     }
   }
-  const Clipper clip(*p.epilogue);
-  const float* addend = p.addend ? p.addend + first_row * result_stride : nullptr;
-#pragma GCC unroll 6
-  for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) {
-      const int64_t at = r * result_stride + v * kLanes;
-      Store(clip(addend ? hn::Add(sums[r][v], Load(addend + at, lanes(v))) : sums[r][v]), result + at, lanes(v));
-    }
-  }
-  p.epilogue->Finish(result, result_stride, kRows, p.columns);
+  FinishTile(p, first_row, sums);
 }
 
-template <typename T, bool kHasTaps = false, int kVectors = kPanelVectors>
+template <typename Way, bool kHasTaps = false>
 void MultiplyTiles(const PanelProduct& p) {
-  if constexpr (kVectors > 1) {
-    if (p.columns <= (kVectors - 1) * kLanes) return MultiplyTiles<T, kHasTaps, kVectors - 1>(p);
-  }
-  constexpr decltype(&MultiplyTile<T, kHasTaps, 1, kVectors>) kTiles[kPanelRows] = {
-      MultiplyTile<T, kHasTaps, 1, kVectors>, MultiplyTile<T, kHasTaps, 2, kVectors>,
-      MultiplyTile<T, kHasTaps, 3, kVectors>, MultiplyTile<T, kHasTaps, 4, kVectors>,
-      MultiplyTile<T, kHasTaps, 5, kVectors>, MultiplyTile<T, kHasTaps, 6, kVectors>};
-  // Each tile fetches its share of the next panel, and the tiles share the rows evenly.
-  const int64_t tiles = (p.rows + kPanelRows - 1) / kPanelRows;
-  const int64_t step = p.next_panel ? (kVectors * kLanes * int64_t{sizeof(T)} + tiles - 1) / tiles : 0;
-  const char* fetch = static_cast<const char*>(p.next_panel ? p.next_panel : p.panel);
-  const int64_t short_rows = p.rows / tiles;
-  const int64_t long_tiles = p.rows - short_rows * tiles;
-  for (int64_t tile = 0, row = 0; tile < tiles; ++tile, fetch += step * p.depth * p.taps) {
-    const int64_t rows = short_rows + (tile < long_tiles);
-    if (p.fetches) p.fetches->Step();
-    kTiles[rows - 1](p, row, fetch, step);
-    row += rows;
-  }
+  WithConstant<kPanelVectors>((p.columns + kLanes - 1) / kLanes, [&](auto vectors) HWY_ATTR {
+    ForEachTile<kPanelRows>(p.rows, p.panel, p.next_panel, vectors * kLanes * sizeof(typename Way::Element),
+                            p.depth * p.taps, [&](int64_t row, auto rows, const char* fetch, int64_t step) HWY_ATTR {
+                              if (p.fetches) p.fetches->Step();
+                              MultiplyTile<Way, kHasTaps, rows, decltype(vectors)::value>(p, row, fetch, step);
+                            });
+  });
 }
 
 void MultiplyPanelHere(const PanelProduct& product) {
-  if (product.taps != 1) return MultiplyTiles<float, true>(product);
-  if (product.panel_type == DType::kFloat32) return MultiplyTiles<float>(product);
-  product.panel_type == DType::kBfloat16 ? MultiplyTiles<hwy::bfloat16_t>(product)
-                                         : MultiplyTiles<hwy::float16_t>(product);
+  if (product.taps != 1) return MultiplyTiles<Plainly<float>, true>(product);
+  if (product.panel_type == DType::kFloat32) return MultiplyTiles<Plainly<float>>(product);
+  if (product.pairs == Pairs::kNative) return MultiplyTiles<ByNativePairs>(product);
+  if (product.pairs == Pairs::kEmulated) return MultiplyTiles<ByEmulatedPairs>(product);
+  product.panel_type == DType::kBfloat16 ? MultiplyTiles<Plainly<hwy::bfloat16_t>>(product)
+                                         : MultiplyTiles<Plainly<hwy::float16_t>>(product);
 }
 
 }  // namespace
@@ -192,6 +213,8 @@ HWY_EXPORT(PackPanelHere);
 HWY_EXPORT(NarrowestExactTypeHere);
 HWY_EXPORT(NarrowPanelHere);
 HWY_EXPORT(WidenPanelHere);
+HWY_EXPORT(PairPanelHere);
+HWY_EXPORT(PairRowsHere);
 HWY_EXPORT(MultiplyPanelHere);
 
 int64_t VectorLanes() { return HWY_DYNAMIC_DISPATCH(LanesHere)(); }
@@ -212,6 +235,14 @@ void NarrowPanel(const float* panel, int64_t count, DType type, void* narrow) {
 
 void WidenPanel(const void* narrow, int64_t count, DType type, float* panel) {
   HWY_DYNAMIC_DISPATCH(WidenPanelHere)(narrow, count, type, panel);
+}
+
+void PairPanel(const float* panel, int64_t depth, int64_t width, void* pairs) {
+  HWY_DYNAMIC_DISPATCH(PairPanelHere)(panel, depth, width, pairs);
+}
+
+void PairRows(const float* rows, int64_t stride, int64_t count, int64_t depth, float* pairs) {
+  HWY_DYNAMIC_DISPATCH(PairRowsHere)(rows, stride, count, depth, pairs);
 }
 
 void ReadColumn(const void* top, DType type, int64_t stride, int64_t count, float* floats) {

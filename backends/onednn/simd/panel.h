@@ -6,6 +6,7 @@
 
 #include "backends/onednn/elementwise/epilogue.h"
 #include "backends/onednn/simd/fetch_queue.h"
+#include "backends/onednn/simd/pairs.h"
 #include "graphopt/ir/dtype.h"
 
 namespace graphopt::onednn {
@@ -28,6 +29,10 @@ DType NarrowestExactType(const void* floats, int64_t count);
 // Between floats and bfloat16 or float16, in whole vectors.
 void NarrowPanel(const float* panel, int64_t count, DType type, void* narrow);
 void WidenPanel(const void* narrow, int64_t count, DType type, float* panel);
+
+// These round to bfloat16, and put two neighbours along the depth into the place of one float. An odd depth gets a 0.
+void PairPanel(const float* panel, int64_t depth, int64_t width, void* pairs);
+void PairRows(const float* rows, int64_t stride, int64_t count, int64_t depth, float* pairs);
 
 // `count` elements of a panel of `type` that lie `stride` apart, as floats.
 void ReadColumn(const void* top, DType type, int64_t stride, int64_t count, float* floats);
@@ -59,6 +64,8 @@ struct PanelProduct {
   // rows for all of them.
   int64_t taps = 1;
   int64_t tap_step = 0;
+  // With pairs, both factors are made of them, and `depth` counts them.
+  Pairs pairs = Pairs::kNone;
 };
 
 void MultiplyPanel(const PanelProduct& product);

@@ -73,8 +73,13 @@ absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, ExternalData& e
     return Invalid("it has ", raw.length, " bytes of data, but ", Name(dtype), ToString(sizes), " takes ",
                    RawSize(dtype, *count));
   }
-  if (IsPacked(dtype)) return UnpackElements(dtype, sizes, raw.file->Read(raw.offset, raw.length));
-  return raw.file->Elements(dtype, sizes, raw.offset);
+  if (!IsPacked(dtype)) return raw.file->Elements(dtype, sizes, raw.offset);
+  return Tensor::Lazy(dtype, sizes, [raw, dtype](int64_t first, absl::Span<char> out) {
+    // Eight elements fill whole bytes.
+    const int64_t lead = first % 8, count = lead + std::ssize(out);
+    const std::string packed = raw.file->Read(raw.offset + RawSize(dtype, first - lead), RawSize(dtype, count));
+    UnpackElements(dtype, {count}, packed).bytes().copy(out.data(), out.size(), lead);
+  });
 }
 
 void WriteHeader(const Tensor& tensor, onnx::TensorProto& proto) {

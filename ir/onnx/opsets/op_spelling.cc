@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/onnx/opsets/conformance.h"
+#include "ir/ops/contrib/contrib.h"
 #include "onnx/defs/schema.h"
 
 namespace graphopt {
@@ -24,7 +25,10 @@ absl::StatusOr<Operator> Recognize(VersionedNode& node, int version, const OpReg
   const onnx::OpSchema* schema = FindSchema(node.domain, node.op, version);
   const auto opaque = [&]() -> Operator {
     ops::Opaque op{node.domain, node.op, version, node.attributes};
-    op.traits = TraitsOf(schema);
+    std::vector<bool> has_operand(node.operands.size());
+    for (size_t i = 0; i < has_operand.size(); ++i) has_operand[i] = node.operands[i].is_present();
+    const ops::ContribOp* contrib = ops::FindContribOp(op, has_operand, node.num_results);
+    op.traits = contrib ? ops::TraitsOf(*contrib) : TraitsOf(schema);
     return op;
   };
   const auto defs = ops.Find(node.domain, node.op, version);

@@ -6,6 +6,7 @@
 #include "ir/onnx/import/import_graph.h"
 #include "ir/onnx/opsets/conformance.h"
 #include "ir/onnx/opsets/legacy.h"
+#include "ir/ops/contrib/contrib.h"
 #include "onnx/defs/schema.h"
 #include "onnx/shape_inference/attribute_binder.h"
 
@@ -104,9 +105,9 @@ bool IsFunction(const onnx::OpSchema* schema) {
 
 }  // namespace
 
-bool HasSchemaDecomposition(const Operator& op) {
-  const auto* opaque = op.As<ops::Opaque>();
-  return (opaque && FindLegacyDecomposition(*opaque)) || IsFunction(FindSchema(op));
+bool HasSchemaDecomposition(const Node& node) {
+  const auto* opaque = node.As<ops::Opaque>();
+  return (opaque && FindLegacyDecomposition(*opaque)) || IsFunction(FindSchema(node.op())) || ops::FindContribOp(node);
 }
 
 absl::StatusOr<Values> ExpandSchemaFunction(const Node& node, Builder& builder) try {
@@ -125,6 +126,8 @@ absl::StatusOr<Values> ExpandSchemaFunction(const Node& node, Builder& builder) 
 }
 
 absl::StatusOr<Values> ops::Opaque::Decompose(const Node& node, Builder& b) const {
+  if (const ContribOp* contrib = FindContribOp(node))
+    return ExpandContribOp(*contrib, *this, node.operands(), node.num_results(), b);
   const LegacyDecomposition legacy = FindLegacyDecomposition(*this);
   return legacy ? legacy(*this, node, b) : ExpandSchemaFunction(node, b);
 }

@@ -6,6 +6,7 @@
 #include "ir/graph/schemas.h"
 #include "ir/onnx/encoding/protos.h"
 #include "ir/onnx/opsets/conformance.h"
+#include "ir/ops/contrib/contrib.h"
 #include "onnx/defs/schema.h"
 
 namespace graphopt {
@@ -157,6 +158,7 @@ absl::Status ops::Opaque::Infer(InferContext& c) const {
   for (int i = 0; i < std::ssize(body_names); ++i) c.InferBody(i);
   // Runtimes accept some nodes that ONNX's inference does not, and this one is only passed through.
   InferFromSchema(*this, c).IgnoreError();
+  if (const ContribOp* contrib = FindContribOp(*this, c)) InferByExpanding(*contrib, *this, c);
   for (int i = 0; i < std::min<int64_t>(c.num_results(), std::ssize(declared_results)); ++i) {
     Type& type = c.results()[i];
     const Type& declared = declared_results[i];

@@ -11,23 +11,10 @@
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/ops/common/expr.h"
+#include "ir/ops/layers/heads.h"
 
 namespace graphopt::ops {
 namespace {
-
-Expr Reshaped(Expr x, const std::vector<Expr>& sizes) {
-  return x.Apply(Reshape{.allowzero = true}, Concatenate(sizes));
-}
-
-Expr WithAxisOfHeads(Expr x, std::optional<int64_t> num_heads) {
-  if (x.rank() == 4) return x;
-  const Expr count = x.Operand(Sizes{*num_heads});
-  return Reshaped(x, {x.Shape({0, 1}), count, x.Shape({2}) / count}).Apply(Transpose{{0, 2, 1, 3}});
-}
-
-Expr WithoutAxisOfHeads(Expr x) {
-  return Reshaped(x.Apply(Transpose{{0, 2, 1, 3}}), {x.Shape({0, 2}), x.Shape({1}) * x.Shape({3})});
-}
 
 // Keys or values with a head for each head of the queries, or with one for all.
 Expr Repeated(Expr x, Expr queries) {

@@ -115,6 +115,7 @@ absl::Status BenchCommand(const CommandLine& line, Workspace& workspace) {
            {"--profile", &options.profiles_ops, "", "Adds a table of the time in each op."},
            {"--profile-steps", &options.profiles_steps, "", "Adds a table of the time and the kernel of each step."},
            {"--trace", Destination{&options.trace_file}, "FILE.json", "Writes the first runs' steps for Perfetto."},
+           workspace.PrecisionFlag(),
            workspace.ReportFlag(),
            workspace.JsonFlag(),
        }},

@@ -23,6 +23,11 @@ constexpr Command kCommands[] = {
      "  graph-opt model.onnx small.onnx --input-shape image:1,3,224,224 --target-opset 23\n"
      "  graph-opt model.onnx --skip fold-batch-norm --dump-dir dumps\n"
      "  graph-opt model.onnx --explain fuse-unsqueeze-pad-squeeze\n"},
+    {"quantize", QuantizeCommand,
+     "Writes a model in 8 or 4 bits, and reports its size, its error and its worst layers.",
+     "  graph-opt quantize resnet.onnx -o small.onnx --mode static --data-dir images\n"
+     "  graph-opt quantize bert.onnx -o small.onnx --mode dynamic --data-dir texts --max-error 0.05\n"
+     "  graph-opt quantize llama.onnx -o small.onnx --mode int4\n"},
     {"run", RunCommand, "Compiles a model, runs it once, and summarises the outputs.",
      "  graph-opt run model.onnx --input image=cat.npy --output-dir out\n"},
     {"bench", BenchCommand, "Times warm runs, from the caller's input buffers to its output buffers.",

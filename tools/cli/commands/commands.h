@@ -15,6 +15,7 @@ std::string_view Version();
 absl::Status Dispatch(std::vector<std::string> arguments, Workspace& workspace);
 
 absl::Status OptimizeCommand(const CommandLine& line, Workspace& workspace);
+absl::Status QuantizeCommand(const CommandLine& line, Workspace& workspace);
 absl::Status RunCommand(const CommandLine& line, Workspace& workspace);
 absl::Status BenchCommand(const CommandLine& line, Workspace& workspace);
 absl::Status TestCommand(const CommandLine& line, Workspace& workspace);

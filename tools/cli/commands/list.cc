@@ -2,6 +2,7 @@
 #include <set>
 
 #include "graphopt/backends/opencl.h"
+#include "ir/ops/contrib/contrib.h"
 #include "tools/cli/commands/commands.h"
 
 namespace graphopt::cli {
@@ -35,6 +36,9 @@ Rows ListOps(const Workspace& workspace) {
                                     def->evaluate ? "kernel" : (def->decompose ? "decomposition" : "")};
     if (row != rows.back()) rows.push_back(std::move(row));
   }
+  for (const auto& [domain, name] : ops::ContribOpNames())
+    rows.push_back(
+        {std::string(name), domain.empty() ? "ai.onnx, of ONNX Runtime" : std::string(domain), "decomposition"});
   return rows;
 }
 

@@ -86,6 +86,7 @@ absl::Status RunCommand(const CommandLine& line, Workspace& workspace) {
        {
            ModelFlag(path),
            {"--output-dir", &output_folder, "DIR", "Writes output_K.pb, in the order of the model's outputs."},
+           workspace.PrecisionFlag(),
            workspace.ReportFlag(),
            workspace.JsonFlag(),
        }},

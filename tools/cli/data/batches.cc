@@ -73,6 +73,7 @@ absl::Status Batches::ReadArrays() {
 }
 
 absl::Status Batches::CutIntoBatches() {
+  if (!options_.batch_size) options_.batch_size = options_.usual_batch_size;
   if (!options_.batch_size || *options_.batch_size < 1) return Invalid("say how to cut its arrays, with --batch-size");
   batch_size_ = *options_.batch_size;
   const Value* first = nullptr;

@@ -1,4 +1,4 @@
-// The batches that a model is trained on, from the user's folder.
+// The batches that a model is trained or calibrated on, from the user's folder.
 #pragma once
 
 #include <filesystem>
@@ -17,6 +17,8 @@ struct BatchOptions {
   std::optional<int64_t> batch_size;
   // With one, each epoch takes the folders, or the samples, in another order.
   std::optional<int64_t> shuffle_seed;
+  // The batch size if neither the user nor the model gives one.
+  std::optional<int64_t> usual_batch_size;
 };
 
 // A step's batch follows from its number alone, so that number is all the state that resuming needs.

@@ -23,6 +23,8 @@ struct InputOptions {
   // NAME:1,3,224,224.
   std::vector<std::string> shapes;
   std::optional<int64_t> seed;
+  // For the quantizer, each like `data`; no flag sets them.
+  std::vector<std::map<std::string, Datum>> batches;
 
   FlagGroup Flags();
 };

@@ -5,7 +5,7 @@
 """
 
 from graphopt._binding import IOBinding, OrtValue
-from graphopt._commands import bisect, diff, inspect, load, optimize
+from graphopt._commands import bisect, diff, inspect, load, optimize, quantize
 from graphopt._errors import (
     Error,
     InputError,
@@ -79,6 +79,7 @@ __all__ = [
     "inspect",
     "load",
     "optimize",
+    "quantize",
     "set_default_logger_severity",
     "simplify",
     "slim",

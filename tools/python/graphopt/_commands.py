@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+import numpy as np
+
 from graphopt import _native
-from graphopt._errors import OutputsDifferError
+from graphopt._errors import OutputsDifferError, UsageError
 from graphopt._model import FilePath, Model, ModelLike
-from graphopt._options import BisectOptions, DiffOptions, InspectOptions, LoadOptions, OptimizeOptions
+from graphopt._options import BisectOptions, DiffOptions, InspectOptions, LoadOptions, OptimizeOptions, QuantizeOptions
 from graphopt._report import Report
 from graphopt._request import Request, check_keywords, is_proto
 
@@ -67,11 +70,50 @@ def optimize(model: ModelLike, output: FilePath | None = None, *, return_report:
         error = OutputsDifferError(report.mismatch)
         error.report = report
         raise error
-    result: object = optimized
-    if is_proto(model):
-        result = optimized.to_proto()
-    elif isinstance(model, bytes | bytearray | memoryview):
-        result = optimized.to_bytes()
+    result = _like(model, optimized)
+    return (result, report) if return_report else result
+
+
+def _like(given: ModelLike, result: Model) -> object:
+    if is_proto(given):
+        return result.to_proto()
+    return result.to_bytes() if isinstance(given, bytes | bytearray | memoryview) else result
+
+
+def _batches(data: Any) -> list[dict[str, Any]]:
+    if isinstance(data, Mapping):
+        data = [data]
+    batches = list(iter(data.get_next, None) if hasattr(data, "get_next") else data)
+    if not batches:
+        raise UsageError("data holds no batch")
+    for number, batch in enumerate(batches):
+        if not isinstance(batch, Mapping):
+            raise UsageError(f"batch {number} must be a dict of arrays by input name, not {type(batch).__name__}")
+    return [{name: np.asarray(array) for name, array in batch.items()} for batch in batches]
+
+
+def quantize(
+    model: ModelLike,
+    output: FilePath | None = None,
+    *,
+    mode: Literal["static", "dynamic", "int4"],
+    data: Any = None,
+    return_report: bool = False,
+    **options: Unpack[QuantizeOptions],
+) -> Any:
+    """Optimizes a model and quantizes it, and writes it to `output` if that is given. It returns what `optimize` does.
+
+    `data` gives typical inputs, which "static" and `max_error` need: dicts of arrays by input name, from any iterable
+    or from one of ONNX Runtime's calibration readers. The report has the size, the error and each layer's part in it.
+
+    >>> quantize("resnet.onnx", "small.onnx", mode="static", data=({"image": batch} for batch in images))
+    """
+    check_keywords("quantize", options, QuantizeOptions.__annotations__)
+    request = Request("quantize", model, records=return_report).add(output=output, mode=mode, **options)
+    if data is not None:
+        request.batches = _batches(data)
+    quantized, report = run(request)
+    result = _like(model, quantized)
     return (result, report) if return_report else result
 
 

@@ -83,6 +83,25 @@ class CompileOptions(RewriteOptions, total=False):
     no_fallback: bool
 
 
+class SessionKeywords(CompileOptions, total=False):
+    precision: str | None
+
+
+class QuantizeOptions(RewriteOptions, total=False):
+    data_dir: FilePath | None
+    batch_size: int | None
+    test_input_shape: Shapes
+    max_error: float | None
+    keep_float32: Names
+    ranges: str | None
+    percentile: float | None
+    block_size: int | None
+    target_opset: int | str | None
+    external_data: bool
+    threads: int | None
+    report: FilePath | None
+
+
 class BisectOptions(CompileOptions, InputOptions, total=False):
     output_dir: FilePath | None
     target_opset: int | str | None

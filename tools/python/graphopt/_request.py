@@ -49,6 +49,7 @@ class Request:
         self.records = records
         self.models: dict[str, bytes | _native.Model] = {}
         self.inputs: dict[str, Any] = {}
+        self.batches: list[dict[str, Any]] = []
         self.rules: list[Variant] = []
         self.passes: list[Pass] = []
         self._flags = [command]

@@ -17,7 +17,7 @@ from graphopt._binding import IOBinding, OrtValue
 from graphopt._commands import load, run
 from graphopt._errors import MissingError, UnavailableError, warn
 from graphopt._model import ModelLike
-from graphopt._options import CompileOptions, RewriteOptions
+from graphopt._options import SessionKeywords, RewriteOptions
 from graphopt._request import Request, check_keywords
 from graphopt._session_options import CPU, Providers, RunOptions, SessionOptions, known_providers
 from graphopt._state import State
@@ -61,7 +61,7 @@ class InferenceSession:
 
     providers: the backends to try, in order: "CPUExecutionProvider", which is the default, "OpenCLExecutionProvider"
         and "ReferenceExecutionProvider". OpenCL's takes the option "device_id".
-    options: the flags of `graph-opt run`, such as `rules`, `skip`, `no_fallback` and `dump_dir`.
+    options: the flags of `graph-opt run`, such as `rules`, `skip`, `precision` and `dump_dir`.
     """
 
     def __init__(
@@ -73,9 +73,9 @@ class InferenceSession:
         *,
         path_or_bytes: ModelLike | None = None,
         disabled_optimizers: object = None,
-        **options: Unpack[CompileOptions],
+        **options: Unpack[SessionKeywords],
     ) -> None:
-        check_keywords("InferenceSession", options, CompileOptions.__annotations__)
+        check_keywords("InferenceSession", options, SessionKeywords.__annotations__)
         model = path_or_bytes if model is None else model
         if model is None:
             raise TypeError("InferenceSession() needs a model")

@@ -56,6 +56,10 @@ std::vector<std::string> Unpack(nb::handle request, cli::Workspace& workspace) {
   for (const auto [name, value] : nb::cast<nb::dict>(request.attr("inputs"))) {
     workspace.inputs.data[StringOf(name)] = CopyDatum(value);
   }
+  for (const nb::handle batch : request.attr("batches")) {
+    std::map<std::string, Datum>& data = workspace.inputs.batches.emplace_back();
+    for (const auto [name, value] : nb::cast<nb::dict>(batch)) data[StringOf(name)] = CopyDatum(value);
+  }
   workspace.extension_options.extend = ExtensionsOf(request.attr("rules"), request.attr("passes"));
   return StringsOf(request.attr("words"));
 }

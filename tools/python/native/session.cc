@@ -15,7 +15,8 @@ class Session {
  public:
   explicit Session(const nb::object& request) {
     const std::vector<std::string> words = Unpack(request, workspace_);
-    const Model model = Unlocked([&] { return ReadToCompile(words, {}, workspace_); });
+    const Model model =
+        Unlocked([&] { return ReadToCompile(words, {{"", {workspace_.PrecisionFlag()}}}, workspace_); });
     // The model's own bytes may go now, but its rules and passes run again for each new shape.
     workspace_.sources.clear();
     extensions_ = nb::make_tuple(request.attr("rules"), request.attr("passes"));

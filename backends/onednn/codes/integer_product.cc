@@ -1,10 +1,12 @@
-// MatMulInteger and ConvInteger, exactly, on oneDNN's product of uint8 and int8 matrices. That gets the bare codes,
-// since with zero points it rounds its sums to float. They are applied afterwards:
+// The MatMulInteger and ConvInteger that are no CodeProduct, exactly, on oneDNN's product of uint8 and int8 matrices.
+// That gets the bare codes, since with zero points it rounds its sums to float. They are applied afterwards:
 //   sum (a - za)(b - zb) = sum ab - za sum b - zb sum (a - za).
 #include <algorithm>
 #include <cstring>
 
-#include "backends/onednn/matmul/quantization.h"
+#include "backends/onednn/codes/quantization.h"
+#include "backends/onednn/codes/rescaler.h"
+#include "backends/onednn/elementwise/instruction_set.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/primitives/primitives.h"
 #include "graphopt/ir/ops/quantization.h"
@@ -15,18 +17,9 @@ namespace {
 
 enum Operand : uint8_t { kLeft, kRight, kLeftZero, kRightZero };
 
-// Flipping this bit turns a signed code into the unsigned one that is 128 more, and back.
-constexpr uint8_t kSignBit = 0x80;
-
 // Without VNNI, oneDNN adds pairs of products in 16 bits, which saturate. With 7-bit codes on the left they cannot, so
 // there each row is split into its low bits and its top bit.
-bool PairsSaturate() {
-  const auto has = [](dnnl::cpu_isa isa) {
-    const auto bits = static_cast<uint32_t>(isa);
-    return (static_cast<uint32_t>(dnnl::get_effective_cpu_isa()) & bits) == bits;
-  };
-  return !has(dnnl::cpu_isa::avx512_core_vnni) && dnnl::get_effective_cpu_isa() != dnnl::cpu_isa::avx2_vnni;
-}
+bool PairsSaturate() { return !NarrowInstructionsFor(16).vnni && !NarrowInstructionsFor(8).vnni; }
 
 // Either op as `batches` products of matrices. Those of a convolution are its groups, and have a row for each window.
 struct Matrices {

@@ -1,7 +1,7 @@
-#include "backends/onednn/simd/codes.h"
+#include "backends/onednn/simd/codes/conversions.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/onednn/simd/codes.cc"
+#define HWY_TARGET_INCLUDE "backends/onednn/simd/codes/conversions.cc"
 #include "hwy/foreach_target.h"
 // After foreach_target.h.
 #include "backends/onednn/simd/math-inl.h"
