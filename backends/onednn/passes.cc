@@ -111,8 +111,8 @@ bool IsSupported(const Node& node) { return HasKernel(node).ok(); }
 }  // namespace
 
 Pipeline SymbolicPasses() {
-  return {{{SelectCodesPass(), PackWeightsPass(), DequantizeWeightsPass(), FuseCodesPass(), WidenFloatsPass(),
-            SplitAttentionCachesPass()}}};
+  return {{{QuantizeWeightsPass(), SelectCodesPass(), PackWeightsPass(), DequantizeWeightsPass(), FuseCodesPass(),
+            WidenFloatsPass(), SplitAttentionCachesPass()}}};
 }
 
 Pipeline SelectionPasses(int threads, Pairs pairs) {

@@ -29,7 +29,8 @@ class OpenCl final : public Backend {
   absl::Status Supports(const Node& node) const override { return HasKernel(node); }
 
   Pipeline Passes(Stage stage) const override {
-    if (stage == Stage::kSymbolic) return {{{PackWeightsPass(), DequantizeWeightsPass(), WidenFloatsPass()}}};
+    if (stage == Stage::kSymbolic)
+      return {{{QuantizeWeightsPass(), PackWeightsPass(), DequantizeWeightsPass(), WidenFloatsPass()}}};
     if (stage == Stage::kSelection) return SelectionPasses();
     return {{{FoldSliceSizesPass()}}};
   }

@@ -129,9 +129,9 @@ Rule PackTable() {
   return {"pack-weights", "Only the rows that are looked up in a quantized table are dequantized.", lookup, pack};
 }
 
-Rule FoldQuantization() {
-  return {"fold-quantization", "A constant is quantized or dequantized once for all plans.",
-          Op<ops::QuantizeLinear, ops::DequantizeLinear, ops::UnpackBlocks>(Const(), Const(), Const().OrAbsent()),
+template <OpStruct... T>
+Rule FoldQuantization(std::string description) {
+  return {"fold-quantization", std::move(description), Op<T...>(Const(), Const(), Const().OrAbsent()),
           [](const Match& m, Builder& b) -> Rewrite {
             const absl::StatusOr<std::vector<Tensor>> results = Fold(m.root());
             if (!results.ok()) return Refuse(results.status().message());
@@ -141,6 +141,12 @@ Rule FoldQuantization() {
 
 }  // namespace
 
+Pass QuantizeWeightsPass() {
+  return RewritePass("quantize-weights",
+                     "Turns the float weights of a model that was trained for quantization into codes.",
+                     {FoldQuantization<ops::QuantizeLinear>("Weights are quantized once for all plans.")});
+}
+
 Pass PackWeightsPass() {
   return RewritePass("pack-weights", "Keeps the quantized weights of products and lookups as packed codes.",
                      {PackProductWeights(), PackTable()});
@@ -149,7 +155,8 @@ Pass PackWeightsPass() {
 // No limit on growth may leave them to be computed in each run.
 Pass DequantizeWeightsPass() {
   return Required(RewritePass("dequantize-weights", "Turns quantized weights that float ops read into floats.",
-                              {FoldQuantization()}));
+                              {FoldQuantization<ops::QuantizeLinear, ops::DequantizeLinear, ops::UnpackBlocks>(
+                                  "A constant is quantized or dequantized once for all plans.")}));
 }
 
 }  // namespace graphopt

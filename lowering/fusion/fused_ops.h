@@ -80,7 +80,8 @@ struct EmbeddingBag {
 // table that a language model both looks up and multiplies by. Such a product becomes a FusedMatMul.
 Pass KeepTiedWeightsPass();
 
-// For Backend::Stage::kSymbolic, before DequantizeWeightsPass. It makes BlockMatMul and UnpackBlocks.
+// For Backend::Stage::kSymbolic, before DequantizeWeightsPass. The second makes BlockMatMul and UnpackBlocks.
+Pass QuantizeWeightsPass();
 Pass PackWeightsPass();
 
 using NodePredicate = std::function<bool(const Node&)>;

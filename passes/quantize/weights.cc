@@ -92,16 +92,16 @@ std::vector<float> WeightsOfErrors(absl::Span<const double> importance, int64_t 
 }  // namespace
 
 CodedWeights ByChannels(const Unit& unit, absl::Span<const float> least_scales) {
-  Tensor codes(DType::kInt8, unit.weights.sizes()), scales(DType::kFloat32, {unit.channels()});
-  const absl::Span<int8_t> to = codes.mutable_values<int8_t>();
-  ForEachChannel(unit, unit.depth(),
-                 [&](int64_t channel, absl::Span<const float> weights, int64_t first, int64_t step) {
-                   float scale = std::max(SymmetricScale(weights), least_scales[channel]);
-                   if (!std::isnormal(scale)) scale = 1;
-                   scales.mutable_values<float>()[channel] = scale;
-                   for (int64_t i = 0; i < std::ssize(weights); ++i)
-                     to[first + i * step] = static_cast<int8_t>(Rounded(weights[i] / scale, -INT8_MAX, INT8_MAX));
-                 });
+  Tensor codes(DType::kUint8, unit.weights.sizes()), scales(DType::kFloat32, {unit.channels()});
+  const absl::Span<uint8_t> to = codes.mutable_values<uint8_t>();
+  ForEachChannel(
+      unit, unit.depth(), [&](int64_t channel, absl::Span<const float> weights, int64_t first, int64_t step) {
+        float scale = std::max(SymmetricScale(weights), least_scales[channel]);
+        if (!std::isnormal(scale)) scale = 1;
+        scales.mutable_values<float>()[channel] = scale;
+        for (int64_t i = 0; i < std::ssize(weights); ++i)
+          to[first + i * step] = static_cast<uint8_t>(kMiddleCode + Rounded(weights[i] / scale, -INT8_MAX, INT8_MAX));
+      });
   return {KeepOrSpill(codes), scales};
 }
 

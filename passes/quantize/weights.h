@@ -13,7 +13,9 @@ struct CodedWeights {
   Tensor zeros;
 };
 
-// int8 of the weights' shape, symmetric, with a scale for each channel that is at least its entry of `least_scales`.
+// Of the weights' shape, with a scale for each channel that is at least its entry of `least_scales`. The codes are
+// uint8 around this zero point: on CPUs without VNNI, ONNX Runtime's products by signed weights saturate.
+inline constexpr int64_t kMiddleCode = 128;
 CodedWeights ByChannels(const Unit& unit, absl::Span<const float> least_scales);
 
 // In `format`, with the channels as rows: codes [channels, blocks, bytes]. Blocks of 4 bits get the scale and the zero

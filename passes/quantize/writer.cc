@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/linear.h"
@@ -75,15 +76,22 @@ class Spelling {
 
   Expr Lookup() const {
     const Expr scales = ConstantExpr(*b_, weights_->scales.Reshaped({unit_->channels(), 1}));
-    return ConstantExpr(*b_, weights_->codes).Apply(ops::Gather{}, input_).CastTo(DType::kFloat32) *
+    return ConstantExpr(*b_, weights_->codes)
+               .Apply(ops::Gather{}, input_)
+               .Apply(ops::DequantizeLinear{}, scales.Operand(1), Middle()) *
            scales.Apply(ops::Gather{}, input_);
   }
 
   // With a coding, the input is to be codes already.
   Expr Dequantizing(const std::optional<Coding>& coding) const {
     const int64_t axis = layer_->transposes ? 1 - unit_->channel_axis : unit_->channel_axis;
-    const Expr zeros = ConstantExpr(*b_, Tensor(DType::kInt8, {unit_->channels()}));
-    const Expr weights = Codes(layer_->transposes).Apply(ops::DequantizeLinear{axis}, Scales(), zeros);
+    const Expr zeros = Middle({unit_->channels()});
+    Expr weights = Codes(layer_->transposes).Apply(ops::DequantizeLinear{axis}, Scales(), zeros);
+    if (!coding && !layer_->is_conv() && layer_->node->graph().is_body()) {
+      // ONNX Runtime would fail to fuse the DequantizeLinear of an outer graph's weights with the product.
+      const Expr centered = Viewed(*layer_, ops::Cast{DType::kFloat32}, {Codes(layer_->transposes)}) - kMiddleCode;
+      weights = centered * Scales().Along(axis, 2);
+    }
     const Tensor* bias = coding ? PlainBias(*layer_, unit_->channels()) : nullptr;
     const Expr addend = bias ? CodedBias(*bias, coding->scale) : addend_;
     return addend ? input_.Apply(layer_->node->op(), weights, addend) : input_.Apply(layer_->node->op(), weights);
@@ -94,17 +102,19 @@ class Spelling {
     const Expr codes(*b_, found[0]), scale(*b_, found[1]), zero(*b_, found[2]);
     const auto* conv = layer_->node->As<ops::Conv>();
     if (!conv) {
-      const Expr sums = codes.Apply(ops::MatMulInteger{}, Codes(unit_->channel_axis == 0), zero);
+      const Expr sums = codes.Apply(ops::MatMulInteger{}, Codes(unit_->channel_axis == 0), zero, Middle());
       return Completed(sums.CastTo(DType::kFloat32) * (scale * Scales()));
     }
-    const Expr sums = codes.Apply(ops::ConvInteger{conv->window, conv->group}, Codes(false), zero,
-                                  ConstantExpr(*b_, weights_->zeros));
+    const Expr sums = codes.Apply(ops::ConvInteger{conv->window, conv->group}, Codes(false), zero, Middle());
     const Expr y = sums.CastTo(DType::kFloat32) * (scale * Scales().Along(1, unit_->weights.rank()));
     return addend_ ? y + addend_.Along(1, unit_->weights.rank()) : y;
   }
 
  private:
   Expr Scales() const { return ConstantExpr(*b_, weights_->scales); }
+  Expr Middle(Sizes sizes = {}) const {
+    return ConstantExpr(*b_, Tensor::Splat(Tensor::FromInts(DType::kUint8, {}, {kMiddleCode}), std::move(sizes)));
+  }
   Expr Codes(bool transposed) const {
     const Expr codes = ConstantExpr(*b_, weights_->codes);
     if (!transposed) return codes;
@@ -172,17 +182,8 @@ std::vector<float> LayerWriter::LeastScales(const Anatomy& anatomy, const Unit& 
 void LayerWriter::Prepare(const Anatomy& anatomy, int unit, Form form) {
   if (weights_.contains({unit, form})) return;
   const Unit& given = anatomy.units[unit];
-  CodedWeights& coded = weights_[{unit, form}] =
-      IsByBlocks(form) ? ByBlocks(given, FormatOf(given, form), findings_->importance[unit])
-                       : ByChannels(given, LeastScales(anatomy, given));
-  if (form == Form::kDynamic && given.weights.rank() > 2) {
-    // Only the newest ONNX Runtime has a ConvInteger of signed weights.
-    constexpr int64_t kLift = 128;
-    Sizes lifted = coded.codes.ToInts();
-    for (int64_t& code : lifted) code += kLift;
-    coded.codes = Tensor::FromInts(DType::kUint8, coded.codes.sizes(), lifted);
-    coded.zeros = Tensor::FromInts(DType::kUint8, {}, {kLift});
-  }
+  weights_[{unit, form}] = IsByBlocks(form) ? ByBlocks(given, FormatOf(given, form), findings_->importance[unit])
+                                            : ByChannels(given, LeastScales(anatomy, given));
 }
 
 Expr LayerWriter::Write(const Anatomy& anatomy, const Layer& layer, Form form, const Operands& operands) const {

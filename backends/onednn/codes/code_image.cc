@@ -70,23 +70,31 @@ void CodeImage::GatherWindows(const uint8_t* codes, uint8_t padding, int64_t fir
 
 CodeSource::CodeSource(const Node& node, const CompileContext& context)
     : count_(CountOf(node.operand(kCodes))),
+      scale_bytes_(RoundUp(
+          SizesOf(node.result()) [node.As<CodeProduct>()->ChannelAxis(node.result()->type().rank())] *
+              int64_t { sizeof(float) },
+          kBufferAlignment)),
       has_zero_(node.operand(kCodeZero) != nullptr),
       has_factor_(node.operand(kFactor) != nullptr) {
   if (!HoldsByteCodes(node.operand(kCodes))) quantizer_.emplace(count_, context.threads);
 }
 
 int64_t CodeSource::scratch_bytes() const {
-  return quantizer_ ? RoundUp(quantizer_->scratch_bytes() + count_, kBufferAlignment) : 0;
+  return scale_bytes_ + (quantizer_ ? RoundUp(quantizer_->scratch_bytes() + count_, kBufferAlignment) : 0);
 }
 
-CodeInput CodeSource::Read(const Buffers& buffers) const {
+CodeInput CodeSource::Read(const Buffers& buffers, const Rescaler& rescaler) const {
+  auto* const scales = static_cast<float*>(buffers.scratch);
   if (!quantizer_) {
+    if (has_factor_) rescaler.ScalesTimes(*buffers.operand(kFactor), scales);
     return {buffers.operand<uint8_t>(kCodes), has_zero_ ? *buffers.operand<uint8_t>(kCodeZero) : uint8_t{0},
-            has_factor_ ? *buffers.operand(kFactor) : 1};
+            has_factor_ ? scales : nullptr};
   }
-  uint8_t* const codes = static_cast<uint8_t*>(buffers.scratch) + quantizer_->scratch_bytes();
-  const auto [scale, zero] = (*quantizer_)(buffers.operand(kCodes), codes, buffers.scratch);
-  return {codes, zero, scale};
+  uint8_t* const scratch = static_cast<uint8_t*>(buffers.scratch) + scale_bytes_;
+  uint8_t* const codes = scratch + quantizer_->scratch_bytes();
+  const auto [scale, zero] = (*quantizer_)(buffers.operand(kCodes), codes, scratch);
+  rescaler.ScalesTimes(scale, scales);
+  return {codes, zero, scales};
 }
 
 }  // namespace graphopt::onednn

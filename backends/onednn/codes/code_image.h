@@ -3,6 +3,7 @@
 
 #include "backends/onednn/codes/code_ops.h"
 #include "backends/onednn/codes/quantization.h"
+#include "backends/onednn/codes/rescaler.h"
 
 namespace graphopt::onednn {
 
@@ -50,7 +51,8 @@ struct CodeInput {
   const uint8_t* codes;
   // As the codes are typed.
   uint8_t zero;
-  float factor;
+  // For Rescaler::Tile.
+  const float* scales;
 };
 
 // Finds that, and quantizes floats. It takes the start of the scratch memory.
@@ -59,11 +61,12 @@ class CodeSource {
   CodeSource(const Node& node, const CompileContext& context);
 
   int64_t scratch_bytes() const;
-  CodeInput Read(const Buffers& buffers) const;
+  CodeInput Read(const Buffers& buffers, const Rescaler& rescaler) const;
 
  private:
   std::optional<DynamicQuantizer> quantizer_;
   int64_t count_;
+  int64_t scale_bytes_;
   bool has_zero_;
   bool has_factor_;
 };

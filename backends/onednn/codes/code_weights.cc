@@ -1,7 +1,6 @@
 #include "backends/onednn/codes/code_weights.h"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "backends/onednn/algorithms.h"
@@ -57,22 +56,14 @@ class ColumnReader {
 
 // Whether two neighbours, each times a code of up to 255, may add up to more than 16 bits.
 bool MaySaturate(const ColumnReader& reader, int64_t columns) {
-  constexpr int kLargestPair = 128;
   constexpr int64_t kAtOnce = 16;
   for (int64_t first = 0; first < columns; first += kAtOnce) {
     const std::vector<int8_t> codes = reader.Read(first, std::min(kAtOnce, columns - first), kAtOnce);
     for (size_t i = 0; i < codes.size(); i += 2) {
-      if (std::abs(codes[i] + codes[i + 1]) > kLargestPair) return true;
+      if (std::abs(codes[i] + codes[i + 1]) > kLargestWeightPair) return true;
     }
   }
   return false;
-}
-
-void PackCodePanel(const std::vector<int8_t>& codes, int64_t depth, int64_t width, Dot dot, int8_t* panel) {
-  if (dot != Dot::kShorts) return TransposeWords(codes.data(), depth / 4, panel, width, depth / 4, width);
-  for (const int8_t *pair = codes.data(), *end = pair + depth; pair != end; pair += 2) {
-    for (int64_t column = 0; column < width; ++column, panel += 2) std::memcpy(panel, pair + column * depth, 2);
-  }
 }
 
 dnnl::memory::desc DescribeMatrix(DType dtype, int64_t rows, int64_t columns) {
@@ -92,16 +83,17 @@ CodeWeights::CodeWeights(const Node& node, const CompileContext& context)
     : columns(node.result()->type().dim(node.As<CodeProduct>()->conv ? 1 : -1).value()),
       depth(CountOf(node.operand(kCodeWeights)) / columns),
       padded_depth(RoundUp(depth, 4)),
-      dot(Dot::kVnni),
+      has_vnni(NarrowInstructionsFor(VectorLanes()).vnni),
+      takes_any_codes(has_vnni),
       panel_columns(PanelColumns()),
       panel_bytes(panel_columns * padded_depth) {
   const Tensor& weights = *node.operand(kCodeWeights)->constant();
   const ColumnReader reader(node, *this);
-  if (!NarrowInstructionsFor(VectorLanes()).vnni) dot = MaySaturate(reader, columns) ? Dot::kShorts : Dot::kSmallBytes;
+  takes_any_codes = takes_any_codes || !MaySaturate(reader, columns);
 
   // oneDNN's sums are only exact where pairs of products are.
   dnnl::memory::desc wanted;
-  if (!node.op().RunsOn<Panels>() && dot != Dot::kShorts) {
+  if (!node.op().RunsOn<Panels>() && takes_any_codes) {
     const CompileContext alone{1, context.weights};
     PrimitiveKernel kernel(node, alone);
     const dnnl::matmul::primitive_desc descriptor(Engine(), DescribeMatrix(DType::kUint8, kTileRows, padded_depth),
@@ -123,12 +115,13 @@ CodeWeights::CodeWeights(const Node& node, const CompileContext& context)
     std::vector<int8_t> codes = reader.Read(index * panel_columns, own, panel_columns);
     for (int64_t i = 0; i < own; ++i)
       column_sums[i] = std::accumulate(&codes[i * padded_depth], &codes[i * padded_depth] + depth, 0);
-    if (!tiles) return PackCodePanel(codes, padded_depth, RoundUp(own, VectorLanes()), dot, panel);
+    const int64_t width = RoundUp(own, VectorLanes());
+    if (!tiles) return TransposeWords(codes.data(), padded_depth / 4, panel, width, padded_depth / 4, width);
     dnnl::memory from(Describe(DType::kInt8, {padded_depth, kTileColumns}, {1, padded_depth}), Engine(), codes.data());
     dnnl::memory to(wanted, Engine(), panel);
     ReorderNow(from, to, 1);
   };
-  const Sizes layout = {columns, panel_columns, static_cast<int64_t>(dot), node.As<CodeProduct>()->transposes_weights};
+  const Sizes layout = {columns, panel_columns, node.As<CodeProduct>()->transposes_weights};
   packed = context.weights.Get(weights, FormOf("codes", layout) + (tiles ? Spell(wanted) : ""), [&] {
     Tensor made = AllocateAligned(DType::kInt8, {count * panel_bytes + length * int64_t{sizeof(int32_t)}});
     int8_t* const bytes = made.mutable_values<int8_t>().data();

@@ -23,7 +23,9 @@ struct CodeWeights {
   int64_t depth;
   // A multiple of four.
   int64_t padded_depth;
-  Dot dot;
+  bool has_vnni;
+  // Whether any codes can be multiplied by these as they are, by VNNI or since the weights are small.
+  bool takes_any_codes;
   // If oneDNN multiplies: its kernel, whose operands are the rows and a panel.
   std::optional<Kernel> tiles;
   int64_t panel_columns;

@@ -1,5 +1,7 @@
 #include "backends/onednn/codes/rescaler.h"
 
+#include <algorithm>
+
 namespace graphopt::onednn {
 namespace {
 
@@ -38,12 +40,17 @@ Rescaler::Rescaler(const Node& node, const Rescaling& rescaling, int64_t columns
   });
 }
 
+void Rescaler::ScalesTimes(float factor, float* scales) const {
+  std::ranges::transform(stages_->front().scales, scales, [factor](float scale) { return factor * scale; });
+}
+
 void Rescaler::operator()(const Buffers& buffers, const Tile& tile) const {
   const TileView work{TileView::Kind::kFloats, tile.work, tile.work_stride};
   for (const Stage& stage : *stages_) {
     Rescale r = stage.rescale;
-    r.rows = tile.rows, r.columns = tile.columns, r.factor = tile.factor;
+    r.rows = tile.rows, r.columns = tile.columns;
     r.scales = &stage.scales[tile.column], r.shifts = &stage.shifts[tile.column];
+    if (tile.scales && &stage == &stages_->front()) r.scales = tile.scales + tile.column;
     r.from = &stage == &stages_->front() ? tile.from : work;
     r.to = &stage == &stages_->back() ? ViewAt(result_, buffers.results[0], tile.row, tile.column) : work;
     if (r.meeting != Meeting::kNone) r.other = ViewAt(r.other, buffers.operands[kOther], tile.row, tile.column);

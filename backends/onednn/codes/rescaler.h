@@ -22,11 +22,14 @@ class Rescaler {
     TileView from;
     float* work;
     int64_t work_stride;
-    float factor = 1;
+    // Unless null, those of ScalesTimes.
+    const float* scales = nullptr;
   };
 
   Rescaler(const Node& node, const Rescaling& rescaling, int64_t columns, const CompileContext& context);
 
+  // Writes the first stage's scales times a number that the run has found.
+  void ScalesTimes(float factor, float* scales) const;
   void operator()(const Buffers& buffers, const Tile& tile) const;
 
   // How the kernels see codes with this zero point, or floats.

@@ -81,25 +81,34 @@ class WindowWalker {
 
 // See WindowWeights. The weights are less their zero points.
 struct DepthwiseWeights {
-  DepthwiseWeights(const Node& node, int64_t length, int64_t num_taps)
-      : pairs(length * num_taps), offsets(length), sums(length) {
+  DepthwiseWeights(const Node& node, int64_t num_taps) {
     const Sizes codes = node.operand(kCodeWeights)->constant()->ToInts();
-    const int64_t lanes = VectorLanes(), group = 2 * lanes, channels = SizesOf(node.result())[1];
-    const int64_t taps = std::ssize(codes) / channels;
+    const int64_t lanes = VectorLanes(), size = 4 * lanes, channels = SizesOf(node.result())[1];
+    const int64_t taps = std::ssize(codes) / channels, length = RoundUp(channels, size);
     const std::vector<int32_t> zeros = IntsPerChannel(node.operand(kWeightZeros), channels, channels);
     const std::vector<int32_t> given = IntsPerChannel(node.operand(kOffsets), channels, channels);
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      const int64_t place = InterleavedPlace(channel, lanes), within = place % group;
+    nibbles.resize(length * num_taps * 2), offsets.resize(length), sums.resize(length);
+    int64_t largest = 8;
+    for (int64_t at = 0; at < length; ++at) {
+      const int64_t group = at / size, channel = FirstOfGroup(group, channels, lanes) + at % size;
+      if (channel >= channels) break;
+      const int64_t place = group * size + InterleavedPlace(at % size, 4, lanes);
       offsets[place] = given[channel];
       for (int64_t tap = 0; tap < taps; ++tap) {
-        const auto weight = static_cast<int16_t>(codes[channel * taps + tap] - zeros[channel]);
-        pairs[(place - within) * num_taps + (tap / 2 * group + within) * 2 + tap % 2] = weight;
-        sums[place] += weight;
+        const int64_t weight = codes[channel * taps + tap] - zeros[channel];
+        const int64_t low = (weight + 264) % 16 - 8, high = (weight - low) / 16;
+        int8_t* const to =
+            &nibbles[(group * num_taps + tap / 2 * 2) * 2 * size + 2 * InterleavedPlace(at % size, 2, lanes) + tap % 2];
+        to[0] = static_cast<int8_t>(low), to[2 * size] = static_cast<int8_t>(high);
+        sums[place] += static_cast<int32_t>(weight);
+        largest = std::max(largest, std::abs(high));
       }
     }
+    taps_at_once = INT16_MAX / (UINT8_MAX * largest) / 2 * 2;
   }
 
-  std::vector<int16_t> pairs;
+  std::vector<int8_t> nibbles;
+  int64_t taps_at_once;
   std::vector<int32_t> offsets;
   std::vector<int32_t> sums;
 };
@@ -108,23 +117,23 @@ struct DepthwiseWeights {
 
 Kernel CompileDepthwiseCodes(const Node& node, const CompileContext& context) {
   // So many sums stay in the first-level cache, beside the rows that they come from.
-  constexpr int64_t kCachedSums = 3072, kFewestWindows = 8;
-  const int64_t channels = SizesOf(node.result())[1], stride = RoundUp(channels, 2 * VectorLanes());
+  constexpr int64_t kCachedSums = 4096, kFewestWindows = 16;
+  const int64_t channels = SizesOf(node.result())[1],
+                stride = std::max(RoundUp(channels, VectorLanes()), 4 * VectorLanes());
   const int64_t most_windows = std::max(RoundUp(kCachedSums / stride, 4), kFewestWindows);
   const WindowWalker walker(node, most_windows, context.threads);
   const CodeSource source(node, context);
-  const auto weights =
-      context.weights.Once("weights", [&] { return DepthwiseWeights(node, stride, walker.num_taps()); });
+  const auto weights = context.weights.Once("weights", [&] { return DepthwiseWeights(node, walker.num_taps()); });
   const int64_t sums_at = source.scratch_bytes() + walker.scratch_bytes();
   const auto run = [=, rescale = Rescaler(node, node.As<CodeProduct>()->rescaling, channels, context),
                     flip = FlipOf(node.operand(kCodes))](const Buffers& buffers) {
-    const CodeInput input = source.Read(buffers);
+    const CodeInput input = source.Read(buffers, rescale);
     auto* const scratch = static_cast<uint8_t*>(buffers.scratch);
     const auto sums_of = [&](int thread) {
       return reinterpret_cast<int32_t*>(scratch + sums_at) + thread * most_windows * stride;
     };
-    const WindowWeights w{weights->pairs.data(), weights->offsets.data(), weights->sums.data(),
-                          (input.zero ^ flip) - flip};
+    const WindowWeights w{weights->nibbles.data(), weights->taps_at_once, weights->offsets.data(), weights->sums.data(),
+                          input.zero ^ flip};
     walker.Walk(
         input.codes, input.zero, scratch + source.scratch_bytes(),
         [&](const CodeWindows& windows, int64_t /*pixel*/, int64_t index, int thread) {
@@ -138,7 +147,7 @@ Kernel CompileDepthwiseCodes(const Node& node, const CompileContext& context) {
                             {TileView::Kind::kSums, sums_of(thread), stride},
                             reinterpret_cast<float*>(sums_of(thread)),
                             stride,
-                            input.factor});
+                            input.scales});
         });
     return absl::OkStatus();
   };

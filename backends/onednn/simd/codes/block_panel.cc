@@ -99,7 +99,7 @@ HWY_INLINE void DotOfCodes(const uint8_t* words, const uint8_t* codes, int64_t s
     if constexpr (kHasVnni) {
       return AddDotOfBytes(sum, weights, left);
     } else {
-      return Settled(hn::Add(sum, DotOfBytePairs(weights, left)));
+      return Accumulate(sum, DotOfBytePairs(weights, left));
     }
   };
   const auto low = [](Ints bytes) HWY_ATTR { return kBits == 8 && kHasVnni ? bytes : LowNibbles(bytes); };

@@ -54,13 +54,19 @@ HWY_INLINE Ints AddDotOfBytes(Ints sum, Ints unsigned_bytes, Ints signed_bytes) 
 #endif
 }
 
-// Has the compiler finish a sum before it goes on. It would else gather the terms of many, and run out of registers.
+// sum + term, in the register of the sum. The compiler would else gather many terms, or move the sums about.
 template <typename V>
-HWY_INLINE V Settled(V sum) {
+HWY_INLINE V Accumulate(V sum, V term) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm("" : "+v"(sum.raw));
-#endif
+  if constexpr (std::is_same_v<V, Ints>) {
+    asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(term.raw));
+  } else {
+    asm("vpaddw %1, %0, %0" : "+v"(sum.raw) : "v"(term.raw));
+  }
   return sum;
+#else
+  return hn::Add(sum, term);
+#endif
 }
 
 }  // namespace graphopt::onednn::HWY_NAMESPACE

@@ -1,5 +1,8 @@
 #include "backends/onednn/simd/codes/rescale.h"
 
+#include <array>
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/onednn/simd/codes/rescale.cc"
 #include "hwy/foreach_target.h"
@@ -45,8 +48,70 @@ HWY_INLINE Vec ClampNumbers(Vec x, Vec low, Vec high) {
 #endif
 }
 
-// For values within the range of codes. Adding 1.5 * 2^23 rounds them, and leaves the integer in the low bits.
-constexpr float kIntegerRounder = 0x1.8p23F;
+// The nearest integer to x, or to `high` if that is less. NaN gives one that is no more than `low`, as does anything
+// less.
+HWY_INLINE Ints NearestUpTo(Vec x, [[maybe_unused]] Vec low, Vec high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // The instruction answers INT32_MIN for what it cannot convert, which Highway would take further ones to correct.
+  Ints nearest;
+  asm("vcvtps2dq %1, %0" : "=v"(nearest.raw) : "v"(hn::Min(high, x).raw));
+  return nearest;
+#else
+  return hn::NearestInt(ClampNumbers(x, low, high));
+#endif
+}
+
+// Turns vectors of integers into codes.
+class Encoder {
+ public:
+  HWY_INLINE explicit Encoder(const Rescale& r)
+      : zero_(hn::Set(ShortTag(), static_cast<int16_t>(r.to.zero))),
+        lowest_(hn::Set(ByteTag(), static_cast<uint8_t>(std::nearbyint(r.low) + static_cast<float>(r.to.zero)))),
+        flip_(hn::Set(ByteTag(), r.to.flip)) {}
+
+  // The codes of all four, in order.
+  HWY_INLINE hn::Vec<ByteTag> operator()(Ints a, Ints b, Ints c, Ints d) const {
+    // Narrowing interleaves them by blocks of 128 bits.
+    constexpr int kBlocks = kLanes / 4;
+    static constexpr std::array kOrder = [] {
+      std::array<int32_t, kLanes> order{};
+      for (int i = 0; i < kLanes; ++i) order[i] = i % kBlocks * 4 + i / kBlocks;
+      return order;
+    }();
+    const auto bytes = hn::ReorderDemote2To(ByteTag(), hn::SaturatedAdd(hn::ReorderDemote2To(ShortTag(), a, b), zero_),
+                                            hn::SaturatedAdd(hn::ReorderDemote2To(ShortTag(), c, d), zero_));
+    const Ints words = hn::BitCast(IntTag(), hn::Xor(hn::Max(bytes, lowest_), flip_));
+    return hn::BitCast(ByteTag(), hn::TableLookupLanes(words, hn::SetTableIndices(IntTag(), kOrder.data())));
+  }
+
+ private:
+  Shorts zero_;
+  hn::Vec<ByteTag> lowest_;
+  hn::Vec<ByteTag> flip_;
+};
+
+// Calls code(offset, lanes) for the integers of each vector of a row.
+template <typename Code>
+HWY_INLINE void EncodeRow(const Encoder& encode, int64_t count, uint8_t* to, const Code& code) {
+  int64_t at = 0;
+  for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
+    hn::StoreU(encode(code(at, kLanes), code(at + kLanes, kLanes), code(at + 2 * kLanes, kLanes),
+                      code(at + 3 * kLanes, kLanes)),
+               ByteTag(), to + at);
+  }
+  if (at + 2 * kLanes <= count) {
+    const hn::Half<ByteTag> half;
+    const Ints a = code(at, kLanes), b = code(at + kLanes, kLanes);
+    hn::StoreU(hn::LowerHalf(half, encode(a, b, a, b)), half, to + at);
+    at += 2 * kLanes;
+  }
+  ForEachVector(count - at, [&](int64_t more, int64_t lanes) HWY_ATTR {
+    const Ints a = code(at + more, lanes);
+    const auto codes = hn::ResizeBitCast(CodeTag(), encode(a, a, a, a));
+    lanes == kLanes ? hn::StoreU(codes, CodeTag(), to + at + more)
+                    : hn::StoreN(codes, CodeTag(), to + at + more, lanes);
+  });
+}
 
 enum class Ending : uint8_t { kClipped, kRounded, kCoded };
 
@@ -56,42 +121,28 @@ HWY_NOINLINE HWY_FLATTEN void RescaleRows(const Rescale& given) {
   const Rescale r = given;
   const Reader<kFrom> read(r.from);
   const Reader<kOther> read_other(r.other);
-  const Vec factor = Splat(r.factor), other_scale = Splat(r.other_scale), low = Splat(r.low), high = Splat(r.high);
+  const Vec other_scale = Splat(r.other_scale), low = Splat(r.low), high = Splat(r.high);
   const auto value = [&](int64_t row, int64_t column, int64_t lanes) HWY_ATTR {
-    const Vec scale = Load(r.scales + column, lanes);
-    Vec x = hn::MulAdd(read(row * r.from.stride + column, lanes), kFrom == Kind::kSums ? hn::Mul(scale, factor) : scale,
-                       Load(r.shifts + column, lanes));
-    if constexpr (kMeeting != Meeting::kNone) {
-      const Vec other = read_other(row * r.other.stride + column, lanes);
-      x = kMeeting == Meeting::kAdds ? hn::MulAdd(other, other_scale, x) : hn::Mul(x, hn::Mul(other, other_scale));
-    }
-    return kEnding == Ending::kClipped ? Clamp(x, low, high) : ClampNumbers(x, low, high);
+    const Vec x = hn::MulAdd(read(row * r.from.stride + column, lanes), Load(r.scales + column, lanes),
+                             Load(r.shifts + column, lanes));
+    if constexpr (kMeeting == Meeting::kNone) return x;
+    const Vec other = read_other(row * r.other.stride + column, lanes);
+    return kMeeting == Meeting::kAdds ? hn::MulAdd(other, other_scale, x) : hn::Mul(x, hn::Mul(other, other_scale));
   };
-  const Ints origin = hn::Sub(hn::BitCast(IntTag(), Splat(kIntegerRounder)), hn::Set(IntTag(), r.to.zero));
-  for (int64_t row = 0; row < r.rows; ++row) {
-    if constexpr (kEnding == Ending::kCoded) {
-      uint8_t* const to = static_cast<uint8_t*>(r.to.data) + row * r.to.stride;
-      const auto coded = [&](int64_t column, int64_t lanes) HWY_ATTR {
-        return hn::Sub(hn::BitCast(IntTag(), hn::Add(value(row, column, lanes), Splat(kIntegerRounder))), origin);
-      };
-      const hn::Rebind<uint8_t, ShortTag> half;
-      int64_t at = 0;
-      for (; at + 2 * kLanes <= r.columns; at += 2 * kLanes) {
-        const Shorts both = hn::OrderedDemote2To(ShortTag(), coded(at, kLanes), coded(at + kLanes, kLanes));
-        hn::StoreU(hn::Xor(hn::DemoteTo(half, both), hn::Set(half, r.to.flip)), half, to + at);
-      }
-      ForEachVector(r.columns - at, [&](int64_t more, int64_t lanes) HWY_ATTR {
-        const auto codes = hn::Xor(hn::DemoteTo(CodeTag(), coded(at + more, lanes)), hn::Set(CodeTag(), r.to.flip));
-        lanes == kLanes ? hn::StoreU(codes, CodeTag(), to + at + more)
-                        : hn::StoreN(codes, CodeTag(), to + at + more, lanes);
-      });
-    } else {
-      float* const to = static_cast<float*>(r.to.data) + row * r.to.stride;
-      ForEachVector(r.columns, [&](int64_t at, int64_t lanes) HWY_ATTR {
-        const Vec x = value(row, at, lanes);
-        Store(kEnding == Ending::kRounded ? hn::Round(x) : x, to + at, lanes);
-      });
+  if constexpr (kEnding == Ending::kCoded) {
+    const Encoder encode(r);
+    for (int64_t row = 0; row < r.rows; ++row) {
+      EncodeRow(encode, r.columns, static_cast<uint8_t*>(r.to.data) + row * r.to.stride,
+                [&](int64_t at, int64_t lanes) HWY_ATTR { return NearestUpTo(value(row, at, lanes), low, high); });
     }
+    return;
+  }
+  for (int64_t row = 0; row < r.rows; ++row) {
+    float* const to = static_cast<float*>(r.to.data) + row * r.to.stride;
+    ForEachVector(r.columns, [&](int64_t at, int64_t lanes) HWY_ATTR {
+      const Vec x = value(row, at, lanes);
+      Store(kEnding == Ending::kRounded ? hn::Round(ClampNumbers(x, low, high)) : Clamp(x, low, high), to + at, lanes);
+    });
   }
 }
 

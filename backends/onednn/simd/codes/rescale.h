@@ -20,8 +20,8 @@ struct TileView {
 // What a second tensor, scaled, does to the values.
 enum class Meeting : uint8_t { kNone, kAdds, kMultiplies };
 
-// to = clip(from * (scales * factor) + shifts, met by other * other_scale), rounded or not. Codes are always rounded,
-// and only sums have a factor. `to` may be the memory of `from`. In rounding, NaN becomes `low`.
+// to = clip(from * scales + shifts, met by other * other_scale), rounded or not. Codes are always rounded, and
+// the bounds lie within their range. `to` may be the memory of `from`. In rounding, NaN becomes `low`.
 struct Rescale {
   int64_t rows;
   int64_t columns;
@@ -29,7 +29,6 @@ struct Rescale {
   // One for each column.
   const float* scales;
   const float* shifts;
-  float factor;
   Meeting meeting;
   TileView other;
   float other_scale;

@@ -1,9 +1,9 @@
-// A product by weights of BITS bits that are quantized by blocks. An item multiplies ROWS rows by LANES columns, over
+// A product by weights of CODE_BITS bits that are quantized by blocks. An item multiplies ROWS rows by LANES columns, over
 // some of the blocks. Codes, scales and zero points lie in row-major panels that are `width` columns wide.
 #include "lanes.cl"
 #include "scalar.cl"
 
-#define IN_WORD (32 / BITS)
+#define IN_WORD (32 / CODE_BITS)
 
 // One item for each block of each row.
 kernel void round_blocks(global const float* x, global float* rounded, int rows, int depth, int block_size, float least) {
@@ -41,13 +41,13 @@ kernel void block_product(global const float* x, global const uint* words, globa
   for (int block = part * part_blocks; block < min((part + 1) * part_blocks, blocks); ++block) {
     const int at = (panel * blocks + block) * width + column % width;
     const Floats scale = WIDE(vload)(0, scales + at);
-    const Floats zero = zeros ? WIDE(vload)(0, zeros + at) : (Floats)(1 << (BITS - 1));
+    const Floats zero = zeros ? WIDE(vload)(0, zeros + at) : (Floats)(1 << (CODE_BITS - 1));
     for (int k = block * block_size; k < min((block + 1) * block_size, depth); k += IN_WORD) {
       const Uints word = WIDE(vload)(0, words + k / IN_WORD * width);
 #pragma unroll
       for (int i = 0; i < IN_WORD; ++i) {
         if (k + i >= depth) break;
-        const Floats weight = (CONVERT(float, REINTERPRET(int, (word >> (i * BITS)) & ((1 << BITS) - 1))) - zero) * scale;
+        const Floats weight = (CONVERT(float, REINTERPRET(int, (word >> (i * CODE_BITS)) & ((1 << CODE_BITS) - 1))) - zero) * scale;
 #pragma unroll
         for (int r = 0; r < ROWS; ++r) sums[r] += left[r][k + i] * weight;
       }

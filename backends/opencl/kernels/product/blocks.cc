@@ -55,7 +55,7 @@ void CompileBlockProduct(const Node& node, KernelBuilder& builder) {
   builder.NeedScratch((rounded_floats + (parts > 1 ? parts * rows * columns : 0) + 1) * int64_t{sizeof(float)});
 
   const Program program = LaneProgram("block_product.cl", limits)
-                              .Define("BITS", format.bits)
+                              .Define("CODE_BITS", format.bits)
                               .Define("ROWS", tile_rows)
                               .Define("ACTIVATION", ScalarCode(op.activation.ToProgram(), {"sums"}, {"sums"}));
   builder.Describe(absl::StrCat("product of ", format.bits, "-bit blocks"));
