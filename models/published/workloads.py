@@ -89,10 +89,20 @@ def read_lines(load: Load, random: np.random.Generator) -> Iterator[Array]:
         yield from model({"x": random.uniform(-1, 1, (batch, 3, 48, width)).astype(np.float32)}).values()
 
 
+def classify(load: Load, random: np.random.Generator) -> Iterator[Array]:
+    model = load("model.onnx")
+    for _ in range(60):
+        yield from model({"image": random.standard_normal((1, 3, 224, 224), np.float32)}).values()
+
+
 WORKLOADS: dict[str, Callable[[Load, np.random.Generator], Iterator[Array]]] = {
     "smollm2": partial(chat, 30, 3),
     "whisper": transcribe,
     "minilm": embed,
     "piper": speak,
     "ocr": read_lines,
+    "smollm2_int4": partial(chat, 30, 3),
+    "minilm_int8": embed,
+    "resnet18_int8": classify,
 }
+QUANTIZED = [name for name in WORKLOADS if "_int" in name]

@@ -18,8 +18,9 @@ namespace {
 
 using Mode = QuantizeOptions::Mode;
 
-// Each layer takes a run of so many batches.
-constexpr int64_t kProbedBatches = 2;
+// Each layer takes a run of the first batch, and of further ones while all that stays within so many multiplications.
+constexpr double kProbedMultiplications = 3e11;
+constexpr int64_t kMostProbedBatches = 4;
 
 bool GoesBy(const Node& node, const std::string& name) {
   return node.op().name() == name || node.origin().name == name || std::ranges::count(node.origin().sources, name) > 0;
@@ -138,12 +139,12 @@ class Quantizer {
     for (const Layer& layer : anatomy_.layers) {
       if (layer.is_table()) continue;
       const int64_t depth = anatomy_.units[layer.unit].depth();
-      if (options_->mode != Mode::kInt4) {
-        if (layer.end == value) candidates_[layer.unit].saving += static_cast<double>(tensor.num_elements() * depth);
-        continue;
-      }
+      const double products = layer.end == value ? static_cast<double>(tensor.num_elements() * depth) : 0;
+      multiplications_ += products;
+      if (options_->mode != Mode::kInt4) candidates_[layer.unit].saving += products;
       const auto* gemm = layer.node->As<ops::Gemm>();
-      if (layer.input() != value || layer.is_conv() || (gemm && gemm->trans_a)) continue;
+      if (options_->mode != Mode::kInt4 || layer.input() != value || layer.is_conv() || (gemm && gemm->trans_a))
+        continue;
       std::vector<double>& squares = findings_.importance[layer.unit];
       squares.resize(depth);
       for (int64_t i = 0; const double element : tensor.values<float>()) squares[i++ % depth] += element * element;
@@ -165,7 +166,8 @@ class Quantizer {
         return tensor;
       };
       ABSL_ASSIGN_OR_RETURN(std::vector<Datum> outputs, RunProbe(run % data_->num_batches, note));
-      if (is_first && run < kProbedBatches) expected_.push_back(std::move(outputs));
+      const bool is_cheap = multiplications_ * static_cast<double>(candidates_.size()) <= kProbedMultiplications;
+      if (run == 0 || (is_first && run < kMostProbedBatches && is_cheap)) expected_.push_back(std::move(outputs));
     }
     for (size_t i = 0; i < histograms.size(); ++i) {
       if (!histograms[i].is_empty()) findings_.codings[i] = histograms[i].Choose(*options_);
@@ -274,6 +276,8 @@ class Quantizer {
   LayerWriter writer_;
   Probe probe_;
   std::vector<Candidate> candidates_;
+  // Of the batches so far.
+  double multiplications_ = 0;
   // For the batches that layers are measured on.
   std::vector<std::vector<Datum>> expected_;
 };

@@ -25,7 +25,7 @@ double ShareLeftBy(Form form) {
 WideningOrder OrderWidening(const std::vector<Candidate>& candidates, double most_share) {
   // Floats take four times the bytes. A layer is sensitive if its share of the error is so many times its share of the
   // savings, and not negligible.
-  constexpr double kCostOfFloats = 4, kDisproportion = 3, kLeastShare = 0.01, kLargestEffect = 1e6;
+  constexpr double kCostOfFloats = 4, kDisproportion = 2, kLeastShare = 0.01, kLargestEffect = 1e6;
   std::vector<Step> steps;
   double squares = 0, savings = 0;
   for (int unit = 0; unit < std::ssize(candidates); ++unit) {

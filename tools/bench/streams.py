@@ -21,7 +21,7 @@ from pathlib import Path
 
 import numpy as np
 
-from models.published.workloads import WORKLOADS, Array, Call, Feed
+from models.published.workloads import QUANTIZED, WORKLOADS, Array, Call, Feed
 from tools.bench import tokens
 from tools.bench.table import grid, number
 
@@ -29,6 +29,8 @@ ROOT = Path(__file__).resolve().parents[2]
 OURS, JUDGE = "graphopt", "onnxruntime"
 # The norm of an error over the norm of ONNX Runtime's result, in the worst call.
 TOLERANCE = 1e-3
+# Where a code moves by a step, ONNX Runtime differs from itself without its optimizer by up to 0.17.
+QUANTIZED_TOLERANCE = 0.25
 
 
 @dataclass
@@ -118,13 +120,14 @@ def cost_of_new_shapes(folder: Path, threads: int) -> list[tuple[float, float]]:
 def race(folder: Path, engines: list[str], threads: int, rounds: int) -> dict[str, list[Turn]]:
     """A peer that fails, or whose results are off, is left out."""
     turns: dict[str, list[Turn]] = {engine: [] for engine in engines}
+    tolerance = QUANTIZED_TOLERANCE if folder.name in QUANTIZED else TOLERANCE
     for _ in range(rounds):
         for engine in list(turns):
             try:
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                     turns[engine].append(pool.submit(take_turn, engine, folder, threads).result())
                 for actual, expected in zip(turns[engine][-1].results, turns[JUDGE][0].results, strict=True):
-                    if not np.linalg.norm(actual - expected) <= TOLERANCE * np.linalg.norm(expected):
+                    if not np.linalg.norm(actual - expected) <= tolerance * np.linalg.norm(expected):
                         raise ValueError(f"{engine} is off on {folder.name}")
             except Exception as error:
                 if engine in (OURS, JUDGE):
@@ -144,7 +147,9 @@ def report(folders: list[Path], peers: list[str], threads: int, rounds: int) -> 
         )
         ratios.append([of[OURS] / min(of[peer] for peer in of if peer != OURS) for of in (seconds, start, memory)])
         new = cost_of_new_shapes(folder, threads)
-        extra = f"{statistics.median(a - b for a, b in new):.2f} ms, {statistics.median(a / b for a, b in new):.2f}x"
+        extra = ""
+        if new:
+            extra = f"{statistics.median(a - b for a, b in new):.2f} ms, {statistics.median(a / b for a, b in new):.2f}x"
         times = [number(seconds[engine]) if engine in seconds else "" for engine in (OURS, *peers)]
         rows.append([folder.name, *times, *(f"{ratio:.2f}" for ratio in ratios[-1]), extra])
     means = [f"{statistics.geometric_mean(column):.2f}" for column in zip(*ratios, strict=True)]
@@ -154,13 +159,15 @@ def report(folders: list[Path], peers: list[str], threads: int, rounds: int) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench --workloads", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(WORKLOADS)}; all by default")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(WORKLOADS)}; by default the float ones")
+    parser.add_argument("--quantized", action="store_true", help="the quantized ones instead")
     parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--openvino", action="store_true", help="install OpenVINO; once installed it always takes part")
     parser.add_argument("--tokens", action="store_true", help="instead, a token of smollm2 beside the memory's speed")
     options = parser.parse_args()
-    names = ["smollm2"] if options.tokens else options.names or list(WORKLOADS)
+    usual = [name for name in WORKLOADS if (name in QUANTIZED) == options.quantized]
+    names = ["smollm2"] if options.tokens else options.names or usual
     if unknown := [name for name in names if name not in WORKLOADS]:
         parser.error(f"unknown workloads: {', '.join(unknown)}; choose from {', '.join(WORKLOADS)}")
     hub = Path(os.environ["GRAPHOPT_HUB"])

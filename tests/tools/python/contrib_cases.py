@@ -158,7 +158,7 @@ def weights():
     yield Case("MatMulIntegerToFloat", factors, {}, range(6))
     for shape in (2,), (2, 12):
         matrices = [codes(2, 4, 12), codes(2, 3, 12), real(2, 24), None, None, None, None]
-        codings = [scale(*shape) / 4, np.full(shape, 128, np.uint8)] * 2
+        codings = [scale(*shape) / 4, np.full(shape, 128, np.uint8), scale(*shape) / 4, np.full(shape, 120, np.uint8)]
         attributes = {"hidden_size": 3, "direction": "bidirectional"}
         # It rounds the input and the state, and we do not.
         yield Case("DynamicQuantizeLSTM", [real(5, 2, 4), *matrices, *codings], attributes, (0,), (0, 1, 2), tolerance=0.02)

@@ -91,13 +91,13 @@ def test_a_model_shrinks_and_has_the_reported_error(make, data, mode, most_error
 
 
 def test_a_static_model_stays_codes_from_layer_to_layer(tmp_path):
-    small = graphopt.quantize(convnet(), mode="static", data=images(4), keep_float32="Gemm")
+    small = graphopt.quantize(convnet(), mode="static", data=images(4), keep_float32=["e", "Gemm"])
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath = str(tmp_path / "fused.onnx")
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     onnxruntime.InferenceSession(small.SerializeToString(), options)
     fused = Counter(ops(onnx.load(options.optimized_model_filepath)))
-    assert (fused["QLinearConv"], fused["QLinearAdd"], fused["QuantizeLinear"], fused["Gemm"]) == (3, 1, 1, 1)
+    assert (fused["QLinearConv"], fused["QLinearAdd"], fused["QuantizeLinear"], fused["Gemm"]) == (2, 1, 1, 1)
 
 
 @pytest.mark.parametrize("mode", ["static", "dynamic", "int4"])

@@ -122,7 +122,8 @@ void PrintLayers(const QuantizeReport& report) {
   constexpr size_t kShown = 10;
   Table worst({"worst layers", "op", ">weights", ">error alone", "form"});
   for (const auto& layer : absl::MakeConstSpan(report.layers).subspan(0, kShown))
-    worst.Add({layer.name, layer.ops, FormatCount(layer.weights), absl::StrFormat("%.2g", layer.effect), layer.form});
+    if (layer.effect > 0)
+      worst.Add({layer.name, layer.ops, FormatCount(layer.weights), absl::StrFormat("%.2g", layer.effect), layer.form});
   worst.Print();
   std::map<std::string, std::pair<int64_t, int64_t>> counts;
   for (const QuantizeReport::Layer& layer : report.layers)
