@@ -60,6 +60,10 @@ Tensor KeepOrSpill(const Tensor& tensor) {
   return Spilled(tensor).value_or(tensor);
 }
 
+Tensor Spill(const Tensor& tensor) {
+  return tensor.num_bytes() < kSmallestSpilled ? tensor : Spilled(tensor).value_or(tensor);
+}
+
 // These have a share of their own: most are gone once they are folded, and should not wait for a file meanwhile.
 Tensor Fetch(int64_t num_bytes, const Tensor::Reader& read, Need need) {
   static std::atomic<int64_t> held = 0;

@@ -12,6 +12,9 @@ struct Model;
 // files in the temporary folder, which have no name and vanish with the tensor. If that fails, they stay in memory.
 Tensor KeepOrSpill(const Tensor& tensor);
 
+// The same for elements that are read only once more, and so are not worth any of that share.
+Tensor Spill(const Tensor& tensor);
+
 enum class Need : uint8_t {
   // The elements are about to be read.
   kNow,

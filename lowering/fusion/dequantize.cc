@@ -52,6 +52,9 @@ class CodedRows {
     const int64_t rows = codes_.size(1 - depth_axis_), blocks = format_.blocks();
     const Tensor& given_scales = *node_->operand(1)->constant();
     const Tensor* given_zeros = node_->operand(2) ? node_->operand(2)->constant() : nullptr;
+    given_scales.Secure();
+    const std::vector<double> given = given_scales.ToDoubles();
+    ReleasePages(given_scales);
     std::vector<double> scales(rows * blocks);
     Tensor zeros(DType::kUint8, {rows, format_.zero_bytes()});
     bool are_usual = true;
@@ -59,12 +62,12 @@ class CodedRows {
       const int64_t row = i / blocks, block = i % blocks;
       const int64_t at = is_uniform_ ? 0 : (!has_blocks() ? row : (depth_axis_ == 1 ? i : block * rows + row));
       const int zero = static_cast<int>(given_zeros ? given_zeros->IntAt(at) : 0) + lift();
-      scales[i] = given_scales.DoubleAt(at);
+      scales[i] = given[at];
       format_.SetCode(&zeros.mutable_values<uint8_t>()[row * format_.zero_bytes()], block, zero);
       are_usual &= zero == format_.usual_zero();
     }
-    return {b.Constant(KeepOrSpill(PackedCodes(rows))),
-            b.Constant(KeepOrSpill(Tensor::FromDoubles(node_->result()->type().dtype, {rows, blocks}, scales))),
+    return {b.Constant(Spill(PackedCodes(rows))),
+            b.Constant(Spill(Tensor::FromDoubles(node_->result()->type().dtype, {rows, blocks}, scales))),
             are_usual ? nullptr : b.Constant(zeros)};
   }
 
@@ -73,16 +76,23 @@ class CodedRows {
   // Makes signed codes unsigned.
   int lift() const { return IsUnsigned(codes_.dtype()) ? 0 : format_.usual_zero(); }
 
+  // Codes are gathered into words, one for each row that is under way, so that few writes are scattered.
   Tensor PackedCodes(int64_t rows) const {
-    const ops::BlockFormat format = format_;
-    const int64_t width = codes_.size(1), row_bytes = format.code_bytes();
-    Tensor packed(DType::kUint8, {rows, row_bytes});
-    uint8_t* const bytes = packed.mutable_values<uint8_t>().data();
+    const int64_t width = codes_.size(1), depth = format_.depth, bits = format_.bits, in_word = 32 / bits;
+    const int64_t row_words = format_.code_bytes() / 4;
+    const bool lies_by_rows = depth_axis_ == 1;
+    Tensor packed(DType::kUint8, {rows, format_.code_bytes()});
+    auto* const to = static_cast<uint32_t*>(packed.mutable_data());
+    std::vector<uint32_t> words(lies_by_rows ? 1 : rows);
     int64_t outer = 0, inner = 0;
     codes_.ForEachChunk([&, added = lift()](std::string_view chunk) {
       for (const char code : chunk) {
-        const auto [row, place] = depth_axis_ == 1 ? std::pair(outer, inner) : std::pair(inner, outer);
-        format.SetCode(bytes + row * row_bytes, place, static_cast<uint8_t>(code + added));
+        const int64_t row = lies_by_rows ? outer : inner, place = lies_by_rows ? inner : outer;
+        const int64_t within = place & (in_word - 1);
+        uint32_t& word = words[lies_by_rows ? 0 : row];
+        word |= uint32_t{static_cast<uint8_t>(code + added)} << (within * bits);
+        if (within == in_word - 1 || place == depth - 1)
+          to[row * row_words + place * bits / 32] = std::exchange(word, 0);
         if (++inner == width) inner = 0, ++outer;
       }
       return true;

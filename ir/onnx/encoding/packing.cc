@@ -29,12 +29,12 @@ Tensor UnpackElements(DType dtype, const Sizes& sizes, std::string_view packed) 
   const int range = 1 << bits;
   const bool is_signed = IsInteger(dtype) && !IsUnsigned(dtype);
   auto* out = static_cast<int8_t*>(tensor.mutable_data());
-  for (int64_t i = 0; i < tensor.num_elements(); ++i) {
-    const int64_t first = i * bits;
+  const int sign = is_signed ? range / 2 : 0;
+  for (size_t i = 0, count = tensor.num_elements(); i < count; ++i) {
+    const size_t first = i * bits;
     const int pair =
         static_cast<uint8_t>(packed[first / 8]) + 256 * static_cast<uint8_t>(packed[(first + bits - 1) / 8]);
-    const int code = (pair >> (first % 8)) % range;
-    out[i] = static_cast<int8_t>(is_signed && code >= range / 2 ? code - range : code);
+    out[i] = static_cast<int8_t>((((pair >> (first % 8)) & (range - 1)) ^ sign) - sign);
   }
   return tensor;
 }

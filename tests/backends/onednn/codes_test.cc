@@ -63,11 +63,12 @@ TEST_CASE("Products of codes are exact for signed and unsigned codes with any ze
 
 TEST_CASE("Without VNNI, no pair of products saturates") {
   // From codes of which no pair is large, through a few, to most. A scale of 0.001 makes every weight an extreme.
-  const auto [zero, scale] = GENERATE(std::pair("0", "0.03125"), std::pair("0", "0.0132"), std::pair("128", "0.036"),
-                                      std::pair("0", "0.0009765625"));
+  const auto [zero, scale] =
+      GENERATE(std::pair("0", "0.03125"), std::pair("0", "0.021"), std::pair("0", "0.0105"), std::pair("0", "0.0132"),
+               std::pair("128", "0.036"), std::pair("0", "0.0009765625"));
   const std::string text = absl::StrCat(
       "g (float[45, 96] x, float[96, 40] const_w) => (float[45, 40] y) <uint8 xz = {", zero, "}, float xs = {", scale,
-      "}, int8 wz = {0}, float ws = {", GENERATE("0.001", "0.05"),
+      "}, int8 wz = {0}, float ws = {", GENERATE("0.001", "0.02", "0.0315"),
       "}> { xq = QuantizeLinear(x, xs, xz) wq = QuantizeLinear(const_w, ws, wz) sums = MatMulInteger(xq, wq, xz) "
       "y = Cast <to = 1> (sums) }");
   CheckOnEachTarget(text, {.implementation = "panels of codes", .tolerance = 0});

@@ -185,7 +185,7 @@ TEST_CASE("QLinear ops run without the interpreter", "[layers][integer]") {
                                       a = QuantizeLinear(x, s, u) b = QuantizeLinear(const_w, s, z)
                                       y = $0(a, s, u, b, s, z, t, u) })",
                                  op, op == std::string_view("QLinearConv") ? "4,3,2,2" : "5,7"),
-                {.implementation = "onednn:", .tolerance = 0});
+                {.implementation = "panels of codes", .tolerance = 0});
   }
 }
 
