@@ -3,6 +3,7 @@
 
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/attention.h"
+#include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/optimizers.h"
 #include "graphopt/ir/target.h"
 #include "ir/onnx/opsets/conformance.h"
@@ -23,11 +24,63 @@ absl::Status CheckForOnnxRuntime(const Node& node, int opset) {
   return absl::OkStatus();
 }
 
+// As of its release 1.32.
+constexpr int kLatestOpsetOfOnnxRuntime = 28;
+
+absl::Status CheckForItsCpuKernels(const Node& node, int opset) {
+  // The first opset with a version of each op that it has neither a kernel nor a function for.
+  static const std::map<std::string_view, int> kFirstMissing = {{"Attention", 25},
+                                                                {"Bernoulli", 22},
+                                                                {"DequantizeLinear", 28},
+                                                                {"GlobalLpPool", 22},
+                                                                {"ImageDecoder", 1},
+                                                                {"MaxRoiPool", 22},
+                                                                {"Multinomial", 22},
+                                                                {"Optional", 28},
+                                                                {"OptionalGetElement", 28},
+                                                                {"OptionalHasElement", 28},
+                                                                {"QuantizeLinear", 28},
+                                                                {"RandomNormal", 22},
+                                                                {"RandomNormalLike", 22},
+                                                                {"RandomUniform", 22},
+                                                                {"RandomUniformLike", 22},
+                                                                {"ReduceLogSum", 28},
+                                                                {"ReduceLogSumExp", 28},
+                                                                {"RoiAlign", 22},
+                                                                {"SwiGLU", 1}};
+  const auto found = node.op().domain().empty() ? kFirstMissing.find(node.op().name()) : kFirstMissing.end();
+  if (found != kFirstMissing.end() && opset >= found->second)
+    return Unsupported("ONNX Runtime has no kernel for it from opset ", found->second, " on");
+  if (opset > kLatestOpsetOfOnnxRuntime)
+    return Unsupported("ONNX Runtime reads opsets up to ", kLatestOpsetOfOnnxRuntime);
+  return node.op().domain() == "graphopt" ? Unsupported("only graph-opt runs it") : CheckForOnnxRuntime(node, opset);
+}
+
+absl::Status CheckRestrictions(const Target::Restrictions& restrictions, const Node& node, int opset) {
+  if (node.Is<ops::Constant>()) return absl::OkStatus();
+  if (!restrictions.ops.empty()) {
+    const std::string_view domain = node.op().domain();
+    const std::string name = absl::StrCat(domain, domain.empty() ? "" : ".", node.op().name());
+    if (!restrictions.ops.contains(name)) return Unsupported(Quoted(name), " is not among the allowed ops");
+  }
+  const auto is_high = [&](const Value* value) { return value && restrictions.ExceedsRank(value->type()); };
+  if (restrictions.max_rank &&
+      (std::ranges::any_of(node.operands(), is_high) || std::ranges::any_of(node.results(), is_high)))
+    return Unsupported("a tensor has more than ", *restrictions.max_rank, " axes");
+  if (restrictions.avoids_int64 && !NeedlessInt64Operands(node, opset).empty())
+    return Unsupported("it computes in int64, on values that may need it");
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 const Target& Target::Onnx() {
   static const Target kOnnx = [] {
     Target target{.name = "ONNX"};
+    // Runtimes have put ops of their own into its domains.
+    target.check = [](const Node& node, int /*opset*/) {
+      return node.Is<ops::Opaque>() && !FindSchema(node.op()) ? Unsupported("ONNX has no such op") : absl::OkStatus();
+    };
     const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
     for (const char* domain : {"", "ai.onnx.ml"}) target.versions[domain] = ranges.at(domain).second;
     return target;
@@ -48,6 +101,16 @@ const Target& Target::OnnxRuntime() {
   return kOnnxRuntime;
 }
 
+const Target& Target::OnnxRuntimeOnly() {
+  static const Target kOnly = [] {
+    Target target = OnnxRuntime();
+    target.check = CheckForItsCpuKernels;
+    target.spellings.has_onnx_runtime_ops = true;
+    return target;
+  }();
+  return kOnly;
+}
+
 Target Target::Backend(std::string name) {
   return {.name = std::move(name), .is_file = false, .spellings = {.keeps_fusable_forms = true}};
 }
@@ -62,7 +125,8 @@ absl::Status Target::Accepts(const Node& node, int opset) const {
     }
   }
   if (check) ABSL_RETURN_IF_ERROR(check(node, opset));
-  return is_file ? CheckExportable(node, opset) : absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(CheckRestrictions(restrictions, node, opset));
+  return is_file && !(respells && respells(node)) ? CheckExportable(node, opset) : absl::OkStatus();
 }
 
 }  // namespace graphopt

@@ -14,5 +14,7 @@ Pass MoveTransposesPass();
 Pass FormSplitsPass();
 Pass FoldPartScalesPass();
 Pass MergeUpdatesPass();
+Pass HoistFromBranchesPass();
+Pass MergeProductsPass();
 
 }  // namespace graphopt

@@ -5,8 +5,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "ir/onnx/export/weight_file.h"
+#include "ir/onnx/opsets/conformance.h"
 #include "ir/support/guard.h"
 #include "passes/manager/text_diff.h"
+#include "passes/rewrite/matcher.h"
 
 namespace graphopt {
 namespace {
@@ -74,6 +76,18 @@ class ChangePrinter final : public PassObserver {
   absl::StatusOr<std::string> before_;
 };
 
+// Empty unless the pattern needs an op that came after `opset`, and that such a model therefore spells out.
+std::string LackInOpset(const Pattern& pattern, int opset) {
+  for (const std::string_view op : RequiredOps(pattern)) {
+    int first = opset;
+    while (first <= kLatestOpset && !FindSchema("", std::string(op), first)) ++first;
+    if (first == opset || first > kLatestOpset) continue;
+    return absl::StrCat("the rule looks for ", op, ", which the model's opset ", opset, " lacks; --target-opset ",
+                        first, " has it");
+  }
+  return "";
+}
+
 }  // namespace
 
 void Statistics::BeforePass(const Pass& pass, const Model& /*model*/) {
@@ -100,10 +114,15 @@ std::vector<Explanations::Miss> Explanations::misses() const {
   return misses;
 }
 
-void Explanations::BeforePass(const Pass& pass, const Model& /*model*/) {
+void Explanations::BeforePass(const Pass& pass, const Model& model) {
   for (const std::string& rule : rules_) {
     if (std::ranges::count(pass.rules, rule, &Rule::name) == 0) continue;
     std::erase_if(misses_, [&](const auto& entry) { return entry.second.rule == rule; });
+    for (const Rule& variant : pass.rules) {
+      const std::string reason = variant.name == rule ? LackInOpset(variant.pattern, model.opset) : "";
+      // No node has the id 0.
+      if (!reason.empty()) misses_.emplace(0, Miss{rule, "any node", reason});
+    }
   }
 }
 

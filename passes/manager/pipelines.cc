@@ -20,6 +20,14 @@ Rules Join(std::initializer_list<Rules> topics) {
   return all;
 }
 
+// A backend fuses the forms that these passes would change.
+Pass ForFiles(Pass pass) {
+  pass.run = [run = std::move(pass.run)](Graph& graph, PassManager& manager) -> absl::StatusOr<bool> {
+    return manager.options().target.is_file ? run(graph, manager) : false;
+  };
+  return pass;
+}
+
 }  // namespace
 
 // Every rewrite lowers the number of nodes that compute at run time, or keeps it and either moves fewer elements or
@@ -33,6 +41,7 @@ Pipeline DefaultPipeline() {
                                         ArithmeticRules(),
                                         ElementRules(),
                                         PadRules(),
+                                        QuantizationRules(),
                                         SequenceRules(),
                                         SlicingRules(),
                                         BroadcastRules(),
@@ -50,6 +59,7 @@ Pipeline DefaultPipeline() {
                                          NormalizationRules(),
                                          ActivationRules(),
                                          RotaryRules(),
+                                         InterleavedRotaryRules(),
                                          AttentionRules(),
                                          HeadsRules(),
                                          OptimizerRules(),
@@ -69,6 +79,9 @@ Pipeline DefaultPipeline() {
       RewritePass("reshape-computed", "Merges the reshapes whose targets stay computed.", ComputedReshapeRules()),
       MoveTransposesPass(), FormSplitsPass(), MergeUpdatesPass(), LearnInputSizesPass()};
   all.insert(all.end(), local.begin(), local.end());
+  all.insert(all.end(),
+             {ForFiles(RewritePass("shrink-file", "Takes the forms that only a file is better off with.", FileRules())),
+              ForFiles(MergeProductsPass()), ForFiles(HoistFromBranchesPass())});
   // These look for what the file has, before a rewrite changes it.
   const Phase first = {
       {ExpandGradientOpsPass(), DeadCodePass(), LearnInputSizesPass(), RecognizeGradientsPass(), SplitBatchNormPass()}};

@@ -29,9 +29,9 @@ Expr Viewed(const Layer& layer, Operator op, const std::vector<Expr>& operands) 
 }
 
 Operator MicrosoftOp(std::string name, const std::map<std::string, int64_t>& numbers) {
-  ops::Opaque op{.domain = std::string(ops::kMicrosoftDomain), .name = std::move(name), .traits = 0};
-  for (const auto& [attribute, number] : numbers) op.attributes.push_back({attribute, number});
-  return op;
+  Attributes attributes;
+  for (const auto& [attribute, number] : numbers) attributes.push_back({attribute, number});
+  return ops::MicrosoftOp(std::move(name), std::move(attributes));
 }
 
 // The bias of a layer, if it is a constant with an element for each channel.

@@ -134,7 +134,7 @@ class RewriteDriver {
     return applied;
   }
 
-  // Keeps the first reason to refuse in `refusal`.
+  // Keeps the first reason to refuse in `refusal`, or that of the target, which is all that stops a match.
   absl::StatusOr<bool> Apply(const Rule& rule, Node& node, const Match& match, std::string& refusal) {
     Edit edit(*manager_, *graph_, &node, rule.name);
     Rewrite rewrite = rule.rewrite(match, edit.builder());
@@ -153,7 +153,7 @@ class RewriteDriver {
     }
     ABSL_ASSIGN_OR_RETURN(const bool applied, edit.Commit(std::move(replacements)));
     if (!applied) {
-      if (refusal.empty()) refusal = edit.refusal();
+      if (refusal.empty() || edit.is_refused_by_target_) refusal = edit.refusal();
       return false;
     }
     for (Node* user : users) worklist_.PushBack(*user);

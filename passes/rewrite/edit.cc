@@ -86,6 +86,34 @@ bool FoldsConstants(const Edit::Replacements& replacements, const std::vector<No
          (std::ranges::any_of(replacements, becomes_constant) || std::ranges::any_of(dying, is_foldable));
 }
 
+// The size of the largest weight that a dying node reads, but that stays. Vectors do not count.
+int64_t LargestSharedWeight(const std::vector<Node*>& dying) {
+  constexpr int64_t kLeastBytes = 1024;
+  HashMap<const Value*, int> reads;
+  for (const Node* node : dying) {
+    for (const Value* operand : node->operands()) {
+      if (operand && operand->constant() && operand->constant()->num_bytes() >= kLeastBytes) ++reads[operand];
+    }
+  }
+  int64_t largest = 0;
+  for (const auto& [weight, count] : reads) {
+    const Tensor& tensor = *weight->constant();
+    if (std::ranges::count(tensor.sizes(), tensor.num_elements()) == 0 && !GoesAwayWith(*weight, count))
+      largest = std::max(largest, tensor.num_bytes());
+  }
+  return largest;
+}
+
+// Why the target refuses a new node, and which opset would help.
+std::string WhyRefused(const Node& node, const Target& target, int opset, const absl::Status& status) {
+  for (int later = opset + 1; later <= kLatestOpset; ++later) {
+    if (!target.Accepts(node, later).ok()) continue;
+    return absl::StrCat("the model's opset cannot express the new ", node.op().name(), ": ", status.message(),
+                        "; --target-opset ", later, " would");
+  }
+  return absl::StrCat(target.name, " does not take the new ", node.op().name(), ": ", status.message());
+}
+
 }  // namespace
 
 Edit::Edit(PassManager& manager, Graph& graph, Node* before, std::string_view rule)
@@ -187,12 +215,22 @@ void Edit::CheckCosts(const std::vector<Node*>& dying) {
     // Folding may have made more of its operands known.
     if (!node->Is<ops::Constant>()) graph_->Reinfer(*node).IgnoreError();
     if (const absl::Status status = manager_->options_.target.Accepts(*node, manager_->model().opset); !status.ok()) {
-      refusal_ = absl::StrCat("the model's opset cannot express the new ", node->op().name(), ": ", status.message());
+      const auto is_curious = [&](const PassObserver* observer) { return observer->WantsMisses(rule_); };
+      const Target& target = manager_->options_.target;
+      is_refused_by_target_ = true;
+      refusal_ =
+          std::ranges::any_of(manager_->options_.observers, is_curious)
+              ? WhyRefused(*node, target, manager_->model().opset, status)
+              : absl::StrCat("the model's opset cannot express the new ", node->op().name(), ": ", status.message());
       return;
     }
   }
   const int64_t growth = ConstantBytes(added_) - ConstantBytes(dying) - CapturedBytesFreed(dying);
-  if (growth > std::max(manager_->growth_left_, kFreeGrowth)) {
+  const bool spares_weights =
+      growth > kFreeGrowth && manager_->options_.target.is_file && !manager_->options_.max_growth;
+  if (const int64_t shared = spares_weights ? LargestSharedWeight(dying) : 0; shared > 0 && 2 * growth > shared) {
+    refusal_ = "it would copy a shared weight";
+  } else if (growth > std::max(manager_->growth_left_, kFreeGrowth)) {
     refusal_ = absl::StrCat("the constants would grow by ", growth, " bytes");
   } else if (growth > kFreeGrowth || growth < 0) {
     manager_->growth_left_ -= growth;

@@ -2,9 +2,24 @@
 
 #include <algorithm>
 
+#include "graphopt/ir/ops/core.h"
+
 namespace graphopt {
 
 using Kind = Pattern::Definition::Kind;
+
+std::vector<std::string_view> RequiredOps(const Pattern& pattern) {
+  using Kind = Pattern::Definition::Kind;
+  const Pattern::Definition& definition = *pattern.definition();
+  std::vector<std::string_view> names;
+  if (definition.kind != Kind::kOps && definition.kind != Kind::kWhere) return names;
+  for (const OpId& op : definition.ops) {
+    if (op != kOpId<ops::Opaque> && std::ranges::count(names, op.name) == 0) names.push_back(op.name);
+  }
+  if (names.size() > 1) names.clear();
+  for (const Pattern& child : definition.children) std::ranges::copy(RequiredOps(child), std::back_inserter(names));
+  return names;
+}
 
 std::vector<OpId> RootOps(const Pattern& pattern) {
   const Pattern::Definition& definition = *pattern.definition();

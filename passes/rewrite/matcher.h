@@ -29,6 +29,9 @@ Pattern::Definition ResultOfNamed(const OpRegistry& ops, std::string_view domain
 // The ops that a match can start from; empty if any can.
 std::vector<OpId> RootOps(const Pattern& pattern);
 
+// The names of the ops that every match has.
+std::vector<std::string_view> RequiredOps(const Pattern& pattern);
+
 class Matcher {
  public:
   explicit Matcher(const Node& root, const Target& target = Target::OnnxRuntime(), bool explains = false)

@@ -1,5 +1,5 @@
-// Conversion from float16 to float32. Most ops follow their operands, so only the places where float16 enters change:
-// inputs, constants and attributes that name a type.
+// Conversion from float16 and bfloat16 to float32. Most ops follow their operands, so only the places where those enter
+// change: inputs, constants and attributes that name a type.
 #include <algorithm>
 
 #include "graphopt/ir/ops/cast.h"
@@ -11,12 +11,13 @@
 namespace graphopt {
 namespace {
 
-bool IsHalf(const Value* value) { return value && value->type().dtype == DType::kFloat16; }
+bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBfloat16; }
+bool IsHalf(const Value* value) { return value && IsHalf(value->type().dtype); }
 
 bool KeepsItsTypes(const Node& node) { return IsUnknown(node.op()) || node.op().name() == "BitCast"; }
 
 Type Widened(Type type) {
-  if (type.dtype == DType::kFloat16) type.dtype = DType::kFloat32;
+  if (IsHalf(type.dtype)) type.dtype = DType::kFloat32;
   return type;
 }
 
@@ -25,13 +26,14 @@ class Widener {
   explicit Widener(const Graph& graph) {
     Walk(graph, [&](const Node& node) {
       for (int i = 0; KeepsItsTypes(node) && i < std::ssize(node.operands_and_captures()); ++i) {
-        if (IsHalf(node.operands_and_captures()[i])) half_operands_.emplace(node.id(), i);
+        const Value* operand = node.operands_and_captures()[i];
+        if (IsHalf(operand)) half_operands_[{node.id(), i}] = operand->type().dtype;
       }
     });
   }
 
   void Widen(Tensor& tensor) {
-    if (tensor.dtype() != DType::kFloat16) return;
+    if (!IsHalf(tensor.dtype())) return;
     auto& [half, wide] = weights_[tensor.identity()];
     if (half.dtype() == DType::kUndefined) {
       half = tensor;
@@ -56,7 +58,8 @@ class Widener {
   Values BetweenCasts(const Node& node, Builder& builder) const {
     Values operands(node.operands_and_captures().begin(), node.operands_and_captures().end());
     for (int i = 0; i < std::ssize(operands); ++i) {
-      if (half_operands_.contains({node.id(), i})) operands[i] = builder.Add(ops::Cast{DType::kFloat16}, operands[i]);
+      const auto found = half_operands_.find({node.id(), i});
+      if (found != half_operands_.end()) operands[i] = builder.Add(ops::Cast{found->second}, operands[i]);
     }
     Values results = builder.Copy(node, operands);
     for (Value*& result : results) {
@@ -85,15 +88,15 @@ class Widener {
                                                "precision", "stash_type", "softmax_precision"};
     if (auto* tensor = std::get_if<Tensor>(&attribute.value)) Widen(*tensor);
     auto* number = std::get_if<int64_t>(&attribute.value);
-    if (number && *number == int64_t{static_cast<int>(DType::kFloat16)} &&
+    if (number && IsHalf(DTypeFromNumber(*number).value_or(DType::kUndefined)) &&
         std::ranges::count(kTypeNames, attribute.name) > 0) {
       *number = static_cast<int>(DType::kFloat32);
     }
   }
 
-  // The ids of nodes that keep their types, each with the position of a float16 operand.
-  HashSet<std::pair<uint64_t, int>> half_operands_;
-  // Shared weights stay shared. The float16 one is held so that its identity is not used again.
+  // The ids of nodes that keep their types, each with the position of a narrow operand, and its type.
+  HashMap<std::pair<uint64_t, int>, DType> half_operands_;
+  // Shared weights stay shared. The narrow one is held so that its identity is not used again.
   HashMap<const void*, std::pair<Tensor, Tensor>> weights_;
 };
 

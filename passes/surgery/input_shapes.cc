@@ -1,10 +1,13 @@
 // Surgery on the shapes of a model's inputs.
 #include <algorithm>
+#include <set>
 
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/passes/surgery.h"
 #include "ir/types/symbols.h"
-#include "passes/surgery/batch.h"
+#include "passes/surgery/batch/mixing.h"
+#include "passes/surgery/batch/trial.h"
+#include "passes/surgery/batch/widening.h"
 #include "passes/surgery/operation.h"
 
 namespace graphopt {
@@ -127,10 +130,37 @@ absl::Status ApplyShapes(Model& model, const std::map<std::string, Dims>& shapes
   return absl::OkStatus();
 }
 
+bool FreesFirstAxis(const Type& type, const Dims& dims) {
+  return type.is_ranked() && type.rank() == std::ssize(dims) && !dims.empty() && !dims[0].is_static() &&
+         type.dim(0).is_static() && type.dim(0) != 0;
+}
+
+// Applies all of `shapes` but the first axes that they free, and then rewrites the graph for those.
+absl::Status ApplyByWidening(Model& model, std::map<std::string, Dims> shapes, const ModelCompiler& compile,
+                             const absl::Status& refusal) {
+  std::map<int, Dim> firsts;
+  std::set<int64_t> old_counts;
+  for (auto& [name, dims] : shapes) {
+    ABSL_ASSIGN_OR_RETURN(const Value* input, FindInput(*model.graph, name));
+    if (!FreesFirstAxis(input->type(), dims) || model.defaults.contains(name)) continue;
+    firsts[input->index()] = WithOwnSymbols({input->type().dtype, dims}, input->index()).dim(0);
+    dims[0] = input->type().dim(0);
+    old_counts.insert(dims[0].value());
+  }
+  if (old_counts.size() != 1) return refusal;
+  ABSL_RETURN_IF_ERROR(ApplyShapes(model, shapes));
+  const Model fixed = model.Clone();
+  ABSL_RETURN_IF_ERROR(WidenBatch(model, firsts, *old_counts.begin()));
+  ForgetDeclaredSizes(*model.graph);
+  return compile ? CheckSamplesAlone(fixed, model, firsts, compile) : absl::OkStatus();
+}
+
 }  // namespace
 
-absl::Status SetInputShapes(Model& model, const std::map<std::string, Dims>& shapes) {
-  return Operate(model, [&](Model& copy) { return ApplyShapes(copy, shapes); });
+absl::Status SetInputShapes(Model& model, const std::map<std::string, Dims>& shapes, const ModelCompiler& compile) {
+  const absl::Status status = Operate(model, [&](Model& copy) { return ApplyShapes(copy, shapes); });
+  return status.ok() ? status
+                     : Operate(model, [&](Model& copy) { return ApplyByWidening(copy, shapes, compile, status); });
 }
 
 absl::Status TrustDimNames(Model& model) {

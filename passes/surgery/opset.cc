@@ -1,4 +1,6 @@
 // Moves a model to another opset. Export respells what differs within one node; this rebuilds the rest.
+#include "passes/surgery/opset.h"
+
 #include <algorithm>
 #include <ranges>
 
@@ -40,13 +42,6 @@ std::optional<Tensor> Compute(const Value* value, int& budget) {
   }
   const absl::StatusOr<std::vector<Tensor>> results = Fold(*node, operands);
   return results.ok() ? std::optional((*results)[value->index()]) : std::nullopt;
-}
-
-// Null unless the value is computed, but need not be.
-Value* AsNewConstant(const Value* value, Builder& builder) {
-  int budget = 4 * kMaxDepth;
-  const std::optional<Tensor> tensor = value && !value->constant() ? Compute(value, budget) : std::nullopt;
-  return tensor ? builder.Constant(*tensor) : nullptr;
 }
 
 class Retargeter {
@@ -153,30 +148,39 @@ class Retargeter {
 
 }  // namespace
 
+Value* AsNewConstant(const Value* value, Builder& builder) {
+  int budget = 4 * kMaxDepth;
+  const std::optional<Tensor> tensor = value && !value->constant() ? Compute(value, budget) : std::nullopt;
+  return tensor ? builder.Constant(*tensor) : nullptr;
+}
+
+absl::Status RebuildForOpset(Model& model, int opset) {
+  ABSL_RETURN_IF_ERROR(RemoveUnusedNodes(model));
+  const Retargeter retargeter(model.opset, opset);
+  std::vector<std::string> failures = retargeter.Run(*model.graph);
+  if (failures.empty()) {
+    // Operands that have become constants make later types more exact, which may show that more must move.
+    ABSL_RETURN_IF_ERROR(model.graph->ReinferAll().status());
+    failures = retargeter.Run(*model.graph);
+  }
+  if (failures.empty()) {
+    model.opset = opset;
+    return RemoveUnusedNodes(model);
+  }
+  constexpr size_t kMaxListed = 5;
+  if (const size_t count = failures.size(); count > kMaxListed) {
+    failures.resize(kMaxListed);
+    failures.push_back(absl::StrCat(count - kMaxListed, " more nodes"));
+  }
+  return Unsupported("opset ", opset, " cannot express ", absl::StrJoin(failures, "; "),
+                     opset == model.opset ? "; write the model in a later opset first"
+                                          : absl::StrCat("; choose an opset nearer to the model's ", model.opset));
+}
+
 absl::Status SetOpset(Model& model, int opset) try {
   if (opset < 1 || opset > kLatestOpset) return Invalid("there is no opset ", opset, "; choose 1 to ", kLatestOpset);
   if (opset == model.opset) return absl::OkStatus();
-  return Operate(model, [&](Model& copy) -> absl::Status {
-    constexpr size_t kMaxListed = 5;
-    ABSL_RETURN_IF_ERROR(RemoveUnusedNodes(copy));
-    const Retargeter retargeter(copy.opset, opset);
-    std::vector<std::string> failures = retargeter.Run(*copy.graph);
-    if (failures.empty()) {
-      // Operands that have become constants make later types more exact, which may show that more must move.
-      ABSL_RETURN_IF_ERROR(copy.graph->ReinferAll().status());
-      failures = retargeter.Run(*copy.graph);
-    }
-    if (failures.empty()) {
-      copy.opset = opset;
-      return RemoveUnusedNodes(copy);
-    }
-    if (const size_t count = failures.size(); count > kMaxListed) {
-      failures.resize(kMaxListed);
-      failures.push_back(absl::StrCat(count - kMaxListed, " more nodes"));
-    }
-    return Unsupported("opset ", opset, " cannot express ", absl::StrJoin(failures, "; "),
-                       "; choose an opset nearer to the model's ", copy.opset);
-  });
+  return Operate(model, [&](Model& copy) { return RebuildForOpset(copy, opset); });
 } catch (...) {
   return Caught("change the model");
 }

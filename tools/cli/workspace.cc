@@ -4,6 +4,7 @@
 
 #include "graphopt/ir/onnx.h"
 #include "graphopt/passes/surgery.h"
+#include "graphopt/passes/targets.h"
 #include "ir/support/files.h"
 #include "tools/cli/exit_status.h"
 #include "tools/cli/output/console.h"
@@ -137,6 +138,9 @@ absl::Status Workspace::Assemble() {
   if (const absl::Status status = toolchain_.ChoosePipeline(pipeline_options); !status.ok())
     return WrongUsage(status.message());
   pass_options_ = toolchain_.pass_options();
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Target> target, target_options.ToTarget());
+  has_target_ = target.has_value();
+  if (target) pass_options_.target = *target;
   return AssembleObservers();
 }
 
@@ -172,7 +176,7 @@ absl::StatusOr<Model> Workspace::Read(const std::string& path) {
                                                              : source->second(toolchain_.ops(), limits));
   if (recorder_) recording()->model = path;
   ABSL_RETURN_IF_ERROR(Dump("input", model));
-  const absl::StatusOr<bool> changed = interface.ApplyTo(model);
+  const absl::StatusOr<bool> changed = interface.ApplyTo(model, MakeCompiler());
   if (!changed.ok()) return WithContext(Quoted(path), changed.status());
   if (*changed) ABSL_RETURN_IF_ERROR(Dump("interface", model));
   return model;
@@ -184,19 +188,34 @@ absl::StatusOr<Model*> Workspace::Load(const std::string& path) {
 }
 
 absl::Status Workspace::Retarget(Model& model) {
-  const std::optional<int64_t>& opset = target_opset;
-  if (!opset) return absl::OkStatus();
-  ABSL_RETURN_IF_ERROR(SetOpset(model, static_cast<int>(std::min<int64_t>(*opset, INT32_MAX))));
+  if (!target_opset && target_options.name.empty()) return absl::OkStatus();
+  const int64_t opset = target_opset ? *target_opset : OpsetFor(model, pass_options_.target);
+  ABSL_RETURN_IF_ERROR(SetOpset(model, static_cast<int>(std::min<int64_t>(opset, INT32_MAX))));
   return Dump("target-opset", model);
 }
 
 absl::Status Workspace::Optimize(Model& model) {
   const Progress progress("Optimizing");
-  return PassManager(model, pass_options_).Run(pipeline());
+  if (!has_target_) return PassManager(model, pass_options_).Run(pipeline());
+  ABSL_RETURN_IF_ERROR(OptimizeFor(model, pass_options_, pipeline()));
+  return Dump("target", model);
+}
+
+absl::Status Workspace::Conform(Model& model) const {
+  return has_target_ ? graphopt::Conform(model, pass_options_.target) : absl::OkStatus();
 }
 
 std::shared_ptr<const Backend> Workspace::MakeBackend() const {
   return backend_->make(static_cast<int>(backend_options.threads.value_or(0)));
+}
+
+ModelCompiler Workspace::MakeCompiler() const {
+  return [this](const Model& model) -> absl::StatusOr<ModelRunner> {
+    ABSL_ASSIGN_OR_RETURN(
+        const Executable executable,
+        Executable::Compile(model, MakeBackend(), {.warms_up = false, .limits = limit_options.limits()}));
+    return [executable](const std::vector<Datum>& inputs) { return executable.Run(inputs); };
+  };
 }
 
 CompileOptions Workspace::MakeCompileOptions(bool is_observed) {

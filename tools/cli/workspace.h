@@ -16,6 +16,7 @@
 #include "tools/cli/flags/arguments.h"
 #include "tools/cli/flags/interface_options.h"
 #include "tools/cli/flags/limit_options.h"
+#include "tools/cli/flags/target_options.h"
 #include "tools/cli/output/json.h"
 #include "tools/report/recorder.h"
 
@@ -55,6 +56,7 @@ class Workspace {
   InputOptions inputs;
   PipelineOptions pipeline_options;
   std::optional<int64_t> target_opset;
+  TargetOptions target_options;
   ExtensionOptions extension_options;
   BackendOptions backend_options;
   LimitOptions limit_options;
@@ -93,7 +95,11 @@ class Workspace {
 
   absl::Status Retarget(Model& model);
   absl::Status Optimize(Model& model);
+  // For a change after Optimize.
+  absl::Status Conform(Model& model) const;
   std::shared_ptr<const Backend> MakeBackend() const;
+  // For a library function that runs models on the side.
+  ModelCompiler MakeCompiler() const;
   // The observers see the compilation only if `is_observed`.
   CompileOptions MakeCompileOptions(bool is_observed = true);
   // For MakeBackend(), with MakeCompileOptions().
@@ -121,6 +127,7 @@ class Workspace {
   Toolchain toolchain_;
   const BackendEntry* backend_ = nullptr;
   PassOptions pass_options_;
+  bool has_target_ = false;
   Statistics statistics_;
   std::optional<Explanations> explanations_;
   std::optional<Dumper> dumper_;

@@ -42,7 +42,9 @@ bool MisleadsChecker(const Node& node, int opset) {
 // The sequence length of a transformer, if it is dynamic.
 Dim SequenceLength(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
-    if (!node.Is<ops::LayerNormalization, ops::ReduceMean>() || !node.operand(0)->ProducedBy<ops::Add>()) continue;
+    // Before opset 17, ONNX Runtime has a LayerNormalization of its own.
+    const bool normalizes = node.Is<ops::ReduceMean>() || node.op().name() == "LayerNormalization";
+    if (!normalizes || !node.operand(0) || !node.operand(0)->ProducedBy<ops::Add>()) continue;
     const Type& sum = node.operand(0)->type();
     if (sum.is_ranked() && sum.rank() == 3 && !sum.dim(1).is_static()) return sum.dim(1);
   }
@@ -311,16 +313,18 @@ class Exporter {
     if (type.dtype != DType::kUndefined) Declare(names_.at(value), type, *graph.add_value_info());
   }
 
-  // A constant that a body only returns takes one node this way, and no Identity.
+  // A constant that a body returns needs no Identity this way. One that has other uses is stored again, if it is tiny.
   bool AddConstantNode(const Value* output, onnx::GraphProto& graph) {
-    const auto* constant = output->ProducedBy<ops::Constant>();
-    if (!constant || output->num_uses() > 1 || IsLarge(constant->value) || model_->opset < 9) return false;
+    constexpr int64_t kBytesOfNode = 64;
+    const Tensor* constant = output->constant();
+    if (!constant || IsLarge(*constant) || model_->opset < 9) return false;
+    if ((output->num_uses() > 1 || output->captured()) && constant->num_bytes() > kBytesOfNode) return false;
     RequireOpset(*exported_.proto, "", model_->opset);
     onnx::NodeProto& node = *graph.add_node();
     node.set_op_type("Constant");
     node.add_output(value_names_.Take(output->name().empty() ? "result" : output->name()));
-    ToProto(Attribute{"value", constant->value}, *node.add_attribute());
-    Declare(node.output(0), constant->value.type(), *graph.add_output());
+    ToProto(Attribute{"value", *constant}, *node.add_attribute());
+    Declare(node.output(0), constant->type(), *graph.add_output());
     return true;
   }
 

@@ -75,10 +75,17 @@ absl::Status Conform(const onnx::OpSchema& schema, onnx::NodeProto& node, int ve
 
 absl::StatusOr<TextNode> ReadNode(onnx::NodeProto proto, int line, int version, bool allows_other_attributes = false) {
   TextNode node{line, CanonicalDomain(proto.domain()), proto.op_type(), version};
-  node.allows_other_attributes = allows_other_attributes;
+  auto& attributes = *proto.mutable_attribute();
+  const auto wildcard = std::ranges::find_if(attributes, [](const auto& attribute) { return attribute.name() == "_"; });
+  if (wildcard != attributes.end()) {
+    if (!wildcard->has_ref_attr_name()) return Invalid("the other attributes need a variable, as in _ = @others");
+    node.others_variable = wildcard->ref_attr_name();
+    attributes.erase(wildcard);
+  }
+  node.allows_other_attributes = allows_other_attributes || !node.others_variable.empty();
   if (node.op.empty()) return Invalid("expected the name of an op after the =");
   if (const onnx::OpSchema* schema = FindSchema(node.domain, node.op, version)) {
-    ABSL_RETURN_IF_ERROR(Conform(*schema, proto, version, allows_other_attributes));
+    ABSL_RETURN_IF_ERROR(Conform(*schema, proto, version, node.allows_other_attributes));
   } else if (node.domain.empty()) {
     return Invalid("opset ", version, " of ONNX has no op ", Quoted(node.op),
                    "; give an op of your own a domain, as in domain.", node.op);

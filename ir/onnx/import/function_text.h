@@ -29,8 +29,10 @@ struct TextNode {
   std::vector<std::string> results;
   Attributes attributes;
   std::vector<Reference> references;
-  // In a pattern: whether the attributes that are not named may have any value. The text syntax cannot say this.
+  // In a pattern: whether the attributes that are not named may have any value.
   bool allows_other_attributes = false;
+  // `_ = @variable`, which stands for those attributes. It may be empty although they are allowed.
+  std::string others_variable;
 };
 
 struct TextFunction {

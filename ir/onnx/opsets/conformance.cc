@@ -185,6 +185,20 @@ std::optional<ops::Opaque> InOpset(const ops::Opaque& op, int num_operands, int 
   return moved;
 }
 
+Sizes NeedlessInt64Operands(const Node& node, int opset) {
+  constexpr std::string_view kExempt[] = {"Cast", "CastLike", "Shape", "Size"};
+  const onnx::OpSchema* schema = FindSchema(std::string(node.op().domain()), std::string(node.op().name()), opset);
+  Sizes positions;
+  if (!schema || node.num_bodies() > 0 || std::ranges::count(kExempt, node.op().name()) > 0) return positions;
+  for (int i = 0; i < node.num_operands(); ++i) {
+    const onnx::OpSchema::FormalParameter* parameter = ParameterAt(schema->inputs(), i);
+    const Type* type = node.operand(i) ? &node.operand(i)->type() : nullptr;
+    if (parameter && type && type->is_tensor() && type->dtype == DType::kInt64 && Accepts(*parameter, {DType::kInt32}))
+      positions.push_back(i);
+  }
+  return positions;
+}
+
 bool IsOptionalResult(const Operator& op, int index) {
   const onnx::OpSchema* schema = FindSchema(op);
   // Of an op without a schema, only a result that was left out in the file is without a name.

@@ -40,6 +40,10 @@ absl::Status CheckExportable(const Node& node, int opset);
 // The same op as `opset` has it, if nothing that a node with this many operands and results uses is different there.
 std::optional<ops::Opaque> InOpset(const ops::Opaque& op, int num_operands, int num_results, int opset);
 
+// The positions of the int64 operands that could be int32 in `opset`. None for an op that only converts or measures
+// one.
+Sizes NeedlessInt64Operands(const Node& node, int opset);
+
 // Whether result `index` of the op may be left out.
 bool IsOptionalResult(const Operator& op, int index);
 

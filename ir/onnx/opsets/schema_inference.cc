@@ -156,14 +156,18 @@ absl::Status InferFromSchema(const Operator& op, InferContext& context) {
 absl::Status ops::Opaque::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckAxes(*this, c));
   for (int i = 0; i < std::ssize(body_names); ++i) c.InferBody(i);
-  // Runtimes accept some nodes that ONNX's inference does not, and this one is only passed through.
-  InferFromSchema(*this, c).IgnoreError();
   if (const ContribOp* contrib = FindContribOp(*this, c)) InferByExpanding(*contrib, *this, c);
+  // Runtimes accept some nodes that ONNX's inference does not, and this one is only passed through.
+  if (c.num_results() > 0 && !c.results()[0].is_tensor()) InferFromSchema(*this, c).IgnoreError();
   for (int i = 0; i < std::min<int64_t>(c.num_results(), std::ssize(declared_results)); ++i) {
     Type& type = c.results()[i];
     const Type& declared = declared_results[i];
     if (type.dtype == DType::kUndefined) type = {declared.dtype, std::nullopt, declared.container};
-    if (!type.shape && declared.shape && type.is_tensor()) type.shape = Dims(declared.rank(), Dim::Unknown());
+    if (type.shape || !declared.shape || !type.is_tensor()) continue;
+    type.shape = declared.shape;
+    // An anonymous size belonged to a node that is gone.
+    const auto is_doubtful = [&](const Dim& dim) { return !has_exact_results || !dim.is_named(); };
+    std::ranges::replace_if(*type.shape, is_doubtful, Dim::Unknown());
   }
   return absl::OkStatus();
 }

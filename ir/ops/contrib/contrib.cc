@@ -12,8 +12,8 @@ namespace {
 const std::vector<ContribOp>& AllContribOps() {
   static const std::vector<ContribOp> kAll = [] {
     std::vector<ContribOp> all;
-    for (const auto family :
-         {AttentionContribOps, DecoderContribOps, LayerContribOps, LinearCodeContribOps, WeightContribOps}) {
+    for (const auto family : {AttentionContribOps, DecoderContribOps, EnsembleContribOps, FeatureContribOps,
+                              HyperplaneContribOps, LayerContribOps, LinearCodeContribOps, WeightContribOps}) {
       std::ranges::copy(family(), std::back_inserter(all));
     }
     return all;
@@ -32,13 +32,14 @@ bool Fits(std::string_view letters, const std::vector<bool>& has_operand) {
 
 // ONNX has had a LayerNormalization of its own since this opset.
 constexpr int kFirstOpsetWithLayerNormalization = 17;
+constexpr int kLatestClassicalVersion = 5;
 
 }  // namespace
 
 const ContribOp* FindContribOp(const Opaque& op, const std::vector<bool>& has_operand, int num_results) {
   const bool is_other_version = op.domain.empty()
                                     ? op.name == "LayerNormalization" && op.version >= kFirstOpsetWithLayerNormalization
-                                    : op.version > 1;
+                                    : op.version > (op.domain == kClassicalDomain ? kLatestClassicalVersion : 1);
   if (is_other_version || !op.body_names.empty()) return nullptr;
   for (const ContribOp& definition : AllContribOps()) {
     if (definition.name != op.name || definition.domain != op.domain) continue;
@@ -75,6 +76,7 @@ absl::StatusOr<Values> ExpandContribOp(const ContribOp& definition, const Opaque
 }
 
 void InferByExpanding(const ContribOp& definition, const Opaque& op, InferContext& c) {
+  if (definition.infer) return c.YieldAll(definition.infer(op.attributes, c.type(0))).IgnoreError();
   Graph graph;
   Builder b(graph);
   Values operands(c.num_operands());
@@ -95,6 +97,13 @@ void InferByExpanding(const ContribOp& definition, const Opaque& op, InferContex
     Type& type = c.results()[i] = {(*results)[i]->type().dtype, (*results)[i]->type().shape};
     if (type.shape) std::ranges::replace_if(*type.shape, is_foreign, Dim::Unknown());
   }
+}
+
+Opaque MicrosoftOp(std::string name, Attributes attributes) {
+  return {.domain = std::string(kMicrosoftDomain),
+          .name = std::move(name),
+          .attributes = std::move(attributes),
+          .traits = 0};
 }
 
 std::vector<std::pair<std::string_view, std::string_view>> ContribOpNames() {

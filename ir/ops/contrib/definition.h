@@ -1,4 +1,4 @@
-// How one of ONNX Runtime's ops is defined: by a struct with its attributes as fields, and these members.
+// How one of those ops is defined: by a struct with its attributes as fields, and these members.
 //
 //   void Fields(FieldVisitor&);                          if it has attributes
 //   bool IsKnown() const;                                if only some of their values are known
@@ -33,6 +33,8 @@ struct ContribOp {
   absl::StatusOr<Exprs> (*build)(const Attributes&, const Call&);
   Traits traits = 0;
   std::string_view domain = kMicrosoftDomain;
+  // The result types from that of the first operand, where those of the definition will not do.
+  std::vector<Type> (*infer)(const Attributes&, const Type&) = nullptr;
 };
 
 // Nothing if an attribute has no field, or an unknown value.
@@ -69,6 +71,9 @@ Expr ScaledProduct(const Exprs& codes, const Exprs& scales, const Exprs& zeros);
 
 std::vector<ContribOp> AttentionContribOps();
 std::vector<ContribOp> DecoderContribOps();
+std::vector<ContribOp> EnsembleContribOps();
+std::vector<ContribOp> FeatureContribOps();
+std::vector<ContribOp> HyperplaneContribOps();
 std::vector<ContribOp> LayerContribOps();
 std::vector<ContribOp> LinearCodeContribOps();
 std::vector<ContribOp> WeightContribOps();

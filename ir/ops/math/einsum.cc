@@ -10,7 +10,9 @@
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
+#include "graphopt/ir/ops/slicing.h"
 #include "ir/ops/common/axes.h"
+#include "ir/ops/common/expr.h"
 #include "ir/ops/common/reals.h"
 #include "ir/ops/common/strided.h"
 #include "ir/ops/common/wide.h"
@@ -83,18 +85,17 @@ Tensor SumProducts(const EvalContext& c, const Equation& equation) {
   return FromWide(c.result_type().dtype, sizes, sums);
 }
 
-// A value of static shape, with distinct labels.
+// A value with distinct labels.
 struct Term {
-  Value* value;
+  Expr value;
   Labels labels;
-  Sizes sizes;
 
   Sizes AxesOf(const Labels& some) const {
     Sizes axes;
     for (const int64_t label : some) axes.push_back(PositionOf(labels, label));
     return axes;
   }
-  Sizes SizesOf(const Labels& some) const { return Permute(sizes, AxesOf(some)); }
+  Dim DimOf(int64_t label) const { return value.dims()[PositionOf(labels, label)]; }
 };
 
 Labels Within(Labels labels, const Labels& others) {
@@ -113,39 +114,59 @@ Sizes Joined(Sizes first, const Sizes& second) {
 }
 
 // Sums over the labels that `order` lacks, and puts the others in that order.
-Value* Arrange(Builder& b, const Term& term, const Labels& order) {
-  Value* value = term.value;
-  const Sizes summed = term.AxesOf(Without(term.labels, order));
-  if (!summed.empty()) value = b.Add(ReduceSum{.keepdims = false}, value, b.Ints(summed));
-  const Sizes permutation = Term{value, Within(term.labels, order)}.AxesOf(order);
-  return std::ranges::is_sorted(permutation) ? value : b.Add(Transpose{permutation}, value);
+Expr Arrange(const Term& term, const Labels& order) {
+  const Expr sums = term.value.Sum(term.AxesOf(Without(term.labels, order)), false);
+  const Sizes permutation = Term{sums, Within(term.labels, order)}.AxesOf(order);
+  return std::ranges::is_sorted(permutation) ? sums : sums.Apply(Transpose{permutation});
 }
 
-Value* ReshapeTo(Builder& b, Value* value, const Sizes& sizes) {
-  if (value->type().shape == ToDims(sizes)) return value;
-  return b.Add(Reshape{.allowzero = Contains(sizes, 0)}, value, b.Ints(sizes));
+// An axis of a new shape, as the product of some axes of a tensor.
+struct AxisProduct {
+  Expr tensor;
+  Sizes axes;
+};
+
+Expr ReshapeTo(Expr x, const std::vector<AxisProduct>& shape) {
+  if (!x.builder().status().ok()) return x;
+  Dims dims;
+  for (const auto& [tensor, axes] : shape) dims.push_back(Product(Permute(tensor.dims(), axes)));
+  if (x.dims() == dims) return x;
+  if (const std::optional<Sizes> sizes = ToSizes(dims))
+    return x.Apply(Reshape{.allowzero = Contains(*sizes, 0)}, *sizes);
+  std::vector<Expr> entries;
+  for (const auto& [tensor, axes] : shape) {
+    Expr& entry = entries.emplace_back(x.Operand(Sizes{1}));
+    for (const int64_t axis : axes) entry = entry * tensor.Shape({axis});
+  }
+  return x.Apply(Reshape{.allowzero = true}, Concatenate(entries));
 }
 
-Value* AsMatrices(Builder& b, const Term& term, const Labels& batch, const Labels& rows, const Labels& columns) {
-  const Sizes matrix = {CountBetween(term.SizesOf(rows), 0), CountBetween(term.SizesOf(columns), 0)};
-  return ReshapeTo(b, Arrange(b, term, Joined(Joined(batch, rows), columns)), Joined(term.SizesOf(batch), matrix));
+Expr AsMatrices(const Term& term, const Labels& batch, const Labels& rows, const Labels& columns) {
+  std::vector<AxisProduct> shape;
+  for (const int64_t axis : term.AxesOf(batch)) shape.push_back({term.value, {axis}});
+  for (const Labels& merged : {rows, columns}) shape.push_back({term.value, term.AxesOf(merged)});
+  return ReshapeTo(Arrange(term, Joined(Joined(batch, rows), columns)), shape);
 }
 
 // The product of two terms, summed over the labels that are not `needed`.
-Term Contract(Builder& b, const Term& left, const Term& right, const Labels& needed) {
+absl::StatusOr<Term> Contract(const Term& left, const Term& right, const Labels& needed) {
   const Labels batch = Within(Within(left.labels, right.labels), needed);
   const Labels rows = Within(Without(left.labels, right.labels), needed);
   const Labels columns = Within(Without(right.labels, left.labels), needed);
   Labels depth = Without(Within(left.labels, right.labels), needed);
   // Along an axis that one side broadcasts, the other is summed alone.
-  std::erase_if(depth, [&](int64_t label) { return left.SizesOf({label}) != right.SizesOf({label}); });
-  Sizes sizes = left.SizesOf(batch);
-  std::ranges::transform(sizes, right.SizesOf(batch), sizes.begin(),
-                         [](int64_t x, int64_t y) { return x == 1 ? y : x; });
-  sizes = Joined(Joined(sizes, left.SizesOf(rows)), right.SizesOf(columns));
-  Value* matrices = AsMatrices(b, left, batch, rows, depth);
-  Value* product = b.Add(MatMul{}, matrices, AsMatrices(b, right, batch, depth, columns));
-  return {ReshapeTo(b, product, sizes), Joined(Joined(batch, rows), columns), sizes};
+  std::erase_if(depth, [&](int64_t label) { return (left.DimOf(label) == 1) != (right.DimOf(label) == 1); });
+  if (std::ranges::any_of(depth, [&](int64_t label) { return left.DimOf(label) != right.DimOf(label); }))
+    return Unsupported("an axis that it sums over may be broadcast");
+  const Expr matrices = AsMatrices(left, batch, rows, depth);
+  const Expr product = matrices.Apply(MatMul{}, AsMatrices(right, batch, depth, columns));
+  std::vector<AxisProduct> shape;
+  for (const int64_t axis : AllAxes(std::ssize(batch))) shape.push_back({product, {axis}});
+  for (const int64_t axis : left.AxesOf(rows)) shape.push_back({left.value, {axis}});
+  for (const int64_t axis : right.AxesOf(columns)) shape.push_back({right.value, {axis}});
+  const Expr result = ReshapeTo(product, shape);
+  ABSL_RETURN_IF_ERROR(result.builder().status());
+  return Term{result, Joined(Joined(batch, rows), columns)};
 }
 
 }  // namespace
@@ -207,7 +228,7 @@ absl::Status Einsum::Evaluate(EvalContext& c) const {
 absl::StatusOr<Values> Einsum::Decompose(const Node& node, Builder& b) const {
   std::vector<Dims> shapes;
   for (const Value* operand : node.operands()) {
-    if (!operand || !operand->type().is_static()) return Unsupported("the shape of an operand is not static");
+    if (!operand || !operand->type().is_ranked()) return Unsupported("the rank of an operand is unknown");
     shapes.push_back(operand->type().dims());
   }
   ABSL_ASSIGN_OR_RETURN(const Equation parsed, ParseEquation(equation, shapes));
@@ -215,14 +236,14 @@ absl::StatusOr<Values> Einsum::Decompose(const Node& node, Builder& b) const {
     std::ranges::sort(labels);
     if (std::ranges::adjacent_find(labels) != labels.end()) return Unsupported("it takes a diagonal");
   }
-  const auto term = [&](int i) { return Term{node.operand(i), parsed.operands[i], node.operand(i)->type().sizes()}; };
+  const auto term = [&](int i) { return Term{{b, node.operand(i)}, parsed.operands[i]}; };
   Term product = term(0);
   for (int i = 1; i < node.num_operands(); ++i) {
     Labels needed = parsed.result;
     for (int later = i + 1; later < node.num_operands(); ++later) needed = Joined(needed, parsed.operands[later]);
-    product = Contract(b, product, term(i), needed);
+    ABSL_ASSIGN_OR_RETURN(product, Contract(product, term(i), needed));
   }
-  return Values{Arrange(b, product, parsed.result)};
+  return Values{Arrange(product, parsed.result).value()};
 }
 
 void RegisterEinsumOps(OpRegistry& registry) { registry.Register<Einsum>(); }

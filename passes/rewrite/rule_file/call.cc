@@ -30,6 +30,8 @@ std::vector<Type> DeclaredResults(const TextNode& node, const TextFunction& func
 
 }  // namespace
 
+std::string PrefixOfOthers(const TextNode& node) { return node.others_variable + " "; }
+
 bool IsConstant(const TextNode& node) { return node.domain.empty() && node.op == "Constant"; }
 
 const TextNode* CastConstant(const TextFunction& function, const TextNode& node) {
@@ -46,6 +48,13 @@ absl::StatusOr<Instance> Instantiate(const TextNode& node, absl::Span<Value* con
     const std::optional<Attribute::Value>& value = variables.at(reference.variable);
     if (value) spelled.attributes.push_back({reference.attribute, *value});
   }
+  const std::string prefix = PrefixOfOthers(node);
+  for (const auto& [variable, value] : variables) {
+    if (node.others_variable.empty() || !variable.starts_with(prefix)) continue;
+    const std::string name = variable.substr(prefix.size());
+    const bool is_named = std::ranges::count(node.references, name, &TextNode::Reference::attribute) > 0;
+    if (value && !is_named && !FindAttribute(spelled.attributes, name)) spelled.attributes.push_back({name, *value});
+  }
   for (Value* operand : operands) spelled.operands.push_back({operand});
   ABSL_ASSIGN_OR_RETURN(Operator op, Recognize(spelled, node.version, ops));
   return Instance{std::move(op), std::move(spelled.operands)};
@@ -56,6 +65,7 @@ Values AddInstance(const Instance& instance, int num_results, std::vector<Type> 
   if (const auto* opaque = instance.op.As<ops::Opaque>()) {
     ops::Opaque declared = *opaque;
     declared.declared_results = std::move(declared_results);
+    declared.has_exact_results = true;
     spec.op = declared;
   }
   for (const VersionedNode::Operand& operand : instance.operands) {

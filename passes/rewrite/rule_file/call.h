@@ -15,6 +15,9 @@ namespace graphopt {
 // By name. One without a value stands for an absent attribute.
 using AttributeVariables = std::map<std::string, std::optional<Attribute::Value>>;
 
+// The variable `_ = @name` is one variable for each attribute, with this before the attribute's name.
+std::string PrefixOfOthers(const TextNode& node);
+
 bool IsConstant(const TextNode& node);
 // If `node` is a CastLike of a Constant of `function`, that Constant. The two together count as a constant.
 const TextNode* CastConstant(const TextFunction& function, const TextNode& node);

@@ -24,7 +24,7 @@ absl::Status CheckNames(const TextFunction& function) {
       return InvalidAtLine(node.line, Quoted(operand), " is neither an input nor the result of an earlier node");
     }
     if (node.results.empty()) return InvalidAtLine(node.line, "the node has no result");
-    if (IsConstant(node) && node.attributes.size() + node.references.size() != 1) {
+    if (IsConstant(node) && (node.attributes.size() + node.references.size() != 1 || !node.others_variable.empty())) {
       return InvalidAtLine(node.line, "a Constant has one attribute, such as <value_float = 0.5>");
     }
     for (const std::string& result : node.results) ABSL_RETURN_IF_ERROR(define(result, node.line));

@@ -31,7 +31,9 @@ absl::Status CheckVariables(const TextFunction& pattern, const TextFunction& rep
   std::map<std::string, std::string> kinds;
   for (const TextFunction* function : {&pattern, &replacement}) {
     for (const TextNode& node : function->nodes) {
-      for (const TextNode::Reference& reference : node.references) {
+      std::vector<TextNode::Reference> references = node.references;
+      if (!node.others_variable.empty()) references.push_back({"_", node.others_variable, "a list of attributes"});
+      for (const TextNode::Reference& reference : references) {
         if (function == &replacement && !kinds.contains(reference.variable)) {
           return InvalidAtLine(node.line, "the pattern has no variable ", Quoted("@" + reference.variable));
         }

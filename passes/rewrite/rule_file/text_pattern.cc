@@ -163,9 +163,14 @@ absl::Status TextPattern::CheckNode(TextNode text, const Node& node, AttributeVa
     const Attribute::Value* value = FindAttribute(spelled, reference.attribute);
     variables.try_emplace(reference.variable, value ? std::optional(*value) : std::nullopt);
   }
-  for (const Attribute& attribute : text.allows_other_attributes ? spelled : Attributes{}) {
+  // A variable for the other attributes gets its values where it first appears.
+  const bool binds_others = text.allows_other_attributes &&
+                            (text.others_variable.empty() || variables.try_emplace(text.others_variable).second);
+  for (const Attribute& attribute : binds_others ? spelled : Attributes{}) {
     const bool is_variable = std::ranges::count(text.references, attribute.name, &TextNode::Reference::attribute) > 0;
-    if (!is_variable && !FindAttribute(text.attributes, attribute.name)) text.attributes.push_back(attribute);
+    if (is_variable || FindAttribute(text.attributes, attribute.name)) continue;
+    text.attributes.push_back(attribute);
+    if (!text.others_variable.empty()) variables[PrefixOfOthers(text) + attribute.name] = attribute.value;
   }
   ABSL_ASSIGN_OR_RETURN(const Instance expected,
                         Instantiate(text, node.operands().subspan(0, text.operands.size()), variables, *ops_));

@@ -81,6 +81,20 @@ Rule RecognizeHardSigmoid() {
                    });
 }
 
+// Exporters merge the sixth with whatever factor follows.
+Rule RecognizeScaledHardSigmoid() {
+  const Pattern x = NarrowFloats(),
+                ramp = Op<ops::Clip>(Op<Add>(x, Number(3)).UsedOnce(), Number(0), Number(6)).UsedOnce();
+  const Pattern factor =
+      Uniform().Where([](const Value& value) { return IsModerateFactor(*value.constant()); }, "be of moderate size");
+  return Recognize("recognize-hard-sigmoid", "With any other factor, it is six times that HardSigmoid.",
+                   Op<Mul, Div>(Op<Mul>(x, ramp).UsedOnce(), factor), x, [=](const Match& m, Builder& b) {
+                     const double given = m.constant(factor).DoubleAt(0);
+                     Value* gated = b.Add(Mul{}, m[x], b.Add(HardSigmoid{kSixth, 0.5F}, m[x]));
+                     return b.Add(Mul{}, gated, b.ScalarLike(gated, m.root().Is<Mul>() ? 6 * given : 6 / given));
+                   });
+}
+
 Rule RecognizeHardSwish() {
   const auto has_slope = [](const Value& value) {
     const HardSigmoid& gate = *value.ProducedBy<HardSigmoid>();
@@ -95,7 +109,8 @@ Rule RecognizeHardSwish() {
 }  // namespace
 
 Rules ActivationRules() {
-  return {RecognizeGelu(), RecognizeSwish(), RecognizeMish(), RecognizeHardSigmoid(), RecognizeHardSwish()};
+  return {RecognizeGelu(),     RecognizeSwish(), RecognizeMish(), RecognizeHardSigmoid(), RecognizeScaledHardSigmoid(),
+          RecognizeHardSwish()};
 }
 
 }  // namespace graphopt

@@ -1,6 +1,7 @@
 #include "passes/rules/layers/affine.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/convolution.h"
@@ -248,7 +249,7 @@ Pattern Shifted(const Pattern& x) { return OneOf({Op<Add, Sub>(x, Const()), Op<S
 
 Pattern BatchNormalized(const Pattern& x) { return Op<ops::BatchNormalization>(x, Const(), Const(), Const(), Const()); }
 
-absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b) {
+absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b, Addends addends) {
   const Type& type = x->type();
   const auto is_finite = [&](const Value* operand) { return operand == x || IsAllFinite(*operand->constant()); };
   if (!std::ranges::all_of(node.operands(), is_finite)) return Invalid("the constant is not finite");
@@ -266,7 +267,8 @@ absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b) {
     if (map.axis || constant.size(axis) == 0) return Invalid("the constant is no vector");
     map.axis = type.rank() + axis;
   }
-  if (node.Is<Add, Sub>() && IsExtremeAddend(constant)) {
+  if (node.Is<Add, Sub>() && IsExtremeAddend(constant) &&
+      (addends == Addends::kModerate || std::abs(constant.DoubleAt(0)) > 1)) {
     return Invalid("the addend is so small or large that its rounding matters");
   }
   Value* vector = CastTo(b, b.Add(Reshape{}, operand, b.Ints(map.axis ? Sizes{-1} : Sizes{})), Affine::DTypeFor(x));

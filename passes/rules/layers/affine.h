@@ -37,8 +37,11 @@ Pattern Shifted(const Pattern& x);
 // A BatchNormalization of x with constant statistics.
 Pattern BatchNormalized(const Pattern& x);
 
+// A tiny addend keeps a value from 0, which rounding could undo if it were added earlier, but not later.
+enum class Addends : uint8_t { kModerate, kTinyToo };
+
 // What `node`, which matched one of these patterns, does to `x`. A failure is a reason to refuse.
-absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b);
+absl::StatusOr<Affine> ReadAffine(const Node& node, Value* x, Builder& b, Addends addends = Addends::kModerate);
 
 // The result of `map`, from a copy of the layer that gives its x and of the nodes that only move elements in between.
 // A failure is a reason to refuse.

@@ -6,6 +6,7 @@
 
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/elementwise.h"
+#include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/placement.h"
@@ -15,6 +16,7 @@
 #include "ir/ops/common/expr.h"
 #include "passes/rules/arithmetic.h"
 #include "passes/rules/layers/attention_masks.h"
+#include "passes/rules/movement/repeats.h"
 
 namespace graphopt {
 namespace {
@@ -103,18 +105,9 @@ Value* WithRows(Value* mask, Value* queries, Value* keys, Builder& b) {
   return b.Add(ops::Expand{}, mask, lengths);
 }
 
-// Whether `merged` is heads of shape [batch, groups, 1, sequence, size], repeated along the 1, which is then merged
-// with the groups.
-bool RepeatsHeads(const Value& merged) {
-  if (!merged.ProducedBy<ops::Reshape>() || !merged.type().is_ranked()) return false;
-  const Value& repeated = *merged.producer()->operand(0);
-  if (!repeated.producer() || !repeated.producer()->Is<ops::Expand, ops::Tile>()) return false;
-  const Type& source = repeated.producer()->operand(0)->type();
-  if (!source.is_ranked() || !repeated.type().is_ranked()) return false;
-  if (source.rank() != 5 || repeated.type().rank() != 5 || source.dim(2) != 1) return false;
-  Dims dims = source.dims();
-  dims[2] = repeated.type().dim(2);
-  return dims == repeated.type().dims() && merged.type().dims() == Dims{dims[0], dims[1] * dims[2], dims[3], dims[4]};
+bool RepeatsHeads(const Value& heads) {
+  const std::optional<Repeats> repeats = FindRepeats(heads);
+  return repeats && repeats->rank == 4 && repeats->axis == 1;
 }
 
 // What weights of 0 make of `values`: one row that is 0, or NaN in a column that is not finite.
@@ -126,9 +119,10 @@ Expr Unweighted(Expr values) {
   const std::optional<Sizes> sizes = ToSizes({values.dims()[1], values.dims().back()});
   if (!sizes || !RepeatsHeads(*values.value())) return zeros_of(values);
   // Nothing else will read the repeated heads.
-  const Value* repeated = values.value()->producer()->operand(0);
-  return zeros_of({values.builder(), repeated->producer()->operand(0)})
-      .Apply(ops::Expand{}, Sizes{repeated->type().dim(2).value(), 1, 1})
+  const Repeats repeats = *FindRepeats(*values.value());
+  return zeros_of({values.builder(), repeats.Entries(values.builder())})
+      .Unsqueezed({2})
+      .Apply(ops::Expand{}, Sizes{repeats.count, 1, 1})
       .Apply(ops::Reshape{}, Sizes{0, sizes->front(), 1, sizes->back()});
 }
 
@@ -179,13 +173,15 @@ Rule RecognizeAttention(Rewrite (*build)(Parts, Builder&)) {
   const Pattern queries = NarrowFloats(), keys = Any().Ranked(), values = Any().Ranked();
   const Pattern product = Op<ops::MatMul>(queries, keys).Ranked();
   const Pattern scaled = Maybe<Mul, Div>(product.UsedOnce(), Uniform()).UsedOnce();
-  const Pattern masked = Masked(scaled), scores = Masked(masked);
+  const Pattern bounded = Op<ops::Tanh>(scaled).UsedOnce(),
+                capped = OneOf({Op<Mul>(bounded, Uniform()).UsedOnce(), scaled});
+  const Pattern masked = Masked(capped), scores = Masked(masked);
   const Pattern softmax = Op<ops::Softmax>(Maybe<ops::Cast>(scores));
   // PyTorch gives zeros for a query that may see no key.
   const Pattern guarded = Op<Where>(Op<ops::IsNaN>(softmax), Number(0), softmax);
   const Pattern weights = OneOf({guarded, softmax.UsedOnce()}).Ranked();
   const Pattern y = Op<ops::MatMul>(Maybe<ops::Cast>(weights).UsedOnce(), values).Ranked();
-  return {"recognize-attention", "softmax(Q @ K' * scale + mask) @ V is Attention.", y,
+  return {"recognize-attention", "softmax(Q @ K' * scale + mask) @ V is Attention, also with a soft cap.", y,
           [=](const Match& m, Builder& b) -> Rewrite {
             const absl::Status heads = CheckHeads(m.type(queries), m.type(keys), m.type(values), m.type(weights));
             if (!heads.ok()) return Refuse(heads.message());
@@ -202,15 +198,19 @@ Rule RecognizeAttention(Rewrite (*build)(Parts, Builder&)) {
               return Refuse("the scale is 0, or may enlarge the scores");
             Value* q = WithoutScale(m[queries], scale);
             Value* k = WithoutScale(m[keys], scale);
+            double cap = 1;
+            if (m[bounded] && (WithoutScale(m[capped], cap) != m[bounded] || cap < 0))
+              return Refuse("the cap is not positive, or may enlarge the scores");
+            scale *= cap;
             if (!std::isnormal(static_cast<float>(scale))) return Refuse("the scale is out of range");
 
-            Parts parts{.op = {.scale = static_cast<float>(scale)},
+            Parts parts{.op = {.scale = static_cast<float>(scale), .softcap = m[bounded] ? static_cast<float>(cap) : 0},
                         .zeroes_nan = m[guarded] != nullptr,
                         .wants_rows = m.target().spellings.attention_masks_have_rows};
             if (rank == 3) parts.op.q_num_heads = parts.op.kv_num_heads = 1;
             if (precision != dtype) parts.op.softmax_precision = precision;
             AttentionMasks& masks = parts.masks;
-            if (m[masked] != m[scaled]) masks.Extend(m.node(masked), m[scaled], b);
+            if (m[masked] != m[capped]) masks.Extend(m.node(masked), m[capped], b);
             if (m[scores] != m[masked]) masks.Extend(m.node(scores), m[masked], b);
 
             const Values all = {q, k, masks.addend, masks.visible, masks.fill, m[values]};
@@ -284,25 +284,24 @@ Rule RecognizeCausalMask() {
           }};
 }
 
-Pattern RepeatedHeads(const Pattern& heads) {
-  return Op<ops::Reshape>(Op<ops::Expand, ops::Tile>(heads)).Where(RepeatsHeads, "repeat each head in its place");
-}
-
 Rule RecognizeGroupedQueries() {
-  const Pattern keys = Any(), values = Any(), key_shape = Any(), value_shape = Any();
+  const auto repeated = [] { return Any().Where(RepeatsHeads, "repeat each head in its place"); };
+  const Pattern keys = repeated(), values = repeated(), key_shape = Any(), value_shape = Any();
   const auto leaves_heads = [](const Value& shape) {
     const auto& sizes = shape.type().contents;
     return sizes && sizes->size() <= 4 && (sizes->size() < 3 || sizes->end()[-3] == 1);
   };
   const auto stretched = [&](const Pattern& heads, const Pattern& shape) {
-    return Maybe<ops::Expand>(RepeatedHeads(heads), shape.Where(leaves_heads, "leave the number of heads"));
+    return Maybe<ops::Expand>(heads, shape.Where(leaves_heads, "leave the number of heads"));
   };
   return {"recognize-grouped-queries", "Attention repeats the heads of the keys and values itself.",
           PlainAttention(stretched(keys, key_shape), stretched(values, value_shape), Any().OrAbsent()),
           [=](const Match& m, Builder& b) -> Rewrite {
-            if (m.type(keys).dim(1) != m.type(values).dim(1)) return Refuse("keys and values are grouped differently");
+            if (m.type(keys).dim(1) != m.type(values).dim(1) ||
+                FindRepeats(*m[keys])->count != FindRepeats(*m[values])->count)
+              return Refuse("keys and values are grouped differently");
             const auto unrepeated = [&](const Pattern& heads, const Pattern& shape) {
-              Value* groups = b.Add(ops::Squeeze{}, m[heads], b.Ints({2}));
+              Value* groups = FindRepeats(*m[heads])->Entries(b);
               return m[shape] ? b.Add(ops::Expand{}, groups, m[shape]) : groups;
             };
             Values operands = m.root().CopyOperands();

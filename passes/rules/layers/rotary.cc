@@ -1,4 +1,6 @@
 // Rules that recognise rotary position embedding.
+#include "passes/rules/layers/rotary.h"
+
 #include <algorithm>
 
 #include "graphopt/ir/ops/attention.h"
@@ -69,24 +71,16 @@ bool TreatsHalvesAlike(const Node& node) {
 }
 
 // The first half of the last axis of `table`, or null unless the second half is known to be the same.
-Value* FirstOfEqualHalves(Value* table, int64_t half, Builder& b, int distance = 0) {
-  const Type& type = table->type();
-  if (!type.is_ranked() || type.rank() == 0 || type.dim(-1) != 2 * half || distance > kMostStepsToTable) return nullptr;
+Value* FirstOfEqualHalves(Value* table, Builder& b) {
+  const int64_t half = table->type().dim(-1).value() / 2;
   if (table->constant()) {
     if (!HasEqualHalves(*table->constant(), half)) return nullptr;
     return b.Add(Slice{}, table, b.Ints({0}), b.Ints({half}), b.Ints({-1}));
   }
-  const Node* node = table->producer();
-  if (!node || node->num_operands() == 0 || !node->operand(0) || !node->operand(0)->type().is_ranked()) return nullptr;
-  Values operands = node->CopyOperands();
-  if (const auto* concat = node->As<Concat>()) {
-    return concat->axis == type.rank() - 1 && operands.size() == 2 && operands[0] == operands[1] ? operands[0]
-                                                                                                 : nullptr;
-  }
-  operands[0] = TreatsHalvesAlike(*node) ? FirstOfEqualHalves(operands[0], half, b, distance + 1) : nullptr;
-  if (!operands[0]) return nullptr;
-  if (node->Is<ops::Reshape>()) operands[1] = b.Add(Concat{0}, b.Add(ops::Shape{0, -1}, table), b.Ints({half}));
-  return b.Copy(*node, operands).front();
+  const auto* concat = table->ProducedBy<Concat>();
+  if (!concat || concat->axis != table->type().rank() - 1) return nullptr;
+  const auto parts = table->producer()->operands();
+  return parts.size() == 2 && parts[0] == parts[1] ? parts[0] : nullptr;
 }
 
 bool IsSameAlong(const Type& table, int axis) { return table.rank() < -axis || table.dim(axis) == 1; }
@@ -118,33 +112,52 @@ Rule RecognizeRotaryEmbedding() {
           [=](const Match& m, Builder& b) -> Rewrite {
             Value* x = m[whole] ? m[whole] : m.node(low).operand(0);
             const Type& type = x->type();
-            if (!type.is_ranked() || type.rank() != 4 || !IsFloat(type.dtype) || BitWidth(type.dtype) > 32) {
-              return Refuse("x is not heads of floats of at most 32 bits");
-            }
+            if (!type.is_ranked() || type.rank() != 4) return Refuse("x is not heads of floats of at most 32 bits");
             if (!IsHalf(*m[low], *x, 0) || !IsHalf(*m[high], *x, 1)) return Refuse("the parts are not the halves of x");
-            if (m.type(root).dims() != type.dims()) return Refuse("a table may enlarge x");
-            const int64_t half = type.dim(3).value() / 2;
-            const auto shared_along = [&](int axis) {
-              return IsSameAlong(m.type(cos), axis) && IsSameAlong(m.type(sin), axis);
+            const auto angles_of = [&](Value* table) {
+              return m[whole] ? HalfOfTable(table, type.dim(3).value() / 2, FirstOfEqualHalves, b) : table;
             };
-            const int heads_axis = shared_along(-3) ? -3 : -2;
-            if (!shared_along(heads_axis)) return Refuse("the tables are not the same for all heads");
-            const auto arranged = [&](Value* heads) {
-              return heads_axis == -3 ? heads : b.Add(ops::Transpose{{0, 2, 1, 3}}, heads);
-            };
-            Values operands = {arranged(x)};
-            for (Value* given : {m[cos], m[sin]}) {
-              Value* pairs = m[whole] ? FirstOfEqualHalves(given, half, b) : given;
-              if (!pairs || !pairs->type().is_ranked() || pairs->type().rank() == 0 || pairs->type().dim(-1) != half) {
-                return Refuse("a table is not known to have one angle for each pair");
-              }
-              operands.push_back(FitTable(pairs, heads_axis, operands[0], b));
-            }
-            return arranged(b.Add(ops::RotaryEmbedding{}, operands));
+            Value* cosines = angles_of(m[cos]);
+            return BuildRotation({}, m.root(), x, cosines, angles_of(m[sin]), b);
           }};
 }
 
 }  // namespace
+
+Value* HalfOfTable(Value* table, int64_t half, Value* (*halve)(Value*, Builder&), Builder& b, int distance) {
+  const Type& type = table->type();
+  if (!type.is_ranked() || type.rank() == 0 || type.dim(-1) != 2 * half || distance > kMostStepsToTable) return nullptr;
+  if (Value* halved = halve(table, b)) return halved;
+  const Node* node = table->producer();
+  if (!node || node->num_operands() == 0 || !node->operand(0) || !node->operand(0)->type().is_ranked()) return nullptr;
+  Values operands = node->CopyOperands();
+  operands[0] = TreatsHalvesAlike(*node) ? HalfOfTable(operands[0], half, halve, b, distance + 1) : nullptr;
+  if (!operands[0]) return nullptr;
+  if (node->Is<ops::Reshape>()) operands[1] = b.Add(Concat{0}, b.Add(ops::Shape{0, -1}, table), b.Ints({half}));
+  return b.Copy(*node, operands).front();
+}
+
+Rewrite BuildRotation(const ops::RotaryEmbedding& op, const Node& root, Value* x, Value* cosines, Value* sines,
+                      Builder& b) {
+  const Type& type = x->type();
+  if (!IsFloat(type.dtype) || BitWidth(type.dtype) > 32) return Refuse("x is not heads of floats of at most 32 bits");
+  if (root.result()->type().dims() != type.dims()) return Refuse("a table may enlarge x");
+  for (const Value* table : {cosines, sines}) {
+    if (!table || !table->type().is_ranked() || table->type().rank() == 0 || table->type().dim(-1) * 2 != type.dim(3))
+      return Refuse("a table is not known to have one angle for each pair");
+  }
+  const auto shared_along = [&](int axis) {
+    return IsSameAlong(cosines->type(), axis) && IsSameAlong(sines->type(), axis);
+  };
+  const int heads_axis = shared_along(-3) ? -3 : -2;
+  if (!shared_along(heads_axis)) return Refuse("the tables are not the same for all heads");
+  const auto arranged = [&](Value* heads) {
+    return heads_axis == -3 ? heads : b.Add(ops::Transpose{{0, 2, 1, 3}}, heads);
+  };
+  Values operands = {arranged(x)};
+  for (Value* table : {cosines, sines}) operands.push_back(FitTable(table, heads_axis, operands[0], b));
+  return arranged(b.Add(op, operands));
+}
 
 Rules RotaryRules() { return {RecognizeRotaryEmbedding()}; }
 

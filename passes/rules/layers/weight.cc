@@ -11,6 +11,7 @@
 #include "passes/algebra/signs.h"
 #include "passes/rules/arithmetic.h"
 #include "passes/rules/layers/affine.h"
+#include "passes/rules/layers/fusable.h"
 
 namespace graphopt {
 namespace {
@@ -37,6 +38,8 @@ bool HasZeroFactor(const Node& node) {
 Rule FoldBackward(std::string name, std::string description, AffinePattern affine) {
   const Pattern x = Floats();
   return {std::move(name), std::move(description), affine(x), [=](const Match& m, Builder& b) -> Rewrite {
+            if (IsInFusableAttention(m.root(), m.target()))
+              return Refuse("it is part of an attention that runtimes fuse");
             if (HasZeroFactor(m.root()) && MayShowSignOfZero(*m.root().result())) {
               return Refuse("a factor of 0 keeps the sign, which may matter");
             }
@@ -121,7 +124,7 @@ Rule FoldForward(std::string name, std::string description, AffinePattern affine
             if (m.constant(weights).num_elements() == 0) return Refuse("the weights are empty");
             if (EndsFusedSpelling(m.node(input), m.target()))
               return Refuse("it is part of a function that runtimes fuse");
-            const absl::StatusOr<Affine> map = ReadAffine(m.node(input), m[x], b);
+            const absl::StatusOr<Affine> map = ReadAffine(m.node(input), m[x], b, Addends::kTinyToo);
             if (!map.ok()) return Refuse(map.status().message());
             // (x + 1) * inf is a number where x * inf + inf is not.
             if (map->shift && !IsAllFinite(m.constant(weights))) return Refuse("the weights are not finite");
@@ -129,6 +132,26 @@ Rule FoldForward(std::string name, std::string description, AffinePattern affine
             if (node.Is<ops::BatchNormalization>()) return OrRefuse(FoldIntoBatchNormInput(*map, node, b));
             if (node.Is<MatMul>()) return OrRefuse(FoldIntoMatMulInput(*map, node, m[bias], b));
             return OrRefuse(node.Is<Gemm>() ? FoldIntoGemmInput(*map, node, b) : FoldIntoConvInput(*map, node, b));
+          }};
+}
+
+// The shift stays where the layer pads, but the factor before it need not.
+Rule FoldScalePastShift() {
+  const auto one_number = [] {
+    return Const().Where([](const Value& value) { return value.constant()->num_elements() == 1; }, "be one number");
+  };
+  const Pattern x = Floats(), factor = one_number(), shift = one_number(), weights = Const();
+  const Pattern scaled = Op<Mul, ops::Div>(x, factor).UsedOnce(), input = Op<Add>(scaled, shift).UsedOnce();
+  return {"fold-scale", "So does one with a constant addend after it.", Op<Conv>(input, weights),
+          [=](const Match& m, Builder& b) -> Rewrite {
+            if (BitWidth(m.type(x).dtype) < 32) return Refuse("weights of 16 bits would lose too many digits");
+            if (!IsModerateFactor(m.constant(factor)) || !BroadcastsTo(m.type(input), m.type(x)) ||
+                EndsFusedSpelling(m.node(input), m.target()))
+              return Refuse("the factor is extreme, enlarges x, or is part of a function that runtimes fuse");
+            Value* scale = b.Add(Reshape{}, m[factor], b.Ints({}));
+            if (!m.node(scaled).Is<Mul>()) scale = b.Add(ops::Reciprocal{}, scale);
+            Value* shifted = b.Add(Add{}, m[x], b.Add(ops::Div{}, m[shift], scale));
+            return b.Add(m.root().op(), shifted, b.Add(Mul{}, m[weights], scale), m.root().operand(2));
           }};
 }
 
@@ -150,6 +173,7 @@ Rules WeightRules() {
           FoldForward("fold-batch-norm", batch_norm, BatchNormalized),
           FoldForward("fold-scale", scale, Scaled),
           FoldForward("fold-shift", shift, Shifted),
+          FoldScalePastShift(),
           RemoveZeroBias()};
 }
 

@@ -7,6 +7,7 @@
 #include "passes/algebra/axis_view.h"
 #include "passes/algebra/reshaping.h"
 #include "passes/rewrite/savings.h"
+#include "passes/rules/layers/fusable.h"
 
 namespace graphopt {
 namespace {
@@ -64,6 +65,8 @@ Rule ShortenAxisChain() {
   };
   return {"shorten-axis-chain", "A chain of transposes and reshapes is at most a reshape, a transpose and a reshape.",
           link(link(Any())).Ranked(), [](const Match& m, Builder& b) -> Rewrite {
+            if (IsInFusableAttention(m.root(), m.target()))
+              return Refuse("it is part of an attention that runtimes fuse");
             const std::vector<const Node*> chain = ChainTo(m.root());
             for (size_t first = 0; first + 1 < chain.size(); ++first, b.Discard()) {
               Value* shortest = BuildShortest(absl::MakeSpan(chain).subspan(first), b);

@@ -27,11 +27,12 @@ absl::StatusOr<OptimizeOptions> Parse(const CommandLine& line, Workspace& worksp
            {"--keep-float32", CommaSeparated{&options.narrowing.keep_float32}, "A,B",
             "With --float16, leaves these ops or nodes."},
            {"--float16-io", &options.narrowing.float16_io, "", "With --float16, converts inputs and outputs too."},
-           {"--float32", &options.float32, "", "Makes all that is float16 float32, inputs and outputs too."},
+           {"--float32", &options.float32, "", "Makes float16 and bfloat16 float32, inputs and outputs too."},
            {"--external-data", &options.save.external_data, "", "Puts the weights in OUT.data, as past 2 GiB."},
            workspace.ReportFlag(),
            workspace.JsonFlag(),
        }},
+      workspace.target_options.Flags(),
       workspace.interface.Flags(),
       workspace.PipelineFlags(),
       workspace.inputs.Flags(),
@@ -59,6 +60,7 @@ absl::Status Transform(Model& model, const OptimizeOptions& options, Workspace& 
   ABSL_RETURN_IF_ERROR(workspace.Optimize(model));
   if (options.float16) {
     ABSL_RETURN_IF_ERROR(ConvertToFloat16(model, options.narrowing));
+    ABSL_RETURN_IF_ERROR(workspace.Conform(model));
     ABSL_RETURN_IF_ERROR(workspace.Dump("float16", model));
   }
   return workspace.Draw(*model.graph);

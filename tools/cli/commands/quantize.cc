@@ -96,15 +96,6 @@ struct QuantizeRequest {
   }
 };
 
-ModelCompiler CompilerOf(const Workspace& workspace) {
-  return [&workspace](const Model& model) -> absl::StatusOr<ModelRunner> {
-    ABSL_ASSIGN_OR_RETURN(const Executable executable,
-                          Executable::Compile(model, workspace.MakeBackend(),
-                                              {.warms_up = false, .limits = workspace.limit_options.limits()}));
-    return [executable](const std::vector<Datum>& inputs) { return executable.Run(inputs); };
-  };
-}
-
 Json LayersToJson(const QuantizeReport& report) {
   Json::Array layers;
   for (const auto& [name, ops, weights, effect, form, is_widened] : report.layers) {
@@ -145,7 +136,7 @@ absl::Status QuantizeCommand(const CommandLine& line, Workspace& workspace) {
   const Model interface = model->Clone();
   ABSL_ASSIGN_OR_RETURN(const Calibration calibration,
                         OpenCalibration(interface, request.batches, workspace.inputs, workspace.limit_options.limits(),
-                                        CompilerOf(workspace)));
+                                        workspace.MakeCompiler()));
   if (!workspace.target_opset && model->opset < kLeastQuantizedOpset) workspace.target_opset = kLeastQuantizedOpset;
   ABSL_RETURN_IF_ERROR(WithContext(Quoted(request.path), workspace.Retarget(*model)));
   ABSL_RETURN_IF_ERROR(WithContext(Quoted(request.path), workspace.Optimize(*model)));
@@ -154,7 +145,7 @@ absl::Status QuantizeCommand(const CommandLine& line, Workspace& workspace) {
   request.options.passes = workspace.pass_options();
   request.options.on_progress = Progress::Update;
   const absl::StatusOr<QuantizeReport> found =
-      Quantize(*model, request.options, calibration.data, CompilerOf(workspace));
+      Quantize(*model, request.options, calibration.data, workspace.MakeCompiler());
   if (!found.ok()) return WithContext(Quoted(request.path), found.status());
   ABSL_RETURN_IF_ERROR(workspace.Draw(*model->graph));
   const Census after(*model);

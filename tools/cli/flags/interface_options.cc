@@ -68,7 +68,7 @@ FlagGroup InterfaceOptions::Flags() {
           }};
 }
 
-absl::StatusOr<bool> InterfaceOptions::ApplyTo(Model& model) const {
+absl::StatusOr<bool> InterfaceOptions::ApplyTo(Model& model, const ModelCompiler& compile) const {
   const bool cuts = !inputs.empty() || !outputs.empty();
   if (cuts) {
     ABSL_RETURN_IF_ERROR(CutOut(model, SplitNames(*model.graph, inputs), SplitNames(*model.graph, outputs)));
@@ -77,7 +77,7 @@ absl::StatusOr<bool> InterfaceOptions::ApplyTo(Model& model) const {
   if (freeze_defaults) ABSL_RETURN_IF_ERROR(FreezeInputs(model));
   if (!shapes.empty()) {
     ABSL_ASSIGN_OR_RETURN(const auto dims, ParseShapes(model, shapes));
-    ABSL_RETURN_IF_ERROR(SetInputShapes(model, dims));
+    ABSL_RETURN_IF_ERROR(SetInputShapes(model, dims, compile));
   }
   if (trust_dim_names) ABSL_RETURN_IF_ERROR(TrustDimNames(model));
   return cuts || trust_dim_names || !dropped_outputs.empty() || freeze_defaults || !shapes.empty();

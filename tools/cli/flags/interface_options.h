@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graphopt/ir/model.h"
+#include "graphopt/passes/runner.h"
 #include "tools/cli/flags/arguments.h"
 
 namespace graphopt::cli {
@@ -19,7 +20,7 @@ struct InterfaceOptions {
 
   FlagGroup Flags();
   // Returns whether there was anything to do.
-  absl::StatusOr<bool> ApplyTo(Model& model) const;
+  absl::StatusOr<bool> ApplyTo(Model& model, const ModelCompiler& compile) const;
 };
 
 }  // namespace graphopt::cli

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias, Literal, TypedDict
 
 from graphopt._model import FilePath
 from graphopt._rules import Pass, RewriteRule
@@ -62,6 +62,10 @@ class InputOptions(TypedDict, total=False):
 
 class OptimizeOptions(RewriteOptions, InputOptions, total=False):
     verify: bool
+    target: Literal["standard", "onnxruntime"] | None
+    allow_ops: Names
+    allow_rank: int | None
+    int32: bool
     target_opset: int | str | None
     float16: bool
     keep_float32: Names

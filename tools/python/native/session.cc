@@ -1,4 +1,5 @@
 // What InferenceSession runs on.
+#include "ir/ops/contrib/contrib.h"
 #include "tools/python/native/arrays.h"
 #include "tools/python/native/bindings.h"
 #include "tools/python/native/feeder.h"
@@ -11,6 +12,32 @@ struct StopFlag {
   std::atomic<bool> is_set = false;
 };
 
+// The labels of a ZipMap's result, or None for any other value.
+nb::object KeysOfMaps(const Value* value) {
+  while (value->ProducedBy<ops::Identity>()) value = value->producer()->operand(0);
+  const auto* op = value->ProducedBy<ops::Opaque>();
+  if (!op || op->domain != ops::kClassicalDomain || op->name != "ZipMap") return nb::none();
+  nb::list keys;
+  for (const Attribute& labels : op->attributes) {
+    if (const auto* numbers = std::get_if<Sizes>(&labels.value)) {
+      for (const int64_t number : *numbers) keys.append(number);
+    } else if (const auto* texts = std::get_if<std::vector<std::string>>(&labels.value)) {
+      for (const std::string& text : *texts) keys.append(ToStr(text));
+    }
+  }
+  return keys;
+}
+
+nb::list AsMaps(const Tensor& rows, const nb::object& keys) {
+  nb::list maps;
+  for (int64_t row = 0, at = 0; row < rows.size(0); ++row) {
+    const nb::dict map;
+    for (const nb::handle key : keys) map[key] = rows.DoubleAt(at++);
+    maps.append(map);
+  }
+  return maps;
+}
+
 class Session {
  public:
   explicit Session(const nb::object& request) {
@@ -22,6 +49,7 @@ class Session {
     extensions_ = nb::make_tuple(request.attr("rules"), request.attr("passes"));
     feeder_.emplace(model);
     outputs_.emplace("output", feeder_->description().outputs);
+    for (const Value* output : model.graph->outputs()) map_keys_.push_back(KeysOfMaps(output));
     executable_ = Unlocked([&] {
       auto executable = Executable::Compile(model, workspace_.MakeBackend(), workspace_.MakeCompileOptions());
       workspace_.PrintObservations();
@@ -50,8 +78,13 @@ class Session {
                                           nanoseconds(duration).count()));
     }
     nb::list results;
-    for (const size_t position : wanted) results.append(ResultOf(outputs[position]));
-    for (size_t i = 0; wanted.empty() && i < outputs.size(); ++i) results.append(ResultOf(std::move(outputs[i])));
+    const auto append = [&](size_t position, Datum output) {
+      const nb::object& keys = map_keys_[position];
+      keys.is_none() ? results.append(ResultOf(std::move(output)))
+                     : results.append(AsMaps(std::get<Tensor>(output), keys));
+    };
+    for (const size_t position : wanted) append(position, outputs[position]);
+    for (size_t i = 0; wanted.empty() && i < outputs.size(); ++i) append(i, std::move(outputs[i]));
     return results;
   }
 
@@ -74,6 +107,8 @@ class Session {
 
  private:
   nb::object extensions_;
+  // For each output, as KeysOfMaps gives them.
+  std::vector<nb::object> map_keys_;
   cli::Workspace workspace_;
   std::optional<Feeder> feeder_;
   std::optional<PortIndex> outputs_;

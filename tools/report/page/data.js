@@ -1,6 +1,13 @@
 // Turns the rows that page.cc writes into objects that point at each other.
 // The scripts of this folder are joined into one module, in the order that CMakeLists.txt gives.
 
+// Exporters leave hundreds of these, which say little about the model: twins, dead nodes, constants and sizes.
+function isRoutine({ rule, removed, added }) {
+  const computing = (steps) => steps.map((step) => step.node).filter((node) => !node.isConstant);
+  return ["cse", "dead-code", "fold-constants", "fold-subgraphs", "remove-identity"].includes(rule.name) ||
+    [...computing(removed), ...computing(added)].every((node) => node.type.startsWith("int64"));
+}
+
 function readReport(data) {
   // Invisible characters could reorder or hide the text around them, so they are spelled out like control characters.
   const spell = (character) => `\\u{${character.codePointAt(0).toString(16)}}`;
@@ -33,6 +40,7 @@ function readReport(data) {
       index, rule: rules.get(name), pass, removed: removed.map(withEdges), added: added.map(withEdges),
       replacements: replacements.map(valuesAt),
     };
+    rewrite.isRoutine = isRoutine(rewrite);
     pass.rewrites.push(rewrite);
     rewrite.rule.rewrites.push(rewrite);
     return rewrite;

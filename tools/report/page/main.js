@@ -5,9 +5,12 @@ const ROWS_ABOVE = 40;
 const search = byId("search");
 const largestPlan = [...report.plans].sort((a, b) => b.arena - a.arena)[0];
 const all = { title: "All rewrites", rewrites: report.rewrites };
+const notable = report.rewrites.filter((rewrite) => !rewrite.isRoutine);
+const opening = notable.length > 0 && notable.length < report.rewrites.length
+  ? { title: "Rewrites that matter", rewrites: notable } : all;
 
 // What the middle column lists while there is no query, and what it lists now.
-let scope = all;
+let scope = opening;
 let listed = null;
 // The addresses of the links to highlight.
 let current = [];
@@ -18,6 +21,8 @@ function fillList(title, items, rowOf, position) {
   const earlier = html("button", { class: "row muted" }, `Show earlier ones (${formatCount(start)})`);
   earlier.addEventListener("click", () => fillList(title, items, rowOf, start));
   replace("list", html("h3", {}, title, span("muted", formatCount(items.length))),
+    items === notable && html("a", { href: "#all/", class: "row muted", id: "show-all" },
+      `Show the ${plural(report.rewrites.length - notable.length, "routine one")} too`),
     appendLazily(html("div", { id: "rows" }, start > 0 && earlier), items.slice(start), rowOf),
     items.length === 0 && note(rowOf === nodeRow ? "No node has such a name or op." : "There are none.")).scrollTop = 0;
   markCurrent();
@@ -60,7 +65,7 @@ function markCurrent() {
 
 function show() {
   const [kind, index] = location.hash.slice(1).split("/");
-  const { view, tab = "overview", pass, rewrite, ...rest } = route(kind, Number(index)) ?? { view: overview(), scope: all };
+  const { view, tab = "overview", pass, rewrite, ...rest } = route(kind, Number(index)) ?? { view: overview(), scope: kind === "all" ? all : opening };
   scope = rest.scope ?? scope;
   document.body.dataset.tab = tab;
   // A pass or a rule is opened for its rewrites, which the results of a search would hide.

@@ -37,7 +37,9 @@ function rewriteRow(rewrite) {
 }
 
 function rulesTable(rewrites) {
-  const groups = [...groupBy(rewrites, (rewrite) => rewrite.rule)].sort((a, b) => b[1].length - a[1].length);
+  const weight = ([, made]) => made.filter((rewrite) => !rewrite.isRoutine).length;
+  const groups = [...groupBy(rewrites, (rewrite) => rewrite.rule)]
+    .sort((a, b) => weight(b) - weight(a) || b[1].length - a[1].length);
   return groups.length > 0 && section("rules", "Rules", table(["rule", ">rewrites", ""], groups, ([rule, made]) =>
     [link("rule", rule, rule.name), formatCount(made.length), span("muted", rule.description)]));
 }

@@ -29,7 +29,7 @@ class Edit {
   //  - the rule is skipped, or the limit on rewrites is reached;
   //  - a replacement is not proven to have the shape of the old value;
   //  - folding makes finite numbers infinite;
-  //  - the constants would grow past their limit;
+  //  - the constants would grow past their limit, or a file would hold a shared weight twice;
   //  - the target does not accept a new node.
   // A new node that failed type inference, or a replacement of another type, is a bug in the rule: kInternal.
   absl::StatusOr<bool> Commit(Replacements replacements);
@@ -53,6 +53,7 @@ class Edit {
   std::string_view rule_;
   Builder builder_;
   std::string refusal_;
+  bool is_refused_by_target_ = false;
   std::vector<Node*> added_;
   std::vector<uint64_t> erased_;
   // The values that gained or lost a use.

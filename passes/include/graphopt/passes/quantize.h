@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graphopt/passes/pass.h"
+#include "graphopt/passes/runner.h"
 
 namespace graphopt {
 
@@ -46,10 +47,6 @@ struct CalibrationData {
   // Where a batch comes from, for messages. May be empty.
   std::function<std::string(int64_t)> describe;
 };
-
-// How models are run meanwhile, such as by Executable::Compile and Run. They hold nodes that only the interpreter runs.
-using ModelRunner = std::function<absl::StatusOr<std::vector<Datum>>(const std::vector<Datum>&)>;
-using ModelCompiler = std::function<absl::StatusOr<ModelRunner>(const Model&)>;
 
 struct QuantizeReport {
   // The nodes that read one tensor of weights.

@@ -7,13 +7,17 @@
 #include <vector>
 
 #include "graphopt/ir/model.h"
+#include "graphopt/passes/runner.h"
 
 namespace graphopt {
 
 // Gives inputs, by name, new dims of the same rank: a number pins one, and a symbol or Dim::Unknown() makes it dynamic.
-// Other inputs follow where they have the name of a dim that is pinned. Fails if a node cannot take the new dims, if a
-// dim that was static turns out to work at no other size, or if the samples along a freed first axis would mix.
-absl::Status SetInputShapes(Model& model, const std::map<std::string, Dims>& shapes);
+// Other inputs follow where they have the name of a dim that is pinned. For a first axis that is freed, the nodes that
+// hold its old size are rewritten. Fails if a node cannot take the new dims, if another dim that was static turns out
+// to work at no other size, or if the samples along a freed first axis would mix. With `compile`, a rewritten model is
+// also run on several samples, each of which must get what it got alone.
+absl::Status SetInputShapes(Model& model, const std::map<std::string, Dims>& shapes,
+                            const ModelCompiler& compile = nullptr);
 
 // Promises that input dims of one name are always equal. Without it, a name that came from a file or from
 // SetInputShapes is only a label.
@@ -50,8 +54,8 @@ struct Float16Options {
 // positions and masks. Call it after optimizing, so that weights are rounded only once.
 absl::Status ConvertToFloat16(Model& model, const Float16Options& options = {});
 
-// Makes every float16 tensor float32, inputs and outputs too. An unknown op and a BitCast keep theirs, between Casts.
-// Call it before optimizing, which removes the Casts that are left with nothing to do.
+// Makes every float16 and bfloat16 tensor float32, inputs and outputs too. An unknown op and a BitCast keep theirs,
+// between Casts. Call it before optimizing, which removes the Casts that are left with nothing to do.
 absl::Status ConvertToFloat32(Model& model);
 
 }  // namespace graphopt

@@ -38,6 +38,8 @@ struct Opaque {
   // What the file said about the results. Only element types and ranks are believed.
   std::vector<Type> declared_results;
   Traits traits = kNondeterministic;
+  // Whether their sizes hold too, as those of the values that a rule has replaced with this op do.
+  bool has_exact_results = false;
 
   absl::Status Infer(InferContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;

@@ -1,4 +1,4 @@
-#include "passes/surgery/batch.h"
+#include "passes/surgery/batch/mixing.h"
 
 #include <algorithm>
 
