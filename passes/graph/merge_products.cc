@@ -114,8 +114,8 @@ absl::StatusOr<bool> MergeBranches(const std::vector<Branch>& branches, Graph& g
   }
   Expr y(b, b.Add(first.product->op(), operands));
   if (first.scales) {
-    y = y.CastTo(DType::kFloat32) *
-        (Expr(b, first.left_scale) * joined([](const Branch& one) { return *one.scales->constant(); }));
+    const Expr scales = Expr(b, first.left_scale) * joined([](const Branch& one) { return *one.scales->constant(); });
+    y = y.CastTo(DType::kFloat32) * scales;
   }
   if (num_biases > 0) {
     // Adding -0 changes nothing.

@@ -33,10 +33,8 @@ Rule GatherRepeats() {
               return Refuse("the axis may be long");
             if (found.axis + 1 == found.rank || dims.back().AtLeast(kLeastRow) != Answer::kYes)
               return Refuse("the rows may be short");
-            Sizes indices(dims[found.axis].value());
-            for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i / found.count;
             if (m.root().operand(0)->num_uses() > 1) return Refuse("the repeats have another use");
-            return b.Add(ops::Gather{found.axis}, found.Entries(b), b.Ints(indices));
+            return b.Add(ops::Gather{found.axis}, found.Entries(b), b.Ints(found.Indices()));
           }};
 }
 

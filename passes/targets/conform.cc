@@ -85,7 +85,7 @@ class Conformer {
   // Either replaces the node, or leaves the graph as it was.
   bool Try(Graph& graph, Node& node, const Form& form) {
     // A body may hold the op of its node, but any other form would go round in circles.
-    const std::pair step(&form, std::string(node.op().name()));
+    const std::pair step(&form, absl::StrCat(node.op().domain(), " ", node.op().name()));
     const bool is_repeated = node.num_bodies() == 0 && std::ranges::count(steps_, step) > 0;
     if (is_repeated || steps_.size() == kMostSteps || failures_left_ <= 0) return false;
     const Node* before = node.previous();

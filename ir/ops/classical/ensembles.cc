@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graphopt/ir/ops/gather.h"
 #include "ir/ops/classical/scores.h"
 #include "ir/ops/classical/tree_tables.h"
 #include "ir/support/hash_map.h"
@@ -52,7 +53,7 @@ class Ensemble {
     const auto texts = List<std::string>("classlabels_strings");
     return {{numbers.begin(), numbers.end()}, {texts.begin(), texts.end()}};
   }
-  // A list with an entry for each of the `count` that it may have none for.
+  // False past the end of the list.
   bool Flag(std::string_view name, size_t index) const { return index < Ints(name).size() && Ints(name)[index] != 0; }
   absl::Status CheckLengths(std::initializer_list<std::string_view> names, size_t length) const {
     for (const std::string_view name : names) {
@@ -156,17 +157,26 @@ absl::StatusOr<Exprs> BuildClassifier(const Attributes& attributes, const Call& 
   ABSL_ASSIGN_OR_RETURN(const Expr x, FeatureRows(call));
   ABSL_ASSIGN_OR_RETURN(const PostTransform transform, e.Transform());
   const ClassLabels labels = e.Labels();
-  const std::vector<double> base = e.Reals("base_values");
+  std::vector<double> base = e.Reals("base_values");
+  if (labels.size() == 2 && (base.size() > 1 || transform == PostTransform::kProbit))
+    return Unsupported("runtimes differ on two classes with two base values, or with PROBIT");
   // Of two classes, converters mostly have all leaves vote under the id 0, and mean the second.
-  const bool has_one_score = labels.size() == 2 && std::ranges::all_of(e.Ints("class_ids"), std::logical_not());
-  if (labels.size() == 2 && !base.empty() && (!has_one_score || base.size() > 1))
-    return Unsupported("ONNX does not say what these base values mean for two classes");
-  ABSL_ASSIGN_OR_RETURN(const Tallied tallied, TallyListedTrees(e, "class", {has_one_score ? 1 : labels.size()}, x));
+  const auto votes_only_for = [&](int64_t id) {
+    return labels.size() == 2 && std::ranges::count(e.Ints("class_ids"), id) == std::ssize(e.Ints("class_ids"));
+  };
+  if (labels.size() == 2 && !votes_only_for(0) && !base.empty()) base = {votes_only_for(1) ? 0 : base[0], 0};
+  ABSL_ASSIGN_OR_RETURN(const Tallied tallied,
+                        TallyListedTrees(e, "class", {votes_only_for(0) ? 1 : labels.size()}, x));
   ABSL_RETURN_IF_ERROR(call.builder->status());
   const Expr scores = PlusBase(tallied.scores, base), narrow = scores.CastTo(DType::kFloat32);
-  if (!has_one_score) return Exprs{labels.OfBest(scores), Transformed(narrow, transform)};
+  if (labels.size() != 2) return Exprs{labels.OfBest(scores), Transformed(narrow, transform)};
   const bool is_chance = std::ranges::all_of(e.Reals("class_weights"), [](double weight) { return weight >= 0; });
-  return Exprs{labels.Of(scores > (is_chance ? 0.5 : 0)), ForBothClasses(narrow, is_chance, transform)};
+  const double bar = is_chance ? 0.5 : 0;
+  if (votes_only_for(0)) return Exprs{labels.Of(scores > bar), ForBothClasses(narrow, is_chance, transform)};
+  // These follow ONNX Runtime, which reads only the second score, and gives 0 or 1 for numbers if both have votes.
+  const Expr second = scores.Apply(Gather{1}, Sizes{1});
+  const ClassLabels named = votes_only_for(1) || !labels.texts.empty() ? labels : ClassLabels{{0, 1}};
+  return Exprs{named.Of(second > (votes_only_for(1) ? bar : 0)), Transformed(narrow, transform)};
 }
 
 absl::StatusOr<Exprs> BuildEnsemble(const Attributes& attributes, const Call& call) {

@@ -32,6 +32,7 @@ absl::StatusOr<Trees<T>> Trees<T>::Read(const Forest& op, absl::Span<const Tenso
   if (num_tests + num_leaves > INT32_MAX) return Invalid("the trees have too many nodes");
   Trees trees;
   trees.op_ = op;
+  trees.num_tests_ = num_tests;
   bool is_sound = true;
   const auto place_of = [&](int32_t node) {
     is_sound &= node >= -num_leaves && node < num_tests;
@@ -39,12 +40,15 @@ absl::StatusOr<Trees<T>> Trees<T>::Read(const Forest& op, absl::Span<const Tenso
   };
   for (int64_t i = 0; i < num_tests; ++i) {
     const auto test = ints(Forest::kTests).subspan(3 * i, 3);
-    trees.tests_.push_back({reals(Forest::kBounds)[i], test[0], {place_of(test[1]), place_of(test[2])}});
+    trees.tests_.push_back({reals(Forest::kBounds)[i],
+                            test[0] < 0 ? T{-1} : T{1},
+                            static_cast<uint32_t>(std::max(test[0], -1 - test[0])),
+                            {place_of(test[1]), place_of(test[2])}});
     trees.features_ = std::max({trees.features_, int64_t{test[0]} + 1, -int64_t{test[0]}});
   }
   trees.leaf_ends_ = {0};
   for (int32_t leaf = 0; leaf < num_leaves; ++leaf) {
-    trees.tests_.push_back({NAN, 0, {place_of(-1 - leaf), leaf}});
+    trees.tests_.push_back({NAN, 1, 0, {place_of(-1 - leaf), leaf}});
     trees.leaf_ends_.push_back(ints(Forest::kLeafEnds)[leaf]);
   }
   std::ranges::transform(ints(Forest::kRoots), std::back_inserter(trees.roots_), place_of);
@@ -54,13 +58,14 @@ absl::StatusOr<Trees<T>> Trees<T>::Read(const Forest& op, absl::Span<const Tenso
   }
   if (!is_sound || !std::ranges::is_sorted(trees.leaf_ends_) || trees.leaf_ends_.back() != std::ssize(trees.votes_))
     return Invalid("a tree refers to a node that is not there");
-  if (trees.HasCycle(num_tests)) return Invalid("a tree has a cycle");
+  if (trees.HasCycle()) return Invalid("a tree has a cycle");
   return trees;
 }
 
 // Takes away the tests that none leads to, until all are gone or those on a cycle are left.
 template <typename T>
-bool Trees<T>::HasCycle(int64_t num_tests) const {
+bool Trees<T>::HasCycle() const {
+  const int64_t num_tests = num_tests_;
   std::vector<int64_t> ways_in(tests_.size()), gone;
   for (int64_t i = 0; i < num_tests; ++i) ++ways_in[tests_[i].next[0]], ++ways_in[tests_[i].next[1]];
   for (int64_t i = 0; i < num_tests; ++i) {
@@ -94,37 +99,45 @@ void Trees<T>::Tally(int32_t leaf, T* result) const {
   }
 }
 
-// A branch in a tree cannot be predicted. So several walks go in step and without any, and overlap their loads. They
-// are those of neighbouring rows through one tree, which stays in the cache, or of one row through several.
+// A branch in a tree cannot be predicted. So the walks go in step and without any, and overlap their loads.
+template <typename T>
+void Trees<T>::GoToLeaves(Walks& walks) const {
+  const Test* const tests = tests_.data();
+  std::array<uint32_t, kWalks> at{};
+  for (int walk = 0; walk < kWalks; ++walk) at[walk] = walks[walk].at;
+  for (uint32_t least = 0; least < num_tests_;) {
+    least = UINT32_MAX;
+#pragma GCC unroll 8
+    for (int walk = 0; walk < kWalks; ++walk) {
+      const Test& test = tests[at[walk]];
+      at[walk] = test.next[walks[walk].row[test.feature] * test.sign <= test.bound];
+      least = std::min(least, at[walk]);
+    }
+  }
+  for (int walk = 0; walk < kWalks; ++walk) walks[walk].at = at[walk];
+}
+
+// The walks that go together are those of neighbouring rows through one tree, which stays in the cache, or of one row
+// through several.
 template <typename T>
 void Trees<T>::Predict(const T* rows, int64_t count, int64_t features, T* results) const {
-  constexpr int kWalks = 8;
   constexpr int64_t kRowsPerBlock = 1024;
   const absl::Span<T> all(results, count * op_.targets);
   std::ranges::fill(all, op_.tally == Forest::Tally::kSum ? T{0} : T{NAN});
   for (int64_t first = 0; first < count; first += kRowsPerBlock) {
     const int64_t last = std::min(first + kRowsPerBlock, count);
     for (int64_t tree = 0, row = first; tree < num_trees();) {
-      std::array<int64_t, kWalks> row_of{};
-      std::array<int32_t, kWalks> at{};
-      at.fill(roots_[tree]);
-      int walks = 0;
-      for (; walks < kWalks && tree < num_trees(); ++walks) {
-        row_of.at(walks) = row, at.at(walks) = roots_[tree];
+      Walks walks;
+      std::array<T*, kWalks> tallies{};
+      int used = 0;
+      for (; used < kWalks && tree < num_trees(); ++used) {
+        walks[used] = {rows + row * features, static_cast<uint32_t>(roots_[tree])};
+        tallies[used] = results + row * op_.targets;
         if (++row == last) row = first, ++tree;
       }
-      for (bool moves = true; std::exchange(moves, false);) {
-#pragma GCC unroll 8
-        for (int walk = 0; walk < kWalks; ++walk) {
-          static constexpr T kSigns[] = {1, -1};
-          const Test& test = tests_[at[walk]];
-          const bool negates = test.feature < 0;
-          const T value = rows[row_of[walk] * features + std::max(test.feature, -1 - test.feature)] * kSigns[negates];
-          const int32_t next = test.next[value <= test.bound];
-          moves |= next != std::exchange(at[walk], next);
-        }
-      }
-      for (int walk = 0; walk < walks; ++walk) Tally(tests_[at[walk]].next[1], results + row_of[walk] * op_.targets);
+      std::fill(walks.begin() + used, walks.end(), walks[0]);
+      GoToLeaves(walks);
+      for (int walk = 0; walk < used; ++walk) Tally(tests_[walks[walk].at].next[1], tallies[walk]);
     }
   }
   if (op_.tally != Forest::Tally::kSum) std::ranges::replace_if(all, [](T value) { return std::isnan(value); }, T{0});

@@ -52,7 +52,8 @@ class Trees {
   // A leaf is a test that never holds and leads to itself, so that walks of different lengths can go in step.
   struct Test {
     T bound;
-    int32_t feature;
+    T sign;
+    uint32_t feature;
     // For a leaf, the second is its number.
     std::array<int32_t, 2> next;
   };
@@ -61,11 +62,21 @@ class Trees {
     T weight;
   };
 
-  bool HasCycle(int64_t num_tests) const;
+  struct Walk {
+    const T* row = nullptr;
+    uint32_t at = 0;
+  };
+  static constexpr int kWalks = 8;
+  using Walks = std::array<Walk, kWalks>;
+
+  bool HasCycle() const;
+  void GoToLeaves(Walks& walks) const;
   void Tally(int32_t leaf, T* result) const;
 
   Forest op_;
+  // The leaves follow the others.
   std::vector<Test> tests_;
+  uint32_t num_tests_ = 0;
   std::vector<int32_t> roots_;
   // With a 0 before the first.
   std::vector<int32_t> leaf_ends_;

@@ -37,8 +37,8 @@ Expr Transformed(Expr scores, PostTransform transform) {
 }
 
 Expr ForBothClasses(Expr score, bool is_chance, PostTransform transform) {
-  const Expr both = Concatenate({is_chance ? 1 - score : -score, score}, 1);
-  return !is_chance && transform == PostTransform::kLogistic ? both.Apply(Sigmoid{}) : both;
+  if (transform == PostTransform::kLogistic) return Concatenate({-score, score}, 1).Apply(Sigmoid{});
+  return Concatenate({is_chance ? 1 - score : -score, score}, 1);
 }
 
 Tensor ClassLabels::ToTensor() const { return texts.empty() ? Tensor::Ints(numbers) : Tensor::Of({size()}, texts); }

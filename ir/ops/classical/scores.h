@@ -18,7 +18,8 @@ inline void VisitTransform(FieldVisitor& f, PostTransform& transform) {
 // `scores` are [rows, columns]. As in ONNX Runtime, a single column only takes kProbit.
 Expr Transformed(Expr scores, PostTransform transform);
 
-// One score for each of two classes, from that of the second: 1 - s and s for a chance, and else -s and s.
+// One score for each of two classes, from that of the second: 1 - s and s for a chance, and else -s and s. As in
+// ONNX Runtime, they only take kLogistic, for which s is no chance yet.
 Expr ForBothClasses(Expr score, bool is_chance, PostTransform transform);
 
 struct ClassLabels {

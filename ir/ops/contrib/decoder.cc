@@ -43,8 +43,9 @@ struct OffsetRotaryEmbedding {
     if (is_flat && !heads.is_static()) return Unsupported("the number of its heads is unknown");
     const Expr x = is_flat ? WithAxisOfHeads(call[kRows], heads.value()) : call[kRows];
     // A single position is that of the first token.
-    const Expr positions =
-        call[kPositions].rank() == 2 ? call[kPositions] : (x.Places(2) + call[kPositions]).Unsqueezed({0});
+    const Expr positions = call[kPositions].rank() == 2
+                               ? call[kPositions]
+                               : (x.Places(2) + call[kPositions]).Apply(Expand{}, x.Shape({0, 2}));
     ABSL_ASSIGN_OR_RETURN(const Expr y,
                           Rotated(x, positions, call[kCosines], call[kSines], interleaved, rotary_embedding_dim));
     return Exprs{is_flat ? WithoutAxisOfHeads(y) : y};

@@ -116,14 +116,10 @@ Expr Unweighted(Expr values) {
     const Expr mean = heads.Mean({heads.rank() - 2});
     return mean - mean;
   };
-  const std::optional<Sizes> sizes = ToSizes({values.dims()[1], values.dims().back()});
-  if (!sizes || !RepeatsHeads(*values.value())) return zeros_of(values);
+  if (!values.dims()[1].is_static() || !RepeatsHeads(*values.value())) return zeros_of(values);
   // Nothing else will read the repeated heads.
   const Repeats repeats = *FindRepeats(*values.value());
-  return zeros_of({values.builder(), repeats.Entries(values.builder())})
-      .Unsqueezed({2})
-      .Apply(ops::Expand{}, Sizes{repeats.count, 1, 1})
-      .Apply(ops::Reshape{}, Sizes{0, sizes->front(), 1, sizes->back()});
+  return zeros_of({values.builder(), repeats.Entries(values.builder())}).Apply(ops::Gather{1}, repeats.Indices());
 }
 
 // A spelled-out attention whose keys are no longer transposed.
@@ -285,7 +281,9 @@ Rule RecognizeCausalMask() {
 }
 
 Rule RecognizeGroupedQueries() {
-  const auto repeated = [] { return Any().Where(RepeatsHeads, "repeat each head in its place"); };
+  const auto repeated = [] {
+    return Op<ops::Reshape, ops::Gather>().Where(RepeatsHeads, "repeat each head in its place");
+  };
   const Pattern keys = repeated(), values = repeated(), key_shape = Any(), value_shape = Any();
   const auto leaves_heads = [](const Value& shape) {
     const auto& sizes = shape.type().contents;

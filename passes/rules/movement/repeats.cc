@@ -27,6 +27,13 @@ Value* Repeats::Entries(Builder& b) const {
   return source->type().rank() == rank ? source : b.Add(ops::Squeeze{}, source, b.Ints({axis + 1}));
 }
 
+Sizes Repeats::Indices() const {
+  Sizes indices;
+  for (int64_t entry = 0; entry < source->type().dim(axis).value(); ++entry)
+    indices.insert(indices.end(), count, entry);
+  return indices;
+}
+
 std::optional<Repeats> FindRepeats(const Value& value) {
   const Node* node = value.producer();
   if (!node || !node->Is<ops::Gather, ops::Reshape>() || !value.type().is_ranked() ||
@@ -38,11 +45,12 @@ std::optional<Repeats> FindRepeats(const Value& value) {
   Value* source = repeat->operand(0);
   if (repeat->Is<ops::Concat>() && std::ranges::count(repeat->operands(), source) != repeat->num_operands())
     return std::nullopt;
-  const Dims& wide = repeat->result()->type().dims();
+  const Dims& wide = node->operand(0)->type().dims();
   if (!source->type().is_ranked() || source->type().rank() != std::ssize(wide)) return std::nullopt;
   Dims dims = source->type().dims();
   const int64_t axis = std::ranges::mismatch(dims, wide).in1 - dims.begin() - 1;
-  if (axis < 0 || axis + 1 == std::ssize(dims) || dims[axis + 1] != 1 || !wide[axis + 1].is_static())
+  if (axis < 0 || axis + 1 == std::ssize(dims) || dims[axis + 1] != 1 || !wide[axis + 1].is_static() ||
+      wide[axis + 1] == 0)
     return std::nullopt;
   dims[axis + 1] = wide[axis + 1];
   if (dims != wide) return std::nullopt;

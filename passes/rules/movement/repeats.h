@@ -17,6 +17,8 @@ struct Repeats {
 
   // The source, of that rank.
   Value* Entries(Builder& b) const;
+  // Those with which a Gather repeats them. The axis must be static.
+  Sizes Indices() const;
 };
 
 // For a Gather, or a Reshape that merges an axis with the one after it, along which its operand was repeated.

@@ -175,6 +175,42 @@ TEST_CASE("a rule from text matches and makes custom ops", "[rule_file]") {
   CHECK(again.graph->first()->op().attributes() == Attributes{{"size", int64_t{7}}});
 }
 
+TEST_CASE("a wildcard stands for the attributes that a rule does not name", "[rule_file]") {
+  constexpr char kTwoPools[] = R"(
+    r (x, z) => (y) { a = MaxPool <_ = @rest> (x)  b = MaxPool <_ = @rest> (z)  y = Max (a, b) }
+    replacement (x, z) => (y) { m = Max (x, z)  y = MaxPool <_ = @rest> (m) })";
+  const auto pools = [](std::string_view second) {
+    return Parse(
+        absl::StrCat("g (float[1,1,5] x, float[1,1,5] z) => (float[1,1,2] y) { "
+                     "a = MaxPool <kernel_shape = [2], strides = [2]> (x)  b = MaxPool <",
+                     second, "> (z)  y = Max (a, b) }"));
+  };
+  Model alike = pools("strides = [2], kernel_shape = [2]"), unlike = pools("kernel_shape = [4]");
+  const Model before = alike.Clone();
+  CHECK(Apply(kTwoPools, alike).ops == "Max MaxPool");
+  CHECK(alike.graph->last()->op() == before.graph->first()->op());
+  CHECK(Apply(kTwoPools, unlike).misses.find("its attribute") != std::string::npos);
+  CHECK(RulesFromText("r (x) => (y) { y = Relu (x) } replacement (x) => (y) { y = Elu <_ = @rest> (x) }")
+            .status()
+            .message() == "line 1: the pattern has no variable \"@rest\"");
+}
+
+TEST_CASE("a custom op has the sizes of what it replaced", "[rule_file]") {
+  Model model = Parse("g (float[n,3] x) => (int64[1] z) { y = Tanh (x)  z = Shape <start = 1> (y) }");
+  RequireOk(Apply("r (x) => (y) { y = Tanh (x) } replacement (x) => (y) { y = com.acme.Tanh (x) }", model).status);
+  RequireOk(model.graph->ReinferAll().status());
+  CHECK(model.graph->first()->result()->type().dims() == model.graph->inputs()[0]->type().dims());
+}
+
+TEST_CASE("an explanation names the opset that would let a rule apply", "[rule_file]") {
+  Model model = Parse("g (float[3] x) => (float[3] y) { y = Relu (x) }");
+  model.opset = 13;
+  CHECK(Apply("r (x) => (y) { y = Relu (x) } replacement (x) => (y) { y = Gelu (x) }", model)
+            .misses.ends_with("--target-opset 20 would\n"));
+  CHECK(Apply("r (x) => (y) { t = Mish (x)  y = Neg (t) } replacement (x) => (x) {}", model).misses ==
+        "the rule looks for Mish, which the model's opset 13 lacks; --target-opset 18 has it\n");
+}
+
 TEST_CASE("a replacement of another type is a broken rule", "[rule_file]") {
   Model model = Parse("g (float[2,3] x) => (y) { y = Relu (x) }");
   const Outcome outcome = Apply("bad (x) => (y) { y = Relu (x) } replacement (x) => (y) { y = Transpose (x) }", model);

@@ -120,8 +120,9 @@ std::set<std::string> CheckRuleCase(const RuleCase& test) {
   Model after = before.Clone();
   Recorder recorder;
   if (!names.empty()) recorder.watched = names.back();
-  PassManager manager(after,
-                      {.target = portable ? Target::OnnxRuntime() : Target::Backend("any"), .observers = {&recorder}});
+  const Target& for_file =
+      Setting(test, "target", "") == "onnxruntime" ? Target::OnnxRuntimeOnly() : Target::OnnxRuntime();
+  PassManager manager(after, {.target = portable ? for_file : Target::Backend("any"), .observers = {&recorder}});
   RequireOk(manager.Run(names.empty() ? kDefault : ValueOf(SelectPasses(PassesOf(kDefault), names))));
 
   INFO("the result is\n" << ValueOf(DumpText(after, nullptr)) << "and the misses are\n" << recorder.misses);

@@ -57,7 +57,7 @@ TEST_CASE("a dim becomes dynamic only if it can vary", "[surgery]") {
   CHECK(Interface(flexible) == "x:float[n,2,4] -> y:float[n,8]");
 
   Model rigid = reshaping_to("{1, 8}");
-  CheckFails(SetInputShapes(rigid, {{"x", {Dim::Symbol("n"), 2, 4}}}), "axis 0 of input \"x\" cannot be made dynamic");
+  CheckFails(SetInputShapes(rigid, {{"x", {1, Dim::Symbol("n"), 4}}}), "axis 1 of input \"x\" cannot be made dynamic");
   CheckFails(SetInputShapes(rigid, {{"x", {3, 2, 4}}}), "float[3,2,4] cannot be reshaped to [1,8]");
   CheckFails(SetInputShapes(rigid, {{"x", {8}}}), "cannot have the shape [8]");
   CheckFails(SetInputShapes(rigid, {{"x", {1, -2, 4}}}), "cannot have the shape");

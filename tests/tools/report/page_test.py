@@ -112,6 +112,14 @@ class PageTest(unittest.TestCase):
         page.press("j")
         self.assertEqual(page.each("#rows .row", "element.matches('.current')")[:2], [False, True])
 
+    def test_routine_rewrites_wait_behind_a_link(self) -> None:
+        self.open("optimize", MATTING)
+        page = self.page
+        self.assertIn("fuse-unsqueeze-pad-squeeze", page.texts("#rows b"))
+        self.assertNotIn("cse", page.texts("#rows b"))
+        page.click("#show-all", "Show")
+        self.assertIn("cse", page.texts("#rows b"))
+
     def test_following_a_node(self) -> None:
         self.open("optimize", transposes([b"outer"]))
         page = self.page

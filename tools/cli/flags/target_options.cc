@@ -24,8 +24,11 @@ absl::StatusOr<std::optional<Target>> TargetOptions::ToTarget() const {
     return WrongUsage("--target is standard or onnxruntime, not ", Quoted(name));
   Target target = Target::OnnxRuntime();
   if (!name.empty()) target = name == "standard" ? Target::Onnx() : Target::OnnxRuntimeOnly();
+  // That form is as standard as any, and all runtimes take it.
+  target.spellings.attention_masks_have_rows = true;
   // An accelerator's toolchain is not ONNX Runtime.
-  if (name.empty() && !allowed_ops.empty()) target.check = nullptr, target.spellings = {};
+  if (name.empty() && !allowed_ops.empty())
+    target.check = nullptr, target.spellings = {.attention_masks_have_rows = true};
   target.restrictions = {.max_rank = allowed_rank, .avoids_int64 = int32};
   for (std::string_view op : allowed_ops) {
     if (!absl::StartsWith(op, "ai.onnx.ml.")) op = absl::StripPrefix(op, "ai.onnx.");
