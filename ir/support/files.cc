@@ -72,7 +72,9 @@ bool IsStream(const std::filesystem::path& path) {
 }
 
 OutputFile::OutputFile(std::filesystem::path target)
-    : target_(std::move(target)), is_in_place_(MustBeWrittenInPlace(target_)) {
+    : target_(std::move(target)),
+      is_in_place_(MustBeWrittenInPlace(target_)),
+      replaces_(!is_in_place_ && access(target_.c_str(), F_OK) == 0) {
   const int descriptor = is_in_place_ ? OpenInPlace(target_) : OpenBeside();
   if (descriptor >= 0) file_ = fdopen(descriptor, "wb");
   if (!file_) Fail();
@@ -104,6 +106,10 @@ void OutputFile::Fail() { status_.Update(SystemError("write", target_)); }
 
 bool OutputFile::Write(std::string_view bytes) {
   if (status_.ok() && !bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) Fail();
+  // Commit will wait for the disk, which may as well start now.
+  constexpr int64_t kBytesPerStart = int64_t{4} << 20U;
+  if (status_.ok() && replaces_ && size_ / kBytesPerStart != (size_ + std::ssize(bytes)) / kBytesPerStart)
+    sync_file_range(fileno(file_), 0, 0, SYNC_FILE_RANGE_WRITE);
   size_ += std::ssize(bytes);
   return status_.ok();
 }

@@ -50,6 +50,7 @@ class OutputFile {
   // Where the file waits for its Commit, from the time that it has a name.
   std::filesystem::path temporary_;
   bool is_in_place_ = false;
+  bool replaces_ = false;
   std::FILE* file_ = nullptr;
   int64_t size_ = 0;
   absl::Status status_;

@@ -1,12 +1,10 @@
 // Makes one product of those that read one tensor, such as the queries, keys and values of an attention. What follows
 // each of them alike is then done once, before a Split.
 #include <algorithm>
-#include <numeric>
 
 #include "graphopt/ir/ops/cast.h"
 #include "graphopt/ir/ops/linear.h"
 #include "graphopt/ir/ops/quantization.h"
-#include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "graphopt/passes/edit.h"
 #include "ir/ops/common/expr.h"
@@ -14,6 +12,7 @@
 #include "passes/graph/builtin.h"
 #include "passes/rewrite/folding.h"
 #include "passes/rules/layers/fusable.h"
+#include "passes/rules/layers/heads.h"
 
 namespace graphopt {
 namespace {
@@ -28,8 +27,6 @@ struct Branch {
   Value* scales = nullptr;
   Value* bias = nullptr;
   Value* end = nullptr;
-  // A Reshape of the end into [batch, sequence, heads, size] that only Transposes read.
-  Value* heads = nullptr;
 
   int64_t columns() const { return product->operand(1)->constant()->size(1); }
 };
@@ -76,24 +73,15 @@ std::optional<Branch> FollowBranch(Node& product, const Target& target) {
   const Node* next = SoleReader(branch.end);
   if (next && next->Is<ops::Add>() && IsRow(OtherOperand(*next, branch.end), branch.columns())) {
     branch.bias = OtherOperand(*next, branch.end);
-    next = SoleReader(branch.end = next->result());
-  }
-  if (!next || !next->Is<ops::Reshape>() || branch.end->type().rank() != 3 || !next->result()->type().is_ranked())
-    return branch;
-  const Dims &from = branch.end->type().dims(), &to = next->result()->type().dims();
-  const auto transposes = [](const Use& use) { return use.user().Is<ops::Transpose>(); };
-  if (to.size() == 4 && to[0] == from[0] && to[1] == from[1] && to[2].is_static() && to[3].is_static() &&
-      next->is_used() && std::ranges::all_of(next->result()->uses(), transposes)) {
-    branch.heads = next->result();
+    branch.end = next->result();
   }
   return branch;
 }
 
 absl::StatusOr<bool> MergeBranches(const std::vector<Branch>& branches, Graph& graph, PassManager& manager) {
   const Branch& first = branches.front();
-  const bool has_heads = std::ranges::all_of(branches, [&](const Branch& branch) {
-    return branch.heads && branch.heads->type().dim(3) == first.heads->type().dim(3);
-  });
+  const bool has_heads =
+      std::ranges::all_of(branches, [](const Branch& one) { return SizeOfTransposedHeads(*one.end).has_value(); });
   const int64_t num_biases = std::ranges::count_if(branches, &Branch::bias);
   // Else the Split would cost more time than the saved nodes are worth.
   if (branches.size() < 3 && !(has_heads && num_biases > 0)) return false;
@@ -124,21 +112,11 @@ absl::StatusOr<bool> MergeBranches(const std::vector<Branch>& branches, Graph& g
           return one.bias ? *one.bias->constant() : Tensor::Splat(nothing, {one.columns()});
         });
   }
-  const int64_t size = has_heads ? first.heads->type().dim(3).value() : 1;
   Sizes counts;
-  for (const Branch& branch : branches) counts.push_back(branch.columns() / size);
-  const ops::Transpose swap{{0, 2, 1, 3}};
-  if (has_heads)
-    y = y.Apply(ops::Reshape{}, Sizes{0, 0, std::accumulate(counts.begin(), counts.end(), int64_t{0}), size})
-            .Apply(swap);
-  const Values parts =
-      b.AddNode({ops::Split{has_heads ? 1 : -1}, {y.value(), b.Ints(counts)}, static_cast<int>(counts.size())});
+  for (const Branch& branch : branches) counts.push_back(branch.columns());
+  const Values parts = b.AddNode({ops::Split{-1}, {y.value(), b.Ints(counts)}, static_cast<int>(counts.size())});
   Edit::Replacements replacements;
-  for (size_t i = 0; i < branches.size(); ++i) {
-    // The Transposes that follow then merge with this one, or cancel.
-    replacements.emplace_back(has_heads ? branches[i].heads : branches[i].end,
-                              has_heads ? b.Add(swap, parts[i]) : parts[i]);
-  }
+  for (size_t i = 0; i < branches.size(); ++i) replacements.emplace_back(branches[i].end, parts[i]);
   return edit.Commit(std::move(replacements));
 }
 

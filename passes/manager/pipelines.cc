@@ -79,9 +79,11 @@ Pipeline DefaultPipeline() {
       RewritePass("reshape-computed", "Merges the reshapes whose targets stay computed.", ComputedReshapeRules()),
       MoveTransposesPass(), FormSplitsPass(), MergeUpdatesPass(), LearnInputSizesPass()};
   all.insert(all.end(), local.begin(), local.end());
-  all.insert(all.end(),
-             {ForFiles(RewritePass("shrink-file", "Takes the forms that only a file is better off with.", FileRules())),
-              ForFiles(MergeProductsPass()), ForFiles(HoistFromBranchesPass())});
+  const Pass shrink_file = RewritePass("shrink-file", "Takes the forms that only a file is better off with.",
+                                       Join({GatheringRules(), FileRules()}));
+  all.insert(all.end(), {ForFiles(HoistFromBranchesPass()), ForFiles(MergeProductsPass()), ForFiles(shrink_file)});
+  // It cancels what shrink-file has left, before move-transposes finds a worse way to.
+  all.push_back(ForFiles(reshape));
   // These look for what the file has, before a rewrite changes it.
   const Phase first = {
       {ExpandGradientOpsPass(), DeadCodePass(), LearnInputSizesPass(), RecognizeGradientsPass(), SplitBatchNormPass()}};

@@ -86,11 +86,12 @@ bool FoldsConstants(const Edit::Replacements& replacements, const std::vector<No
          (std::ranges::any_of(replacements, becomes_constant) || std::ranges::any_of(dying, is_foldable));
 }
 
-// The size of the largest weight that a dying node reads, but that stays. Vectors do not count.
+// The size of the largest weight that a dying node reads, but that stays. Vectors, masks and addends do not count.
 int64_t LargestSharedWeight(const std::vector<Node*>& dying) {
   constexpr int64_t kLeastBytes = 1024;
   HashMap<const Value*, int> reads;
   for (const Node* node : dying) {
+    if (node->op().Has(kElementwise)) continue;
     for (const Value* operand : node->operands()) {
       if (operand && operand->constant() && operand->constant()->num_bytes() >= kLeastBytes) ++reads[operand];
     }

@@ -3,9 +3,7 @@
 
 #include "graphopt/ir/interpreter.h"
 #include "graphopt/ir/ops/activations.h"
-#include "graphopt/ir/ops/control_flow.h"
 #include "graphopt/ir/ops/core.h"
-#include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/normalization.h"
 #include "graphopt/ir/ops/quantization.h"
 #include "graphopt/ir/ops/shape.h"
@@ -13,28 +11,34 @@
 #include "graphopt/passes/rule.h"
 #include "ir/ops/common/expr.h"
 #include "ir/ops/contrib/contrib.h"
-#include "passes/rewrite/savings.h"
 #include "passes/rules/arithmetic.h"
 #include "passes/rules/layers/affine.h"
-#include "passes/rules/movement/repeats.h"
+#include "passes/rules/layers/heads.h"
 
 namespace graphopt {
 namespace {
 
-Rule GatherRepeats() {
-  constexpr int64_t kMostIndices = 256, kLeastRow = 16;
-  const auto repeats = [](const Value& value) { return FindRepeats(value).has_value(); };
-  const Pattern merged = Op<ops::Reshape>().Where(repeats, "repeat each entry of an axis in its place");
-  return {"gather-repeats", "Repeating each entry of an axis, as for grouped heads, is a Gather.", merged,
-          [=](const Match& m, Builder& b) -> Rewrite {
-            const Repeats found = *FindRepeats(*m[merged]);
-            const Dims& dims = m.type(merged).dims();
-            if (!dims[found.axis].is_static() || dims[found.axis].value() > kMostIndices)
-              return Refuse("the axis may be long");
-            if (found.axis + 1 == found.rank || dims.back().AtLeast(kLeastRow) != Answer::kYes)
-              return Refuse("the rows may be short");
-            if (m.root().operand(0)->num_uses() > 1) return Refuse("the repeats have another use");
-            return b.Add(ops::Gather{found.axis}, found.Entries(b), b.Ints(found.Indices()));
+// The reshapes and transposes that follow then undo those that this adds to each part.
+Rule SplitHeadsLast() {
+  const Pattern x = Any().Ranked();
+  return {"split-heads-last", "Queries, keys and values become heads together, before they are split.",
+          Op<ops::Split>(x), [=](const Match& m, Builder& b) -> Rewrite {
+            const std::optional<int64_t> size = SizeOfTransposedHeads(*m.root().result());
+            const auto is_alike = [&](const Value* part) { return SizeOfTransposedHeads(*part) == size; };
+            if (!size || m.root().As<ops::Split>()->axis != 2 || m.root().num_results() < 2 ||
+                !m.type(x).dim(2).is_static() || !std::ranges::all_of(m.root().results(), is_alike)) {
+              return Refuse("its parts do not all become heads of one size");
+            }
+            Sizes counts;
+            for (const Value* part : m.root().results()) counts.push_back(part->type().dim(2).value() / *size);
+            const ops::Transpose swap{{0, 2, 1, 3}};
+            const Expr heads =
+                Expr(b, m[x]).Apply(ops::Reshape{}, Sizes{0, 0, m.type(x).dim(2).value() / *size, *size}).Apply(swap);
+            Values parts = b.AddNode({ops::Split{1}, {heads.value(), b.Ints(counts)}, m.root().num_results()});
+            for (Value*& part : parts)
+              part =
+                  Expr(b, part).Apply(swap).Apply(ops::Reshape{}, Sizes{0, 0, counts[part->index()] * *size}).value();
+            return parts;
           }};
 }
 
@@ -130,7 +134,7 @@ Rule RecognizeQuickGelu() {
 }  // namespace
 
 Rules FileRules() {
-  return {GatherRepeats(), MapBeforeSlicing(), DequantizeStatistics(), SpellOutQuantizedBatchNorm(),
+  return {SplitHeadsLast(), MapBeforeSlicing(), DequantizeStatistics(), SpellOutQuantizedBatchNorm(),
           RecognizeQuickGelu()};
 }
 

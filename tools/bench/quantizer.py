@@ -41,7 +41,10 @@ def sentences(batches: int, random: np.random.Generator) -> list[Feed]:
 def prompts(batches: int, random: np.random.Generator) -> list[Feed]:
     empty = np.zeros((BATCH, 3, 0, 64), np.float32)
     rest = {f"past_key_values.{layer}.{kind}": empty for layer in range(30) for kind in ("key", "value")}
-    rest |= {"attention_mask": np.ones((BATCH, LENGTH), np.int64), "position_ids": np.tile(np.arange(LENGTH), (BATCH, 1))}
+    rest |= {
+        "attention_mask": np.ones((BATCH, LENGTH), np.int64),
+        "position_ids": np.tile(np.arange(LENGTH), (BATCH, 1)),
+    }
     return [{"input_ids": ids} | rest for ids in passages(SMOLLM2, LENGTH, batches, random)]
 
 

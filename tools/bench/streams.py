@@ -149,7 +149,9 @@ def report(folders: list[Path], peers: list[str], threads: int, rounds: int) -> 
         new = cost_of_new_shapes(folder, threads)
         extra = ""
         if new:
-            extra = f"{statistics.median(a - b for a, b in new):.2f} ms, {statistics.median(a / b for a, b in new):.2f}x"
+            extra = (
+                f"{statistics.median(a - b for a, b in new):.2f} ms, {statistics.median(a / b for a, b in new):.2f}x"
+            )
         times = [number(seconds[engine]) if engine in seconds else "" for engine in (OURS, *peers)]
         rows.append([folder.name, *times, *(f"{ratio:.2f}" for ratio in ratios[-1]), extra])
     means = [f"{statistics.geometric_mean(column):.2f}" for column in zip(*ratios, strict=True)]
@@ -159,7 +161,9 @@ def report(folders: list[Path], peers: list[str], threads: int, rounds: int) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench --workloads", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(WORKLOADS)}; by default the float ones")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"of {', '.join(WORKLOADS)}; by default the float ones"
+    )
     parser.add_argument("--quantized", action="store_true", help="the quantized ones instead")
     parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")

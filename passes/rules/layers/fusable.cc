@@ -19,7 +19,7 @@ Pattern FusableScores() {
   };
   const Pattern scaled = Op<ops::Div, ops::Mul>(Op<ops::MatMul>(heads(), heads()), Const());
   const Pattern distilled = Op<ops::Where>(Any(), Any(), Op<ops::MatMul>(Op<ops::Div>(heads(), Const()), heads()));
-  return Op<ops::Softmax>(OneOf({Op<ops::Add>(scaled, Any()), scaled, distilled}));
+  return Op<ops::Softmax>(OneOf({Op<ops::Add>(scaled, Op<ops::Mul>(Op<ops::Sub>(), Const())), scaled, distilled}));
 }
 
 // Whether such a Softmax follows within so many steps. Of many users the first few tell.

@@ -1,4 +1,6 @@
 // A rule that leaves it to Attention to split its operands into heads and to merge those of its result.
+#include "passes/rules/layers/heads.h"
+
 #include <algorithm>
 
 #include "graphopt/ir/ops/attention.h"
@@ -170,6 +172,19 @@ Rule MergeAttentionHeads() {
 }
 
 }  // namespace
+
+std::optional<int64_t> SizeOfTransposedHeads(const Value& columns) {
+  if (columns.num_uses() != 1 || !columns.type().is_ranked() || columns.type().rank() != 3) return std::nullopt;
+  const Node& reshape = (*columns.uses().begin()).user();
+  if (!reshape.Is<Reshape>() || !reshape.is_used() || !reshape.result()->type().is_ranked()) return std::nullopt;
+  const Dims &from = columns.type().dims(), &to = reshape.result()->type().dims();
+  const auto transposes = [](const Use& use) { return use.user().Is<Transpose>(); };
+  if (to.size() != 4 || to[0] != from[0] || to[1] != from[1] || !ToSizes({from[2], to[3]}) || from[2] == 0 ||
+      from[2] != to[2] * to[3] || !std::ranges::all_of(reshape.result()->uses(), transposes)) {
+    return std::nullopt;
+  }
+  return to[3].value();
+}
 
 Rules HeadsRules() { return {MergeAttentionHeads()}; }
 

@@ -6,6 +6,7 @@
 #include "graphopt/passes/rule.h"
 #include "passes/algebra/axis_map.h"
 #include "passes/algebra/reshaping.h"
+#include "passes/rules/movement/shuffles.h"
 
 namespace graphopt {
 namespace {
@@ -110,8 +111,27 @@ Rule GatherInOrder() {
           }};
 }
 
+// It undoes gather-shuffle.
+Rule SpellOutShuffle() {
+  const Pattern x = Any().Ranked(), indices = Const(), gather = Op<ops::Gather>(x, indices);
+  return {"spell-out-shuffle", "For a backend, which fuses it, a Gather that shuffles channels is a Transpose.", gather,
+          [=](const Match& m, Builder& b) -> Rewrite {
+            if (m.target().is_file) return Refuse("a file is smaller with the Gather");
+            const Dims& dims = m.type(x).dims();
+            const Tensor& sources = m.constant(indices);
+            if (dims.size() != 4 || m.attrs<ops::Gather>(gather).axis != 1 || sources.rank() != 1 ||
+                sources.size(0) < 4 || dims[1] != sources.size(0))
+              return Refuse("it does not gather all channels of an image");
+            const int64_t size = sources.IntAt(1), groups = size > 1 ? sources.size(0) / size : 0;
+            if (groups < 2 || sources.ToInts() != ShuffledChannels(groups, size)) return Refuse("it is no shuffle");
+            Value* apart = BuildReshape(b, m[x], {dims[0], groups, size, dims[2], dims[3]});
+            Value* merged = apart ? BuildReshape(b, b.Add(ops::Transpose{{0, 2, 1, 3, 4}}, apart), dims) : nullptr;
+            return merged ? merged : Refuse("its shapes would have to be computed");
+          }};
+}
+
 }  // namespace
 
-Rules IndexRules() { return {GatherInOrder()}; }
+Rules IndexRules() { return {GatherInOrder(), SpellOutShuffle()}; }
 
 }  // namespace graphopt

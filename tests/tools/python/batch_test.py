@@ -12,7 +12,9 @@ from tests.tools.python.samples import parse, theirs
 def check_samples(fixed, shape, count=1, **options):
     wide = graphopt.optimize(fixed, input_shape={"x": ["n", *shape]}, **options)
     onnx.checker.check_model(wide, full_check=True)
-    x = np.random.default_rng(0).standard_normal((3 * count, *(5 if size == "s" else size for size in shape)), np.float32)
+    x = np.random.default_rng(0).standard_normal(
+        (3 * count, *(5 if size == "s" else size for size in shape)), np.float32
+    )
     alone = [theirs(fixed).run(None, {"x": part})[0] for part in np.split(x, 3)]
     np.testing.assert_allclose(theirs(wide).run(None, {"x": x})[0], np.concatenate(alone), rtol=1e-3, atol=1e-4)
     if count > 1:

@@ -51,11 +51,18 @@ def trees(prefix, targets, weigh=reals, count=11):
             is_leaf = node > 14 or RANDOM.random() < 0.15
             pending += [] if is_leaf else [2 * node + 1, 2 * node + 2]
             add(nodes_treeids=tree, nodes_nodeids=node, nodes_featureids=int(RANDOM.integers(4)))
-            add(nodes_modes="LEAF" if is_leaf else str(RANDOM.choice(MODES)), nodes_values=float(RANDOM.integers(-1, 2)))
+            add(
+                nodes_modes="LEAF" if is_leaf else str(RANDOM.choice(MODES)), nodes_values=float(RANDOM.integers(-1, 2))
+            )
             add(nodes_truenodeids=(2 * node + 1) * (not is_leaf), nodes_falsenodeids=(2 * node + 2) * (not is_leaf))
             add(nodes_missing_value_tracks_true=int(RANDOM.integers(2)))
             for target, weight in enumerate(weigh(targets) if is_leaf else []):
-                add(**{f"{prefix}_{k}": v for k, v in dict(treeids=tree, nodeids=node, ids=target, weights=weight).items()})
+                add(
+                    **{
+                        f"{prefix}_{k}": v
+                        for k, v in dict(treeids=tree, nodeids=node, ids=target, weights=weight).items()
+                    }
+                )
     return lists
 
 
@@ -67,16 +74,30 @@ def ensembles():
     for targets, aggregate in itertools.product((1, 3), ("SUM", "AVERAGE", "MIN", "MAX")):
         attributes = trees("target", targets) | {"aggregate_function": aggregate, "base_values": reals(targets)}
         yield model_of("TreeEnsembleRegressor", [EDGES], n_targets=targets, **attributes)
-    yield model_of("TreeEnsembleRegressor", [EDGES[:1]], n_targets=1, post_transform="PROBIT", **trees("target", 1, chances))
+    yield model_of(
+        "TreeEnsembleRegressor", [EDGES[:1]], n_targets=1, post_transform="PROBIT", **trees("target", 1, chances)
+    )
     yield model_of("TreeEnsembleRegressor", [EDGES.astype(np.float64)], n_targets=1, **trees("target", 1))
-    yield model_of("TreeEnsembleClassifier", [(2 * X).astype(int)], 2, classlabels_int64s=[4, 7, 9], **trees("class", 3))
+    yield model_of(
+        "TreeEnsembleClassifier", [(2 * X).astype(int)], 2, classlabels_int64s=[4, 7, 9], **trees("class", 3)
+    )
     for transform in TRANSFORMS:
         for targets in 1, 2:
-            yield model_of("TreeEnsembleRegressor", [EDGES], n_targets=targets, post_transform=transform, **trees("target", targets))
+            yield model_of(
+                "TreeEnsembleRegressor",
+                [EDGES],
+                n_targets=targets,
+                post_transform=transform,
+                **trees("target", targets),
+            )
         shapes = [(3, 3, 0), (3, 3, 3), (2, 1, 0), (2, 1, 1), (2, 2, 0), (2, 2, 1)]
         for (classes, voted, bases), weigh in itertools.product(shapes, (reals, chances)):
             attributes = trees("class", voted, weigh) | ({"base_values": [0.1, 0.2, -0.1][:bases]} if bases else {})
-            labels = {"classlabels_int64s": [4, 7, 9][:classes]} if weigh is reals else {"classlabels_strings": [*"xyz"][:classes]}
+            labels = (
+                {"classlabels_int64s": [4, 7, 9][:classes]}
+                if weigh is reals
+                else {"classlabels_strings": [*"xyz"][:classes]}
+            )
             yield model_of("TreeEnsembleClassifier", [EDGES], 2, post_transform=transform, **labels, **attributes)
 
 
@@ -89,7 +110,9 @@ def hyperplanes():
     for kernel in "LINEAR", "POLY", "RBF", "SIGMOID":
         common = {"kernel_type": kernel, "kernel_params": [0.3, 0.5, 2.0], "support_vectors": reals(24)}
         for one_class in 0, 1:
-            yield model_of("SVMRegressor", [X], n_supports=6, coefficients=reals(6), rho=[0.1], one_class=one_class, **common)
+            yield model_of(
+                "SVMRegressor", [X], n_supports=6, coefficients=reals(6), rho=[0.1], one_class=one_class, **common
+            )
         for counts, has_chances in itertools.product(([2, 4], [1, 2, 3], [1, 2, 1, 2]), (False, True)):
             pairs = len(counts) * (len(counts) - 1) // 2
             weights = {"coefficients": reals(6 * len(counts) - 6), "rho": reals(pairs), "vectors_per_class": counts}
@@ -115,7 +138,9 @@ def features():
     yield model_of("OneHotEncoder", [IDS], cats_int64s=[5, 3])
     yield model_of("OneHotEncoder", [2 * X], cats_int64s=[0, 1, -1])
     for x in WORDS, IDS:
-        yield model_of("CategoryMapper", [x], cats_strings=["a", "b"], cats_int64s=[5, 3], default_int64=8, default_string="no")
+        yield model_of(
+            "CategoryMapper", [x], cats_strings=["a", "b"], cats_int64s=[5, 3], default_int64=8, default_string="no"
+        )
         yield model_of("LabelEncoder", [x], version=1, classes_strings=[*"abcd"], default_int64=8, default_string="no")
     yield model_of("LabelEncoder", [WORDS], keys_strings=["a", "é"], values_floats=[1.5, 2.5])
     yield model_of("LabelEncoder", [IDS], keys_int64s=[3, 5], values_strings=["a", "b"])
@@ -125,7 +150,9 @@ def features():
 CASES = [*ensembles(), *hyperplanes(), *features()]
 
 
-@pytest.mark.parametrize(("model", "feed"), CASES, ids=[f"{model.graph.node[0].op_type}-{i}" for i, (model, _) in enumerate(CASES)])
+@pytest.mark.parametrize(
+    ("model", "feed"), CASES, ids=[f"{model.graph.node[0].op_type}-{i}" for i, (model, _) in enumerate(CASES)]
+)
 def test_an_op_gives_what_onnx_runtime_gives(model, feed):
     expected = theirs(model).run(None, feed)
     for backend in "onednn", "reference":

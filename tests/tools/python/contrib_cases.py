@@ -161,7 +161,9 @@ def weights():
         codings = [scale(*shape) / 4, np.full(shape, 128, np.uint8), scale(*shape) / 4, np.full(shape, 120, np.uint8)]
         attributes = {"hidden_size": 3, "direction": "bidirectional"}
         # It rounds the input and the state, and we do not.
-        yield Case("DynamicQuantizeLSTM", [real(5, 2, 4), *matrices, *codings], attributes, (0,), (0, 1, 2), tolerance=0.02)
+        yield Case(
+            "DynamicQuantizeLSTM", [real(5, 2, 4), *matrices, *codings], attributes, (0,), (0, 1, 2), tolerance=0.02
+        )
 
 
 def on_codes():

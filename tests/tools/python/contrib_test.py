@@ -56,10 +56,14 @@ def test_the_mean_of_codes_which_onnx_runtime_lacks_is_numpys():
 @pytest.mark.parametrize("packs_queries", [True, False])
 def test_packed_heads_give_what_they_give_apart(packs_queries):
     packed = real(2, 3, 2, 3, 4)
-    apart = Case("MultiHeadAttention", [packed[:, :, :, i].reshape(2, 3, 8) for i in range(3)], {"num_heads": 2}, range(3))
+    apart = Case(
+        "MultiHeadAttention", [packed[:, :, :, i].reshape(2, 3, 8) for i in range(3)], {"num_heads": 2}, range(3)
+    )
     operands = [packed] if packs_queries else [apart.operands[0], packed[:, :, :, 1:]]
     case = dataclasses.replace(apart, operands=operands, fed=range(len(operands)))
-    assert_alike(graphopt.InferenceSession(case.model()).run(None, case.feed()), theirs(apart.model()).run(None, apart.feed()))
+    assert_alike(
+        graphopt.InferenceSession(case.model()).run(None, case.feed()), theirs(apart.model()).run(None, apart.feed())
+    )
 
 
 @pytest.mark.parametrize(
@@ -68,7 +72,11 @@ def test_packed_heads_give_what_they_give_apart(packs_queries):
         Case("FastGelu", [real(3)], {"from_the_future": 1}),
         Case("FastGelu", [real(3), real(3), real(3)], {}),
         Case("FusedGemm", [real(2, 2), real(2, 2)], {"activation": "ScaledTanh"}),
-        Case("MatMulNBits", [real(1, 16), codes(2, 1, 8), scale(2), None, ints(*[0] * 16)], {"K": 16, "N": 2, "block_size": 16}),
+        Case(
+            "MatMulNBits",
+            [real(1, 16), codes(2, 1, 8), scale(2), None, ints(*[0] * 16)],
+            {"K": 16, "N": 2, "block_size": 16},
+        ),
         grouped(1, 1, 0, [1], 1, smooth_softmax=1),
         grouped(1, 1, 0, [1], 1, more=[None, None, real(4)]),
     ],
@@ -95,7 +103,13 @@ def test_the_cache_of_a_grouped_attention_grows_in_place_and_can_be_rolled_back(
     session, judge = graphopt.InferenceSession(model, no_fallback=True), theirs(model)
     caches, shared = [real(1, 2, 0, 16)] * 2, []
     for new, total in (3, 3), (1, 4), (1, 5), (2, 7), (1, 8), (1, 6), (1, 7):
-        feed = {"x0": real(1, new, 128), "x3": caches[0], "x4": caches[1], "x5": ints(total - 1), "x6": ints(total)[0, ...]}
+        feed = {
+            "x0": real(1, new, 128),
+            "x3": caches[0],
+            "x4": caches[1],
+            "x5": ints(total - 1),
+            "x6": ints(total)[0, ...],
+        }
         results = session.run(None, feed)
         assert_alike(results, judge.run(None, {name: array.copy() for name, array in feed.items()}))
         shared.append(np.shares_memory(results[1], caches[0]))

@@ -160,7 +160,9 @@ def test_the_command_reads_a_folder_and_needs_none_for_weights_alone():
     Path("data").mkdir()
     np.save("data/x.npy", floats(10, 3, 12, 12))
     command = [sys.executable, "-m", "graphopt", "quantize", "model.onnx", "-o", "small.onnx", "--mode"]
-    assert "10 samples in batches of 4" in subprocess.check_output([*command, "static", "--data-dir", "data"], text=True)
+    assert "10 samples in batches of 4" in subprocess.check_output(
+        [*command, "static", "--data-dir", "data"], text=True
+    )
     assert "QuantizeLinear" in ops(onnx.load("small.onnx"))
     assert "made-up inputs" in subprocess.check_output([*command, "dynamic"], text=True)
     assert "ConvInteger" in ops(onnx.load("small.onnx"))

@@ -64,7 +64,9 @@ def test_each_op_of_onnx_runtime_becomes_standard_ones(case, opset):
 
 @pytest.mark.parametrize("opset", [None, 17])
 def test_weights_of_four_bits_stay_so(opset):
-    model = graphopt.quantize(parse("(float[n,256] x) => (float[n,64] y) { y = MatMul(x, w) }", w=(256, 64)), mode="int4")
+    model = graphopt.quantize(
+        parse("(float[n,256] x) => (float[n,64] y) { y = MatMul(x, w) }", w=(256, 64)), mode="int4"
+    )
     standard = graphopt.optimize(model, target="standard", target_opset=opset)
     feed = feed_of(model)
     assert_alike(theirs(standard).run(None, feed), theirs(model).run(None, feed), 0.1)
@@ -161,7 +163,9 @@ def test_onnx_runtime_gets_an_opset_that_it_has_kernels_for():
     ],
 )
 def test_only_the_allowed_ops_remain(node, allowed):
-    constants = "float three = {3}, int64[2,2] picks = {1,2,-1,0}, int64[4] twice = {1,2,1,2}, int64[5] wider = {2,1,1,1,1}"
+    constants = (
+        "float three = {3}, int64[2,2] picks = {1,2,-1,0}, int64[4] twice = {1,2,1,2}, int64[5] wider = {2,1,1,1,1}"
+    )
     model = parse(f"(float[2,2,3,4] x, float[2,2,3,4] z) => (y) <{constants}> {{ y = {node} }}", w=4, m=(4, 5))
     feed = feed_of(model)
     if "Pool" not in node and "Softmax" not in node:
@@ -222,7 +226,9 @@ def test_int64_becomes_int32_where_its_range_allows():
     result = converted(parse(text.format("best"), table=(10, 2)), int32=True)
     types = {name: tensor.elem_type for name, tensor in inferred(result).items()}
     types |= {tensor.name: tensor.data_type for tensor in result.graph.initializer}
-    assert {node.op_type for node in result.graph.node if onnx.TensorProto.INT64 in map(types.get, node.input)} == {"Cast"}
+    assert {node.op_type for node in result.graph.node if onnx.TensorProto.INT64 in map(types.get, node.input)} == {
+        "Cast"
+    }
     with pytest.raises(graphopt.UnsupportedError, match='Mul "twice"'):
         graphopt.optimize(parse(text.format("ids"), table=(10, 2)), int32=True)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, Literal, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from graphopt._model import FilePath
 from graphopt._rules import Pass, RewriteRule

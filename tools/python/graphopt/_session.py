@@ -17,7 +17,7 @@ from graphopt._binding import IOBinding, OrtValue
 from graphopt._commands import load, run
 from graphopt._errors import MissingError, UnavailableError, warn
 from graphopt._model import ModelLike
-from graphopt._options import SessionKeywords, RewriteOptions
+from graphopt._options import RewriteOptions, SessionKeywords
 from graphopt._request import Request, check_keywords
 from graphopt._session_options import CPU, Providers, RunOptions, SessionOptions, known_providers
 from graphopt._state import State
