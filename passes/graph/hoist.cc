@@ -23,18 +23,22 @@ bool MayLeaveBranch(const Node& node) {
 }
 
 // Pairs of nodes, one from each branch, that compute the same from what the branches capture.
-std::vector<std::pair<Node*, Node*>> FindSharedWork(const Graph& first, const Graph& second) {
+std::vector<std::pair<Node*, Node*>> FindSharedWork(const Graph& first, const Graph& second,
+                                                    absl::Span<Value* const> captures) {
   HashMap<const Value*, Value*> twins;
   for (const Value* input : first.inputs()) twins[input] = second.inputs()[input->index()];
   const auto are_twins = [&](const Value* a, const Value* b) {
     if (!a || !b) return a == b;
     return twins.contains(a) ? twins.at(a) == b : a->constant() && b->constant() && *a->constant() == *b->constant();
   };
+  // A node of constants alone has stayed to spare a copy of a weight, and belongs beside its reader.
+  const auto is_computed = [&](const Value* one) {
+    return twins.contains(one) && (one->producer() || !captures[one->index()]->constant());
+  };
   std::vector<std::pair<Node*, Node*>> pairs;
   HashSet<const Node*> taken;
   for (Node& node : first.nodes()) {
-    const auto* computed = std::ranges::find_if(
-        node.operands(), [&](const Value* one) { return twins.contains(one) && !one->constant(); });
+    const auto* computed = std::ranges::find_if(node.operands(), is_computed);
     if (computed == node.operands().end() || !MayLeaveBranch(node)) continue;
     for (const Use& use : twins.at(*computed)->uses()) {
       Node& other = use.user();
@@ -53,7 +57,8 @@ std::vector<std::pair<Node*, Node*>> FindSharedWork(const Graph& first, const Gr
 
 absl::StatusOr<bool> HoistFrom(Node& node, Graph& graph, PassManager& manager) {
   if (node.body(0).inputs().size() != node.captures().size() ||
-      node.body(1).inputs().size() != node.captures().size() || FindSharedWork(node.body(0), node.body(1)).empty()) {
+      node.body(1).inputs().size() != node.captures().size() ||
+      FindSharedWork(node.body(0), node.body(1), node.captures()).empty()) {
     return false;
   }
   Edit edit(manager, graph, &node, kHoistName);
@@ -63,7 +68,7 @@ absl::StatusOr<bool> HoistFrom(Node& node, Graph& graph, PassManager& manager) {
                 .captures = {node.captures().begin(), node.captures().end()},
                 .origin = node.origin()};
   for (const int branch : {0, 1}) spec.bodies.push_back(node.body(branch).Clone());
-  for (const auto& [first, second] : FindSharedWork(*spec.bodies[0], *spec.bodies[1])) {
+  for (const auto& [first, second] : FindSharedWork(*spec.bodies[0], *spec.bodies[1], node.captures())) {
     Values operands = first->CopyOperands();
     for (Value*& operand : operands) {
       if (!operand) continue;

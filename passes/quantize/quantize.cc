@@ -70,7 +70,7 @@ class Quantizer {
     const WideningOrder order = OrderWidening(candidates_, options_->mode == Mode::kInt4 ? 0.05 : 0.25);
     ABSL_ASSIGN_OR_RETURN(const auto found, Search(order));
     const std::vector<Form> forms = FormsAfter(candidates_, absl::MakeConstSpan(order.steps).first(found.first));
-    const QuantizeReport report = ReportOf(forms, found.second);
+    QuantizeReport report = ReportOf(forms, found.second);
     Model result = model_->Clone();
     ABSL_RETURN_IF_ERROR(ApplyForms(result, forms, writer_, options_->passes));
     *model_ = std::move(result);

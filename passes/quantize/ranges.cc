@@ -54,7 +54,7 @@ std::pair<double, double> Histogram::WithLeastError() const {
 
 std::pair<double, double> Histogram::Within(double percentile) const {
   const double spare = static_cast<double>(std::reduce(counts_.begin(), counts_.end())) * (1 - percentile / 100);
-  const auto cut = [&](auto bin, auto end) {
+  const auto cut = [&](auto bin, const auto& end) {
     double passed = 0, bins = 0;
     for (; bin != end && (passed += static_cast<double>(*bin)) <= spare; ++bin) ++bins;
     return bins * width();

@@ -49,7 +49,7 @@ bool MapsAlike(const Node& node, const Node& other) {
   const auto is_same = [](const Value* a, const Value* b) {
     return IsOneNumber(b) && *a->constant() == *b->constant();
   };
-  return &node != &other && !other.is_return() && node.op() == other.op() &&
+  return &node != &other && !other.is_return() && other.is_used() && node.op() == other.op() &&
          std::ranges::equal(node.operands().subspan(1), other.operands().subspan(1), is_same);
 }
 

@@ -1,5 +1,6 @@
 // Searches for a form of each node whose parts the target accepts, or have such forms themselves.
 #include <algorithm>
+#include <ranges>
 
 #include "absl/strings/str_join.h"
 #include "graphopt/ir/ops/core.h"
@@ -64,7 +65,9 @@ class Conformer {
   static constexpr int kMostFailures = 2000;
 
   bool Conform(Graph& graph, Node& node) {
-    if (!target_->Accepts(node, opset_).ok()) return Rebuild(graph, node);
+    // A definition may hold this library's own ops, which nobody else runs.
+    const bool is_ours = target_->is_file && !steps_.empty() && node.op().domain() == "graphopt";
+    if (is_ours || !target_->Accepts(node, opset_).ok()) return Rebuild(graph, node);
     for (int i = 0; i < node.num_bodies() && !IsUnknown(node.op()); ++i) Run(graph.mutable_body(node, i));
     return true;
   }
@@ -117,8 +120,8 @@ class Conformer {
       const bool is_needed = node.result(static_cast<int>(&result - results.data()))->num_uses() > 0;
       result = is_needed ? holder.Add(ops::Identity{}, result) : nullptr;
     }
-    for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
-      if (!(*part)->is_used()) graph.Erase(*std::exchange(*part, nullptr));
+    for (Node*& part : std::views::reverse(parts)) {
+      if (!part->is_used()) graph.Erase(*std::exchange(part, nullptr));
     }
     for (Node* part : parts) {
       if (!part || part->Is<ops::Constant>()) continue;

@@ -76,8 +76,10 @@ class Intervals {
         (value.index() == 1 && (name == "TopK" || name == "MaxPool"))) {
       return {0, name == "NonMaxSuppression" ? kInt32.high : MostOf(Product(dims))};
     }
-    if (node.op().Has(kReshapes | kMovesFirstOperand) || name == "TopK" ||
-        node.Is<ops::Cast, ops::Identity, ops::ReduceMax, ops::ReduceMin>()) {
+    // That of no elements is the end of the type.
+    const bool is_extreme = node.Is<ops::ReduceMax, ops::ReduceMin>() && Product(dims).AtLeast(1) == Answer::kYes;
+    if (node.op().Has(kReshapes | kMovesFirstOperand) || name == "TopK" || node.Is<ops::Cast, ops::Identity>() ||
+        is_extreme) {
       return Of(node.operand(0));
     }
     if (node.Is<ops::Concat, ops::Max, ops::Min, ops::Clip>()) return Union(node.operands());

@@ -40,6 +40,10 @@ CONTRIB_INTRODUCTION = """\
 ## ONNX Runtime's own ops
 
 These run on every backend, as [the ops that define them](low-precision.md#onnx-runtimes-own-ops)."""
+CLASSICAL_INTRODUCTION = """\
+## Classical models
+
+These ops of `ai.onnx.ml` [run on every backend](classical.md) too."""
 
 
 def ask(*arguments: str | Path) -> Any:
@@ -119,9 +123,13 @@ def operators_page() -> str:
         way = how_it_runs(onnx.defs.get_schema(name), registered, bool(own & passed["reference"]))
         rows.append([name, way, str(len(own)), *(str(len(own & done)) if own else "" for done in passed.values())])
     rows.append(["**all**", "", str(len(every_case)), *(str(len(done)) for done in passed.values())])
-    own_ops = sorted({op["name"] for op in listed("ops") if op["domain"] in CONTRIB_DOMAINS})
-    standard = table(["op", "how it runs", "tests", *passed], rows)
-    return page("Operators", OPERATORS_INTRODUCTION, standard, CONTRIB_INTRODUCTION, ", ".join(own_ops) + ".")
+    parts = [OPERATORS_INTRODUCTION, table(["op", "how it runs", "tests", *passed], rows)]
+    for introduction, domains in (CONTRIB_INTRODUCTION, CONTRIB_DOMAINS), (CLASSICAL_INTRODUCTION, ("ai.onnx.ml",)):
+        parts += [
+            introduction,
+            ", ".join(sorted({op["name"] for op in listed("ops") if op["domain"] in domains})) + ".",
+        ]
+    return page("Operators", *parts)
 
 
 def main() -> int:

@@ -38,7 +38,8 @@ Kernel CompileRange(const Node& node, const CompileContext& /*context*/) {
 Kernel CompileFill(const Node& node, const CompileContext& /*context*/) {
   const auto run = [value = node.As<ops::ConstantOfShape>()->value,
                     count = CountOf(node.result())](const Buffers& buffers) {
-    CopyRuns(value.bytes().data(), 0, buffers.result<char>(), value.num_bytes(), value.num_bytes(), count);
+    CopyRuns(static_cast<const char*>(value.data()), 0, buffers.result<char>(), value.num_bytes(), value.num_bytes(),
+             count);
     return absl::OkStatus();
   };
   return {.implementation = "fill", .run = run, .unread = {0}};

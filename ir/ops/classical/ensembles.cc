@@ -31,7 +31,7 @@ class Ensemble {
     return {List<float>(name).begin(), List<float>(name).end()};
   }
   template <typename T>
-  T One(std::string_view name, T otherwise) const {
+  T One(std::string_view name, const T& otherwise) const {
     const T* value = std::get_if<T>(FindAttribute(*attributes_, name));
     return value ? *value : otherwise;
   }

@@ -73,7 +73,7 @@ struct SupportVectors {
   std::vector<float> rho;
   PostTransform transform = PostTransform::kNone;
 
-  void Fields(FieldVisitor& f) {
+  void SharedFields(FieldVisitor& f) {
     f.Enum("kernel_type", kernel, {"LINEAR", "POLY", "RBF", "SIGMOID"}), f("kernel_params", parameters);
     f("support_vectors", vectors), f("coefficients", coefficients), f("rho", rho), VisitTransform(f, transform);
   }
@@ -102,7 +102,7 @@ struct SvmRegressor : SupportVectors {
   int64_t n_supports = 0;
   bool one_class = false;
 
-  void Fields(FieldVisitor& f) { SupportVectors::Fields(f), f("n_supports", n_supports), f("one_class", one_class); }
+  void Fields(FieldVisitor& f) { SharedFields(f), f("n_supports", n_supports), f("one_class", one_class); }
   absl::StatusOr<Exprs> Build(const Call& call) const {
     ABSL_ASSIGN_OR_RETURN(const Expr weights, FloatTable(call, "coefficients", coefficients, {1, -1}));
     ABSL_ASSIGN_OR_RETURN(const Expr y,
@@ -119,7 +119,7 @@ struct SvmClassifier : SupportVectors {
   ClassLabels labels;
 
   void Fields(FieldVisitor& f) {
-    SupportVectors::Fields(f), f("vectors_per_class", counts), f("prob_a", prob_a), f("prob_b", prob_b);
+    SharedFields(f), f("vectors_per_class", counts), f("prob_a", prob_a), f("prob_b", prob_b);
     f("classlabels_ints", labels.numbers), f("classlabels_strings", labels.texts);
   }
   // Without vectors it would be a linear model, which no converter writes so.

@@ -28,11 +28,10 @@ struct MaskedAttention {
   float mask_filter_value = -10000;
   bool unidirectional = false;
 
-  void Fields(FieldVisitor& f) {
+  void SharedFields(FieldVisitor& f) {
     f("num_heads", num_heads), f("scale", scale), f("mask_filter_value", mask_filter_value);
     f("unidirectional", unidirectional);
   }
-  bool IsKnown() const { return num_heads > 0; }
 
   // Whether each key takes part, as [batch, 1, queries or 1, keys]. A mask of one axis holds the ends of the entries'
   // keys, and their starts too if it is twice as long as the batch.
@@ -72,6 +71,9 @@ struct MaskedAttention {
 struct MultiHeadAttention : MaskedAttention {
   enum Operand : uint8_t { kQuery, kKey, kValue, kBias, kPadding, kScoreBias, kPastKey, kPastValue };
 
+  void Fields(FieldVisitor& f) { SharedFields(f); }
+  bool IsKnown() const { return num_heads > 0; }
+
   // Of [batch, sequence, heads, parts, size].
   static Expr PartOf(Expr packed, int64_t part) {
     const Expr heads = packed.Apply(Gather{3}, Expr(packed.builder(), packed.builder().Int(part)));
@@ -108,11 +110,11 @@ struct ProjectingAttention : MaskedAttention {
   bool past_present_share_buffer = false;
 
   void Fields(FieldVisitor& f) {
-    MaskedAttention::Fields(f);
+    SharedFields(f);
     f("qkv_hidden_sizes", qkv_hidden_sizes), f("do_rotary", do_rotary);
     f("past_present_share_buffer", past_present_share_buffer);
   }
-  bool IsKnown() const { return MaskedAttention::IsKnown() && !do_rotary && !past_present_share_buffer; }
+  bool IsKnown() const { return num_heads > 0 && !do_rotary && !past_present_share_buffer; }
 
   absl::StatusOr<Exprs> Build(const Call& call) const {
     constexpr int kPadding = kIsQuantized ? 5 : 3, kPast = kIsQuantized ? 8 : 4;
@@ -127,7 +129,7 @@ struct ProjectingAttention : MaskedAttention {
       operands.past_keys = call[kPast].Apply(Gather{}, Expr(*call.builder, call.builder->Int(0)));
       operands.past_values = call[kPast].Apply(Gather{}, Expr(*call.builder, call.builder->Int(1)));
     }
-    ABSL_ASSIGN_OR_RETURN(const Exprs results, Attend(call, operands));
+    ABSL_ASSIGN_OR_RETURN(Exprs results, Attend(call, operands));
     if (call.num_results < 2) return results;
     return Exprs{results[0], Concatenate({results[1].Unsqueezed({0}), results[2].Unsqueezed({0})})};
   }

@@ -18,7 +18,8 @@ absl::Status TensorScatter::Infer(InferContext& c) const {
       c.type(1).dim(axis).AtMost(c.type(0).dim(axis)) == Answer::kNo) {
     return Invalid("the update ", c.type(1).ToString(), " does not fit the cache ", c.type(0).ToString());
   }
-  ABSL_RETURN_IF_ERROR(CheckIntegers(c, 2, c.type(0).dim(0)));
+  if (c.has(2) && (!IsInteger(c.dtype(2)) || Product(c.dims(2)).Equals(c.type(0).dim(0)) == Answer::kNo))
+    return Invalid("operand 2 must hold ", c.type(0).dim(0).ToString(), " integers, not ", c.type(2).ToString());
   return c.Yield(c.dtype(0), c.dims(0));
 }
 

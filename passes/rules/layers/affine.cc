@@ -146,8 +146,8 @@ bool WouldWidenWeights(const Affine& map, const Node& layer, const Target& targe
   if (target.is_file || !map.scale || map.axis || !layer.Is<ops::MatMul, ops::Gemm>()) return false;
   const Tensor* weights = layer.operand(1)->constant();
   if (!weights || weights->dtype() != DType::kFloat32 || weights->num_elements() <= kLargeWeights) return false;
-  std::vector<double> first;
-  for (int64_t i = 0; i < kLookedAt; ++i) first.push_back(weights->DoubleAt(i));
+  std::vector<double> first(kLookedAt);
+  for (int64_t i = 0; i < kLookedAt; ++i) first[i] = weights->DoubleAt(i);
   const auto holds = [&](DType narrow) { return Tensor::FromDoubles(narrow, {kLookedAt}, first).ToDoubles() == first; };
   return holds(DType::kBfloat16) || holds(DType::kFloat16);
 }

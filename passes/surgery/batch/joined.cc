@@ -135,12 +135,13 @@ std::optional<Joined> Joiner::Reshaped(const Node& node, const Joined& x, Expr t
       entry = entry * Entries(shape, one, one + 1);
     }
   } else {
-    auto source = x.old_dims().begin();
-    for (const Dim& dim : dims) {
-      if (dim != 1) source = std::find_if(source, x.old_dims().end(), [](const Dim& own) { return own != 1; });
-      const int64_t at = source - x.old_dims().begin();
-      if (dim != 1 && (source == x.old_dims().end() || !source++->IsSpelledLike(dim))) return std::nullopt;
-      entries.push_back(dim == 1 ? count_.Operand(Sizes{1}) : Entries(shape, at, at + 1));
+    // Only axes of size 1 come and go.
+    Sizes kept = AllAxes(std::ssize(x.old_dims()));
+    std::erase_if(kept, [&](int64_t one) { return x.old_dims()[one] == 1; });
+    if (std::ssize(kept) != std::ssize(dims) - std::ranges::count(dims, Dim(1))) return std::nullopt;
+    for (auto source = kept.begin(); const Dim& dim : dims) {
+      entries.push_back(dim == 1 ? count_.Operand(Sizes{1}) : Entries(shape, *source, *source + 1));
+      source += dim == 1 ? 0 : 1;
     }
   }
   entries[*axis] = entries[*axis] / static_cast<double>(old_count_) * count_;

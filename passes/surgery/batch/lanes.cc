@@ -175,7 +175,10 @@ Lanes FirstAxisLanes(const Node& node) {
                                        "STFT"};
   constexpr std::string_view kOnRows[] = {"ArrayFeatureExtractor",
                                           "Binarizer",
+                                          "CategoryMapper",
                                           "Imputer",
+                                          "LabelEncoder",
+                                          "OneHotEncoder",
                                           "LinearClassifier",
                                           "LinearRegressor",
                                           "Normalizer",

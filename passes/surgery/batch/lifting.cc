@@ -5,6 +5,7 @@
 #include "graphopt/ir/ops/core.h"
 #include "graphopt/ir/ops/gather.h"
 #include "graphopt/ir/ops/linear.h"
+#include "graphopt/ir/ops/placement.h"
 #include "graphopt/ir/ops/shape.h"
 #include "graphopt/ir/ops/slicing.h"
 #include "ir/ops/common/axes.h"

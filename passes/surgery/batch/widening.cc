@@ -157,7 +157,8 @@ class Widener {
     Builder builder(*old_, &node);
     Values results = joiner_->old_count() == 1 ? BuildLifted(node, varies, builder) : Values{};
     if (results.empty()) results = Decompose(node, builder).value_or(Values{});
-    if (results.empty() || !builder.status().ok()) return false;
+    const auto is_ours = [](const Node* part) { return part->op().domain() == "graphopt"; };
+    if (results.empty() || !builder.status().ok() || std::ranges::any_of(builder.added(), is_ours)) return false;
     ReplaceNode(*old_, node, results);
     return std::ranges::all_of(builder.added(), [&](Node* part) { return Follow(*part, rewrites_left); });
   }

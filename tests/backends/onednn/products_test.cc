@@ -15,7 +15,7 @@ namespace graphopt::testing {
 namespace {
 
 TEST_CASE("convolutions of signals, and their transposes", "[products]") {
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   const auto draw = [&](int least, int most) { return std::uniform_int_distribution(least, most)(random); };
   for (int trial = 0; trial < 60; ++trial) {
     const bool is_transposed = trial % 3 == 1, is_depthwise = trial % 3 == 2;
@@ -79,7 +79,7 @@ TEST_CASE("a scale stays out of narrow weights", "[products]") {
 
 TEST_CASE("narrow weights change no bit of a product", "[products]") {
   constexpr int64_t kDepth = 601, kColumns = 171;
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   const auto drawn = [&](int64_t count, double scale) {
     std::vector<double> values(count);
     for (double& value : values) value = std::normal_distribution(0.0, scale)(random);

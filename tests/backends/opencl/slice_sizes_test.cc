@@ -1,6 +1,7 @@
 // The backend's last pass, and the nodes that it makes.
 #include "backends/opencl/codegen/slice_sizes.h"
 
+#include <catch2/generators/catch_generators.hpp>
 #include <numeric>
 
 #include "graphopt/ir/interpreter.h"

@@ -46,7 +46,8 @@ def test_other_dims_may_be_dynamic(level):
     model = parse("""(float[1,s,4] x) => (float[1,?] y)
         <int64[1] zero = {0}, int64[1] one = {1}, int64[2] pairs = {2,2}, float[1,2,2] first = {1,2,3,4}> {
           length = Shape <start = 1, end = 2> (x)  shape = Concat <axis = 0> (length, pairs)  rows = Reshape(x, shape)
-          all = Concat <axis = 0> (first, rows)  weights = Softmax <axis = 0> (all)  y = Flatten <axis = 0> (weights) }""")
+          all = Concat <axis = 0> (first, rows)  weights = Softmax <axis = 0> (all)
+          y = Flatten <axis = 0> (weights) }""")
     check_samples(model, ["s", 4], level=level)
 
 

@@ -57,12 +57,8 @@ def trees(prefix, targets, weigh=reals, count=11):
             add(nodes_truenodeids=(2 * node + 1) * (not is_leaf), nodes_falsenodeids=(2 * node + 2) * (not is_leaf))
             add(nodes_missing_value_tracks_true=int(RANDOM.integers(2)))
             for target, weight in enumerate(weigh(targets) if is_leaf else []):
-                add(
-                    **{
-                        f"{prefix}_{k}": v
-                        for k, v in dict(treeids=tree, nodeids=node, ids=target, weights=weight).items()
-                    }
-                )
+                vote = {"treeids": tree, "nodeids": node, "ids": target, "weights": weight}
+                add(**{f"{prefix}_{name}": value for name, value in vote.items()})
     return lists
 
 

@@ -89,7 +89,8 @@ BLOCK = """(float[b,s,8] x, float[b,{kv},p,4] past, float[b,1,s,t] mask) => (flo
     q1 = MatMul(n, wq)  q2 = Reshape(q1, heads)  q = Transpose <perm = [0,2,1,3]> (q2)
     k1 = MatMul(n, wk)  k2 = Reshape(k1, groups)  k3 = Transpose <perm = [0,2,1,3]> (k2)
     all = Concat <axis = 2> (past, k3)  k = Transpose <perm = [0,1,3,2]> (all)
-    s1 = MatMul(q, k)  s2 = Mul(s1, half)  s3 = Add(s2, mask)  weights = Softmax <axis = 3> (s3)  o1 = MatMul(weights, all)
+    s1 = MatMul(q, k)  s2 = Mul(s1, half)  s3 = Add(s2, mask)  weights = Softmax <axis = 3> (s3)
+    o1 = MatMul(weights, all)
     o2 = Transpose <perm = [0,2,1,3]> (o1)  o3 = Reshape(o2, flat)  o = Add(o3, shift)
     e1 = Div(o, root)  e2 = Erf(e1)  e3 = Add(e2, one)  e4 = Mul(o, e3)  y = Mul(e4, half) }}"""
 
@@ -115,6 +116,16 @@ def test_rotations_and_rms_norms_become_onnx_runtimes(interleaved):
     )
     result = converted(model, target="onnxruntime", target_opset=18)
     assert {"RotaryEmbedding", "SimplifiedLayerNormalization"} <= ops_of(result)
+
+
+def test_a_soft_cap_comes_before_the_mask_in_onnx_runtime_too():
+    model = parse(
+        """(float[1,2,3,4] q, float[1,2,4,5] k, float[1,2,5,4] v, float[1,1,3,5] mask) => (y) <float cap = {0.7}> {
+             a = MatMul(q, k)  b = Div(a, cap)  c = Tanh(b)  d = Mul(c, cap)  e = Add(d, mask)  w = Softmax(e)
+             y = MatMul(w, v) }""",
+        23,
+    )
+    assert "Attention" in ops_of(converted(model))
 
 
 def test_onnx_runtime_gets_an_opset_that_it_has_kernels_for():
@@ -181,7 +192,8 @@ def test_an_einsum_of_dynamic_shapes_becomes_products():
 @pytest.mark.parametrize(
     "nodes",
     [
-        """y, all = Loop(three, "", x) <body = b (int64 i, bool c, float[3,2] v) => (bool c, float[3,2] w, float[3,2] s) {
+        """y, all = Loop(three, "", x) <body = b (int64 i, bool c, float[3,2] v)
+             => (bool c, float[3,2] w, float[3,2] s) {
              f = Cast <to = 1> (i)  w = Mul(v, x)  s = Add(w, f) }>""",
         """y, all = Loop("", yes, x) <body = b (int64 i, bool c, float[3,2] v) => (bool d, float[3,2] w, float[3,2] s) {
              d = Less(i, three)  w = Mul(v, x)  s = Add(w, v) }>""",
@@ -220,7 +232,8 @@ def test_a_broadcast_of_five_axes_merges_those_that_go_together():
 
 
 def test_int64_becomes_int32_where_its_range_allows():
-    text = """(float[3,5] x, int64[3] ids) => (y) <int64 two = {{2}}, int64[1] one = {{1}}, int64[1] end = {{9223372036854775807}}> {{
+    text = """(float[3,5] x, int64[3] ids) => (y)
+              <int64 two = {{2}}, int64[1] one = {{1}}, int64[1] end = {{9223372036854775807}}> {{
                 best = ArgMax <axis = 1, keepdims = 0> (x)  [twice] places = Mul({0}, two)  a = Gather(table, places)
                 b = Gather(table, ids)  c = Add(a, b)  y = Slice(c, one, end) }}"""
     result = converted(parse(text.format("best"), table=(10, 2)), int32=True)
