@@ -61,7 +61,7 @@ add_test(NAME "backends: the pool on one core"
 if(GRAPHOPT_OPENCL)
   add_subdirectory(backends/opencl)
 endif()
-graphopt_add_tests(lowering graphopt_pipeline)
+graphopt_add_tests(lowering graphopt_pipeline ${CMAKE_DL_LIBS})
 find_package(nlohmann_json CONFIG REQUIRED)
 graphopt_add_tests(tools GraphOpt::passes nlohmann_json::nlohmann_json)
 add_dependencies(tools_tests graph-opt)

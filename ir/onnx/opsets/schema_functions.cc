@@ -76,10 +76,15 @@ void TakeComputedSizesLiterally(onnx::FunctionProto& function) {
 // The function with the node's attributes in place of its references to them.
 std::optional<onnx::FunctionProto> FunctionFor(const Node& node, const onnx::OpSchema& schema) {
   onnx::NodeProto call = WithAttributes(node.op(), schema);
-  std::vector<onnx::TypeProto> types(node.num_operands());
+  // Outside an arena, a type that runs out of memory while it is filled cannot be destroyed.
+  google::protobuf::Arena arena;
+  std::vector<onnx::TypeProto> types;
+  types.reserve(node.num_operands());
   for (int i = 0; i < node.num_operands(); ++i) {
     call.add_input(node.operand(i) ? absl::StrCat("operand_", i) : "");
-    if (node.operand(i)) ToProto(node.operand(i)->type(), types[i]);
+    onnx::TypeProto& type = *google::protobuf::Arena::Create<onnx::TypeProto>(&arena);
+    if (node.operand(i)) ToProto(node.operand(i)->type(), type);
+    types.push_back(type);
   }
   for (int i = 0; i < node.num_results(); ++i) call.add_output(absl::StrCat("result_", i));
   for (int i = 0; i < node.num_bodies(); ++i) AddBodyStandIn(node, i, call);

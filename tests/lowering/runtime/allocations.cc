@@ -1,9 +1,12 @@
 #include "tests/lowering/runtime/allocations.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <new>
+#include <string_view>
 
 namespace {
 
@@ -22,11 +25,26 @@ Allocations& Watched() {
 // ThreadSanitizer has its own, and counting would order the threads and so hide their races.
 #if !__has_feature(thread_sanitizer)
 // NOLINTBEGIN(cppcoreguidelines-no-malloc, cppcoreguidelines-owning-memory): there is nothing below these but malloc.
+namespace {
+
+// oneDNN 3.13 does not survive a failure of its own small allocations, which nothing outside it can mend.
+bool IsInOnednn(const void* code) {
+  Dl_info library{};
+  return dladdr(code, &library) != 0 && std::string_view(library.dli_fname).find("libdnnl") != std::string_view::npos;
+}
+
+void* AllocateFor(const void* caller, size_t bytes) {
+  return Watched().count++ == Watched().failing && !IsInOnednn(caller) ? nullptr
+                                                                       : std::malloc(std::max<size_t>(bytes, 1));
+}
+
+}  // namespace
+
 void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  return Watched().count++ == Watched().failing ? nullptr : std::malloc(std::max<size_t>(bytes, 1));
+  return AllocateFor(__builtin_return_address(0), bytes);
 }
 void* operator new(size_t bytes) {
-  void* memory = operator new(bytes, std::nothrow);
+  void* memory = AllocateFor(__builtin_return_address(0), bytes);
   return memory ? memory : throw std::bad_alloc();
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
