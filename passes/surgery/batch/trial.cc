@@ -31,6 +31,7 @@ absl::StatusOr<Tensor> JoinRuns(const std::vector<Data>& runs, size_t index, int
 // another's place is off by about its own size.
 bool IsAlike(const Tensor& actual, const Tensor& expected) {
   constexpr double kMostError = 0.02, kMostMisses = 0.1;
+  constexpr double kNoise = 1e-6;  // What is left of sums that cancel.
   if (actual.sizes() != expected.sizes() || !IsNumeric(expected.dtype())) return actual == expected;
   double errors = 0, squares = 0, misses = 0;
   for (int64_t i = 0; i < expected.num_elements(); ++i) {
@@ -41,8 +42,8 @@ bool IsAlike(const Tensor& actual, const Tensor& expected) {
       ++misses;
     }
   }
-  return errors <= kMostError * kMostError * squares &&
-         misses <= kMostMisses * static_cast<double>(expected.num_elements());
+  const auto count = static_cast<double>(expected.num_elements());
+  return errors <= kMostError * kMostError * squares + kNoise * kNoise * count && misses <= kMostMisses * count;
 }
 
 }  // namespace
