@@ -22,6 +22,9 @@ dependencies:
   - catch2 3.*
   - cli11
   - nlohmann_json
+  - miniz
+  # Only its mpirun is used, and its library is loaded when that has started the program.
+  - openmpi 5.*
   - libz3
   - python 3.12.*
   - pip

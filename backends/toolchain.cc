@@ -4,11 +4,10 @@
 
 #include "graphopt/backends/opencl.h"
 #include "graphopt/backends/reference.h"
-#include "graphopt/passes/autodiff.h"
 #include "graphopt/passes/pipelines.h"
 #include "graphopt/passes/rule_file.h"
 #include "lowering/passes.h"
-#include "lowering/training/trainable_model.h"
+#include "lowering/training/step_model.h"
 #include "passes/manager/selection.h"
 
 namespace graphopt {
@@ -69,7 +68,7 @@ absl::StatusOr<const BackendEntry*> Toolchain::FindBackend(std::string_view name
 std::vector<Pass> Toolchain::KnownPasses() const {
   Pipeline all = whole_pipeline_;
   all.insert(all.end(), pipeline_.begin(), pipeline_.end());
-  all.push_back({{KeyDropoutPass(), AutodiffPass("", {}), SpellOutGradientsPass()}});
+  all.push_back({TrainingPasses()});
   for (const BackendEntry& backend : backends_) all.push_back({LoweringPasses(*backend.make(1))});
   return PassesOf(all);
 }

@@ -1,4 +1,5 @@
 find_package(CLI11 CONFIG REQUIRED)
+find_package(miniz CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
 # The commands, for the program and for Python.
@@ -12,7 +13,7 @@ graphopt_configure(graphopt_commands)
 graphopt_precompile(graphopt_commands)
 graphopt_compile_by_folder(graphopt_commands)
 target_link_libraries(graphopt_commands PUBLIC GraphOpt::backends
-  PRIVATE $<BUILD_LOCAL_INTERFACE:CLI11::CLI11> $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE miniz::miniz $<BUILD_LOCAL_INTERFACE:CLI11::CLI11> $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json>)
 target_compile_definitions(graphopt_commands PRIVATE GRAPHOPT_VERSION="${PROJECT_VERSION}")
 add_subdirectory(report)
 

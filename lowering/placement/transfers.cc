@@ -7,6 +7,7 @@
 #include "ir/support/hash_map.h"
 #include "lowering/layout/op_layouts.h"
 #include "lowering/placement/min_cut.h"
+#include "lowering/runtime/collective_kernels.h"
 
 namespace graphopt {
 namespace {
@@ -123,6 +124,7 @@ const Tensor* ConstantOf(const Value* value) {
 bool IsEverywhere(const Value* value) { return ConstantOf(value) || IsEmpty(value); }
 
 bool CountsAsFallback(const Node& node) {
+  if (IsCollective(node)) return false;
   const auto is_shape = [](const Value* value) {
     if (!value) return true;
     const Type& type = value->type();

@@ -90,6 +90,8 @@ constexpr const char* kRun = "run the model at this size";
 struct Variables::State {
   // The state of the executable that made it, which keeps the device alive.
   std::shared_ptr<const void> maker;
+  const Device* device;
+  std::vector<Type> types;
   VariableStore store;
 };
 
@@ -198,21 +200,28 @@ absl::StatusOr<Variables> Executable::NewVariables(absl::Span<const Tensor> valu
   if (std::ssize(values) != state_->num_variables) {
     return Invalid("the model has ", state_->num_variables, " variables, but was given ", values.size());
   }
+  std::vector<Type> types;
   for (size_t i = 0; i < values.size(); ++i) {
     const Value* variable = state_->program.graph().inputs().last(values.size())[i];
+    types.push_back(variable->type());
     if (values[i].dtype() == variable->type().dtype && values[i].sizes() == SizesOf(variable)) continue;
     return Invalid("variable ", Quoted(variable->name()), " must be ", variable->type().ToString(), ", not ",
                    values[i].type().ToString());
   }
   ABSL_ASSIGN_OR_RETURN(VariableStore store, VariableStore::Of(values, state_->device));
-  return Variables(std::make_unique<Variables::State>(state_, std::move(store)));
+  return Variables(std::make_unique<Variables::State>(state_, state_->device, std::move(types), std::move(store)));
 } catch (...) {
   return Caught("hold the variables");
 }
 
 absl::Status Executable::RunInto(Variables& variables, absl::Span<const Datum> inputs, std::vector<Datum>& outputs,
                                  Profile* profile) const try {
-  if (!variables.state_ || variables.state_->maker != state_) return Invalid("the variables are not this model's");
+  const auto is_of = [](const Type& type, const Value* input) { return type.IsSpelledLike(input->type()); };
+  const Variables::State* held = variables.state_.get();
+  const auto own = state_->program.graph().inputs().last(state_->num_variables);
+  if (!held ||
+      (held->maker != state_ && (held->device != state_->device || !std::ranges::equal(held->types, own, is_of))))
+    return Invalid("the variables are not this model's");
   return state_->Run(inputs, outputs, &variables.state_->store, profile);
 } catch (...) {
   return Caught(kRun);

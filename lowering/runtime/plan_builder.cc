@@ -6,6 +6,7 @@
 #include "lowering/interpreter_kernel.h"
 #include "lowering/layout/reordering.h"
 #include "lowering/placement/transfers.h"
+#include "lowering/runtime/collective_kernels.h"
 #include "lowering/runtime/memory_plan.h"
 #include "lowering/runtime/plan.h"
 
@@ -144,7 +145,9 @@ class PlanBuilder {
       absl::StrAppend(&refusals_, refusals_.empty() ? "" : ", ", node.Describe(), " (", support.message(), ")");
     }
     Pending step{&node, {}, !support.ok(), std::string(support.message())};
-    if (transfers || step.is_interpreted) {
+    if (IsCollective(node)) {
+      step = {&node, CollectiveKernel(node), /*is_interpreted=*/true};
+    } else if (transfers || step.is_interpreted) {
       step.kernel = transfers ? TransferKernel(node, *plan_->device_) : InterpreterKernel(node);
     } else {
       WeightCache own = weights_->ForNode();

@@ -14,6 +14,7 @@
 #include "lowering/layout/reordering.h"
 #include "lowering/passes.h"
 #include "lowering/placement/transfers.h"
+#include "lowering/runtime/collective_kernels.h"
 #include "lowering/symbolic/walker.h"
 
 namespace graphopt {
@@ -254,7 +255,7 @@ absl::Status Walker::FallBack(Step& step, const absl::Status& reason) {
   step.way = Step::Way::kInterpreter;
   step.kernel = &(step.own_kernel = {"interpreter"});
   // A static plan would have folded it.
-  if (ResultsOf(step)[0].planned->follows_from_sizes || has_empty) return absl::OkStatus();
+  if (ResultsOf(step)[0].planned->follows_from_sizes || has_empty || IsCollective(node)) return absl::OkStatus();
   step.fallback = reason.message();
   if (plan_->around_.options->allow_fallback || !CountsAsFallback(node)) return absl::OkStatus();
   return FallbackRefusal(*backend_, absl::StrCat(node.Describe(), " (", reason.message(), ")"));

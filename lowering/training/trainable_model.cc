@@ -52,7 +52,8 @@ absl::Status CheckCanTrain(const Model& model, const std::string& name) {
     return Invalid("input ", Quoted(name), " has no value to start from; train only initializers");
   const DType dtype = found->second.dtype();
   if (dtype == DType::kFloat32 || dtype == DType::kFloat64) return absl::OkStatus();
-  return Unsupported(Quoted(name), " is ", Name(dtype), ", which would round small updates away; train in float32");
+  return Unsupported(Quoted(name), " is ", Name(dtype),
+                     ", which would round small updates away; convert the model first, with graph-opt --float32");
 }
 
 // What stands for the results of a node that behaves differently in training; nothing for any other node.
@@ -74,18 +75,24 @@ bool TrainableModel::IsVariable(const std::string& input) const {
 }
 
 absl::StatusOr<TrainableModel> MakeTrainable(const Model& model, const TrainOptions& options) {
-  TrainableModel trainable{model.Clone(), static_cast<int>(model.graph->inputs().size()),
-                           static_cast<int>(model.graph->outputs().size())};
-  ABSL_ASSIGN_OR_RETURN(trainable.loss, ChooseLoss(trainable.model, options.loss));
+  if (options.criterion && !options.loss.empty())
+    return Invalid("a criterion makes the loss; name the output that it judges with --prediction, not --loss");
+  TrainableModel trainable{model.Clone(), static_cast<int>(model.graph->outputs().size())};
+  ABSL_ASSIGN_OR_RETURN(trainable.target, options.criterion ? PredictionOf(model, *options.criterion)
+                                                            : ChooseLoss(trainable.model, options.loss));
   ABSL_RETURN_IF_ERROR(RespellOldModes(*trainable.model.graph));
   ABSL_RETURN_IF_ERROR(RemoveUnusedNodes(trainable.model));
-  ABSL_ASSIGN_OR_RETURN(trainable.parameters, LiftTrainable(trainable.model, trainable.loss, options.trainable));
+  ABSL_ASSIGN_OR_RETURN(trainable.parameters,
+                        LiftTrainable(trainable.model, trainable.target, options.trainable,
+                                      options.criterion ? Exported::kForInference : Exported::kForTraining));
   for (const std::string& name : trainable.parameters) ABSL_RETURN_IF_ERROR(CheckCanTrain(trainable.model, name));
   for (Node& node : trainable.model.graph->nodes()) {
     if (!node.Is<ops::TrainingBatchNormalization>()) continue;
     LiftStatistic(trainable, node, 3);
     LiftStatistic(trainable, node, 4);
   }
+  for (const Value* input : trainable.model.graph->inputs().subspan(model.graph->inputs().size()))
+    trainable.lifted.push_back(input->name());
   return trainable;
 }
 
@@ -104,9 +111,7 @@ absl::StatusOr<Model> InferenceModel(const TrainableModel& trainable, absl::Span
     ABSL_RETURN_IF_ERROR(builder.status());
     if (!results.empty()) ReplaceNode(graph, node, results);
   }
-  std::vector<std::string> lifted;
-  for (const Value* input : graph.inputs().subspan(trainable.num_own_inputs)) lifted.push_back(input->name());
-  if (!lifted.empty()) ABSL_RETURN_IF_ERROR(FreezeInputs(model, lifted));
+  if (!trainable.lifted.empty()) ABSL_RETURN_IF_ERROR(FreezeInputs(model, trainable.lifted));
   ABSL_RETURN_IF_ERROR(RemoveUnusedNodes(model));
   // The oldest opsets cannot say what the new nodes do.
   constexpr int kLeastOpset = 9;

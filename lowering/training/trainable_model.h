@@ -1,4 +1,4 @@
-// A model in which all that training changes is an input with a default, and the two models that are made from it.
+// A model in which all that training changes is an input with a default.
 #pragma once
 
 #include <string>
@@ -9,15 +9,17 @@
 namespace graphopt {
 
 struct TrainableModel {
-  // The first inputs and outputs are those of the user's model.
+  // The first outputs are those of the user's model.
   Model model;
-  int num_own_inputs = 0;
   int num_own_outputs = 0;
-  std::string loss;
-  // Names of inputs.
+  // The output that is the loss, or that a criterion judges.
+  std::string target;
+  // Names of inputs. The lifted ones were constants in the user's model.
   std::vector<std::string> parameters;
   std::vector<std::string> statistics;
+  std::vector<std::string> lifted;
 
+  TrainableModel Clone() const { return {model.Clone(), num_own_outputs, target, parameters, statistics, lifted}; }
   bool IsVariable(const std::string& input) const;
 };
 
@@ -25,14 +27,5 @@ absl::StatusOr<TrainableModel> MakeTrainable(const Model& model, const TrainOpti
 
 // The user's model for inference, where `values` are the parameters and then the statistics.
 absl::StatusOr<Model> InferenceModel(const TrainableModel& trainable, absl::Span<const Tensor> values);
-
-// Replaces each Dropout in training mode with an ops::KeyedDropout whose key is the graph's last input.
-Pass KeyDropoutPass();
-
-// One step. Its inputs are the user's own that are no variables; the learning rate and the step, as float32, and the
-// key of Dropout; and the variables: the parameters, the statistics, then the optimizer's states in the order of its
-// operands. Its outputs are the loss and the variables. The rewrites that it makes are taken off the limit in
-// `compile`.
-absl::StatusOr<Model> StepModel(const TrainableModel& trainable, const Operator& optimizer, CompileOptions& compile);
 
 }  // namespace graphopt

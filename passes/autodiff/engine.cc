@@ -2,12 +2,13 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graphopt/ir/ops/slicing.h"
+#include "graphopt/ir/ops/recurrent.h"
 #include "graphopt/passes/autodiff.h"
 #include "ir/ops/training/adjoints.h"
 #include "ir/support/guard.h"
 #include "ir/support/hash_map.h"
 #include "passes/autodiff/gradient.h"
+#include "passes/autodiff/loops/recurrent.h"
 
 namespace graphopt {
 namespace autodiff {
@@ -22,8 +23,13 @@ absl::Status NoGradient(const Node& node, std::string_view reason) {
 
 class Differentiator {
  public:
-  Differentiator(Graph& graph, Value* loss, Values values)
-      : graph_(&graph), builder_(graph), loss_(loss), values_(std::move(values)) {}
+  // A seed that is null is all ones.
+  Differentiator(Graph& graph, Values outputs, Values seeds, Values values)
+      : graph_(&graph),
+        builder_(graph),
+        outputs_(std::move(outputs)),
+        seeds_(std::move(seeds)),
+        values_(std::move(values)) {}
 
   absl::StatusOr<Values> Run() && {
     absl::StatusOr<Values> results = Differentiate();
@@ -46,7 +52,11 @@ class Differentiator {
         if (!IsReady(node)) ABSL_RETURN_IF_ERROR(Rebuild(*node));
       }
     }
-    gradients_[loss_] = FilledLike(loss_, 1);
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const Expr seed = seeds_[i] ? Expr(builder_, seeds_[i]) : FilledLike(outputs_[i], 1);
+      Expr& sum = gradients_[outputs_[i]];
+      sum = sum ? sum + seed : seed;
+    }
     for (const Node* node : path) ABSL_RETURN_IF_ERROR(Visit(*node));
     Values results;
     for (Value* value : values_) {
@@ -66,7 +76,7 @@ class Differentiator {
       }
     }
     std::vector<Node*> path;
-    HashSet<const Value*> reached = {loss_};
+    HashSet<const Value*> reached(outputs_.begin(), outputs_.end());
     for (Node* node = graph_->last(); node; node = node->previous()) {
       for (const Value* result : node->results()) {
         if (!reached.contains(result)) continue;
@@ -97,12 +107,14 @@ class Differentiator {
   absl::Status Rebuild(Node& node) {
     Builder builder(*graph_, &node);
     const Gradient* gradient = FindGradient(node.op().id());
-    const absl::StatusOr<Values> results =
-        gradient ? builder.AddNode({node.op(), node.CopyOperands(), gradient->results}) : Decompose(node, builder);
+    const bool recurs = node.Is<ops::GRU, ops::LSTM, ops::RNN>();
+    const absl::StatusOr<Values> results = gradient
+                                               ? builder.AddNode({node.op(), node.CopyOperands(), gradient->results})
+                                               : (recurs ? RecurrenceAsScans : Decompose)(node, builder);
     if (!results.ok()) {
       builder.Discard();
-      return NoGradient(node,
-                        node.op().def().decompose ? results.status().message() : "none is implemented for its op");
+      return NoGradient(
+          node, recurs || node.op().def().decompose ? results.status().message() : "none is implemented for its op");
     }
     for (Node* added : builder.added()) {
       graph_->mutable_origin(*added) = {node.origin().name, node.origin().sources, std::string(kName)};
@@ -114,7 +126,7 @@ class Differentiator {
         graph_->SetName(replacement, result->name());
       graph_->ReplaceAllUses(result, replacement);
       std::ranges::replace(values_, result, replacement);
-      if (loss_ == result) loss_ = replacement;
+      std::ranges::replace(outputs_, result, replacement);
     }
     return absl::OkStatus();
   }
@@ -126,7 +138,8 @@ class Differentiator {
       site.gradients.push_back(found == gradients_.end() ? Expr() : found->second);
     }
     if (std::ranges::none_of(site.gradients, &Expr::value)) return absl::OkStatus();
-    if (!node.Is<ops::Split>() && std::ranges::any_of(site.gradients | std::views::drop(1), &Expr::value)) {
+    const Gradient& gradient = *FindGradient(node.op().id());
+    if (!gradient.takes_all_gradients && std::ranges::any_of(site.gradients | std::views::drop(1), &Expr::value)) {
       return NoGradient(node, "the loss depends on a result other than its first");
     }
     const auto is_ranked = [](const Value* value) { return !value || value->type().is_ranked(); };
@@ -134,12 +147,14 @@ class Differentiator {
       return NoGradient(node, "an operand or a result is no tensor of known rank");
     }
     site.dy = site.gradients.front();
-    for (int index = 0; index < node.num_operands(); ++index) {
-      site.wants.push_back(HandsOnGradient(*node.result(), index) && varying_.contains(node.operand(index)));
+    const Value& result =
+        *node.result(static_cast<int>(std::ranges::find_if(site.gradients, &Expr::value) - site.gradients.begin()));
+    for (int index = 0; const Value* operand : node.operands_and_captures()) {
+      site.wants.push_back(HandsOnGradient(result, index++) && varying_.contains(operand));
     }
-    Partials partials = FindGradient(node.op().id())->formula(site);
-    partials.operands.resize(node.num_operands());
-    for (int index = 0; index < node.num_operands() && builder_.status().ok(); ++index) {
+    Partials partials = gradient.formula(site);
+    partials.operands.resize(site.wants.size());
+    for (int index = 0; index < std::ssize(site.wants) && builder_.status().ok(); ++index) {
       if (site.wants[index] && partials.operands[index]) Accumulate(site.operand(index), partials.operands[index]);
     }
     partials.status.Update(builder_.status());
@@ -169,7 +184,8 @@ class Differentiator {
 
   Graph* graph_;
   Builder builder_;
-  Value* loss_;
+  Values outputs_;
+  Values seeds_;
   Values values_;
   HashSet<const Value*> varying_;
   HashMap<const Value*, Expr> gradients_;
@@ -198,6 +214,11 @@ absl::Status AppendGradientOutputs(Graph& graph, const std::string& loss, const 
 }
 
 }  // namespace
+
+absl::StatusOr<Values> PullBack(Graph& graph, const Values& outputs, const Values& seeds, const Values& values) {
+  return Differentiator(graph, outputs, seeds, values).Run();
+}
+
 }  // namespace autodiff
 
 absl::StatusOr<Values> AppendGradients(Graph& graph, Value* loss, const Values& values) try {
@@ -207,7 +228,7 @@ absl::StatusOr<Values> AppendGradients(Graph& graph, Value* loss, const Values& 
     if (value->type().is_ranked() && IsFloat(value->type().dtype)) continue;
     return Invalid(Quoted(value->name()), " is ", value->type().ToString(), ", but must be floats of known rank");
   }
-  return autodiff::Differentiator(graph, loss, values).Run();
+  return autodiff::PullBack(graph, {loss}, {nullptr}, values);
 } catch (...) {
   return Caught("append the gradients");
 }

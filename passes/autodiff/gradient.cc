@@ -23,7 +23,8 @@ OpId Named(std::string_view name) { return OpRegistry::Builtin().Find("", name).
 const Gradient* FindGradient(const OpId& op) {
   static const auto kByOp = [] {
     HashMap<OpId, Gradient> by_op;
-    for (const auto topic : {ElementwiseGradients, LayerGradients, MovementGradients, ReductionGradients}) {
+    for (const auto topic :
+         {ElementwiseGradients, LayerGradients, LoopGradients, MovementGradients, ReductionGradients}) {
       for (const Gradient& gradient : topic()) by_op.emplace(gradient.op, gradient);
     }
     return by_op;

@@ -15,10 +15,13 @@ struct Site {
   Expr x, y, dy;
   // One for each result; absent for one that the loss does not depend on.
   std::vector<Expr> gradients;
-  // One for each operand. The gradient of an operand that is not wanted is dropped, so it may be left out.
+  // One for each operand and capture. The gradient of one that is not wanted is dropped, so it may be left out.
   std::vector<bool> wants;
 
-  Expr operand(int index) const { return {x.builder(), node.operand(index)}; }
+  // Captures count on from the operands.
+  Expr operand(int index) const {
+    return {x.builder(), index < std::ssize(wants) ? node.operands_and_captures()[index] : nullptr};
+  }
   template <OpStruct T>
   const T& attrs() const {
     return *node.As<T>();
@@ -47,6 +50,8 @@ struct Gradient {
   int operands = std::numeric_limits<int>::max();
   // The formula reads this many results, so a node that has fewer is given the others.
   int results = 1;
+  // Whether the formula also reads the gradients of results other than the first.
+  bool takes_all_gradients = false;
 };
 
 using Gradients = std::vector<Gradient>;
@@ -58,11 +63,15 @@ OpId Named(std::string_view name);
 
 Gradients ElementwiseGradients();
 Gradients LayerGradients();
+Gradients LoopGradients();
 Gradients MovementGradients();
 Gradients ReductionGradients();
 
 // Null if the table has none.
 const Gradient* FindGradient(const OpId& op);
+
+// Appends the nodes that take `seeds`, the gradients of `outputs`, back to each of `values`.
+absl::StatusOr<Values> PullBack(Graph& graph, const Values& outputs, const Values& seeds, const Values& values);
 
 // Whether a derivative passes from `result` to operand or capture `index` of its producer.
 bool HandsOnGradient(const Value& result, int index);

@@ -133,7 +133,7 @@ Gradients MovementGradients() {
       {kOf<ops::Tile>,
        [](const Site& s) -> Partials { return ops::SumTiles(s.dy, s.operand(1), s.x.Shape(), s.x.rank()); }},
       {kOf<ops::Concat>, Concat},
-      {kOf<ops::Split>, Split},
+      {.op = kOf<ops::Split>, .formula = Split, .takes_all_gradients = true},
       {kOf<ops::Slice>, Slice},
       {kOf<ops::Pad>, Pad},
       {kOf<ops::Trilu>, [](const Site& s) -> Partials { return Again(s, s.dy); }},

@@ -7,6 +7,7 @@
 #include "graphopt/ir/ops/reduction.h"
 #include "graphopt/ir/ops/shape.h"
 #include "ir/ops/common/resolved.h"
+#include "ir/ops/training/collectives.h"
 #include "passes/autodiff/gradient.h"
 
 namespace graphopt::autodiff {
@@ -100,6 +101,8 @@ Gradients ReductionGradients() {
       {kOf<ops::Softmax>, Softmax},
       {kOf<ops::LogSoftmax>, LogSoftmax},
       {kOf<ops::Hardmax>},
+      // Each rank has a share of the gradient of what all have.
+      {kOf<ops::AllReduce>, [](const Site& s) -> Partials { return s.dy.Apply(s.node.op()); }},
       {Named("CumSum"), CumSum},
       {.op = Named("TopK"), .formula = TopK, .results = 2},
   };

@@ -1,4 +1,6 @@
 // What is differentiated, and by what.
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -41,37 +43,71 @@ HashSet<const Value*> Reach(const Value* loss, absl::FunctionRef<bool(const Valu
   return reached;
 }
 
-// A Constant node has a source, and a constant that import made from an attribute has no name.
-bool IsInitializer(const Node& node) {
-  return node.Is<ops::Constant>() && node.origin().sources.empty() && !node.result()->name().empty();
+// A Constant node has a source.
+bool IsInitializer(const Value* candidate) {
+  return !candidate->producer() || candidate->producer()->origin().sources.empty();
 }
 
-absl::StatusOr<Values> FindTrainable(const Model& model, const Value* loss) {
+// The inputs with a default and the constants with a name that `loss` has a derivative by.
+Values Candidates(const Model& model, const Value* loss) {
   const auto reached = Reach(loss, Trains);
   Values found;
   for (Value* input : model.graph->inputs()) {
     if (reached.contains(input) && model.defaults.contains(input->name())) found.push_back(input);
   }
   for (const Node& node : model.graph->nodes()) {
-    if (IsInitializer(node) && reached.contains(node.result())) found.push_back(node.result());
+    if (node.Is<ops::Constant>() && !node.result()->name().empty() && reached.contains(node.result()))
+      found.push_back(node.result());
   }
+  return found;
+}
+
+// What an exporter has stored of a program's numbers and masks.
+bool IsLiteral(const Model& model, const Value* value) {
+  constexpr double kMasked = -1e4;
+  const Tensor& tensor = value->constant() ? *value->constant() : model.defaults.at(value->name());
+  if (tensor.rank() == 0) return true;
+  for (int64_t i = 0; i < tensor.num_elements(); ++i) {
+    if (tensor.DoubleAt(i) != 0 && tensor.DoubleAt(i) > kMasked) return false;
+  }
+  return tensor.UniformValue() != 0.0;
+}
+
+absl::StatusOr<Values> FindTrainable(const Model& model, const Value* loss, Exported exported) {
+  Values found = Candidates(model, loss);
+  if (exported == Exported::kForInference)
+    std::erase_if(found, [&](const Value* value) { return IsLiteral(model, value); });
+  // Some exporters write no initializers at all.
+  if (exported == Exported::kForTraining || std::ranges::any_of(found, IsInitializer))
+    std::erase_if(found, std::not_fn(IsInitializer));
   if (found.empty()) return Invalid("the loss depends on no float initializer; name the tensors with --wrt");
   return found;
 }
 
-absl::StatusOr<Values> FindNamed(const Graph& graph, const Value* loss, const std::vector<std::string>& names) {
+absl::StatusOr<Values> FindNamed(const Model& model, const Value* loss, const std::vector<std::string>& names,
+                                 Exported exported) {
   const auto reached = Reach(loss, [](const Value&, int) { return true; });
+  const Values usual = FindTrainable(model, loss, exported).value_or(Values{});
   Values found;
   for (const std::string& name : names) {
-    Value* value = autodiff::FindValue(graph, name);
+    Value* value = autodiff::FindValue(*model.graph, name);
+    const auto matches = [&](const Value* one) { return fnmatch(name.c_str(), one->name().c_str(), 0) == 0; };
+    const auto is_new = [&](const Value* one) { return std::ranges::count(found, one) == 0; };
+    if (!value && std::ranges::any_of(usual, matches)) {
+      std::ranges::copy_if(usual, std::back_inserter(found),
+                           [&](const Value* one) { return matches(one) && is_new(one); });
+      continue;
+    }
     if (!value || (value->producer() && !value->constant()) || !reached.contains(value)) {
-      return Invalid("the loss depends on no initializer or input ", Quoted(name), "; check the names after --wrt");
+      return Invalid(
+          "the loss depends on no initializer or input ", Quoted(name), "; check the names after --wrt",
+          usual.empty() ? "" : absl::StrCat(", which may be patterns for such as ", Quoted(usual.back()->name())));
     }
     if (!value->type().is_ranked() || !IsFloat(value->type().dtype)) {
       return Invalid(Quoted(name), " is ", value->type().ToString(), ", but only floats of known rank have gradients");
     }
-    if (std::ranges::count(found, value) > 0) return Invalid(Quoted(name), " is named twice; give it once");
-    found.push_back(value);
+    if (std::ranges::count(names, name) > 1) return Invalid(Quoted(name), " is named twice; give it once");
+    if (is_new(value)) found.push_back(value);
   }
   return found;
 }
@@ -97,14 +133,15 @@ absl::StatusOr<std::string> ChooseLoss(Model& model, const std::string& name) tr
   std::vector<std::string> names = graph.output_names();
   const std::string listed =
       absl::StrJoin(names, ", ", [](std::string* out, const std::string& one) { out->append(Quoted(one)); });
-  if (name.empty() && names.size() != 1) return Invalid("the outputs are ", listed, "; name the loss with --loss");
+  if (name.empty() && names.size() != 1)
+    return Invalid("the outputs are ", listed, "; name the loss with --loss, or have train add one with --criterion");
   std::string chosen = name.empty() ? names.front() : name;
   Value* loss = autodiff::FindValue(graph, chosen);
   if (!loss) return Invalid("there is no value ", Quoted(chosen), " to be the loss; the outputs are ", listed);
   const Type& type = loss->type();
   if (!type.is_ranked() || !IsFloat(type.dtype) || Product(type.dims()) != 1) {
     return Invalid("the loss ", Quoted(chosen), " is ", type.ToString(),
-                   ", but must be one float; export the model with its loss function, or name another with --loss");
+                   ", but must be one float; name another with --loss, or have train add one with --criterion");
   }
   if (std::ranges::count(names, chosen) > 0) return chosen;
   Values outputs(graph.outputs().begin(), graph.outputs().end());
@@ -117,12 +154,12 @@ absl::StatusOr<std::string> ChooseLoss(Model& model, const std::string& name) tr
 }
 
 absl::StatusOr<std::vector<std::string>> LiftTrainable(Model& model, const std::string& loss,
-                                                       const std::vector<std::string>& names) try {
+                                                       const std::vector<std::string>& names, Exported exported) try {
   Graph& graph = *model.graph;
   const Value* output = autodiff::FindValue(graph, loss);
   if (!output) return Invalid("there is no output ", Quoted(loss));
-  ABSL_ASSIGN_OR_RETURN(const Values values,
-                        names.empty() ? FindTrainable(model, output) : FindNamed(graph, output, names));
+  ABSL_ASSIGN_OR_RETURN(const Values values, names.empty() ? FindTrainable(model, output, exported)
+                                                           : FindNamed(model, output, names, exported));
   std::vector<std::string> lifted;
   for (Value* value : values) {
     lifted.push_back(value->name());

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "backends/toolchain.h"
+#include "graphopt/ir/ranks.h"
 #include "graphopt/lowering/executable.h"
 #include "graphopt/passes/observers.h"
 #include "tools/cli/data/inputs.h"
@@ -62,6 +63,8 @@ class Workspace {
   LimitOptions limit_options;
   DebugOptions debug_options;
   bool json = false;
+  // Those that `train` has joined. After a failure, destroying them would wait for sums that never end.
+  std::shared_ptr<Ranks> ranks;
 
   // The flags that fill the options above.
   FlagGroup PipelineFlags();

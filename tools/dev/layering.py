@@ -38,6 +38,7 @@ PRIVATE_LIBRARIES = {
     "OpenCL": (r"(CL|OpenCL)/", "backends/opencl"),
     "nanobind": (r"nanobind/", "tools/python"),
     "NumPy": (r"numpy/", "tools/python/native/arrays.cc"),
+    "miniz": (r"miniz", "tools/cli/data/npz.cc"),
     "CLI11": (r"CLI/", "tools"),
     "nlohmann_json": (r"nlohmann/", "tools"),
 }

@@ -1,5 +1,5 @@
 # The page, with its style and its scripts in this order, becomes one string in the program.
-set(scripts data.js elements.js layout.js drawing.js passes.js nodes.js runtime.js main.js)
+set(scripts data.js elements.js layout.js drawing.js passes.js nodes.js runtime.js training.js main.js)
 
 function(read_page_file name variable)
   file(READ page/${name} text)

@@ -2,6 +2,7 @@
 // page/data.js reads it.
 #include "tools/report/page.h"
 
+#include <cmath>
 #include <unordered_map>
 
 #include "absl/strings/str_replace.h"
@@ -13,6 +14,19 @@ namespace graphopt::report {
 namespace {
 
 constexpr std::string_view kDataTag = R"(<script id="data" type="application/json">)";
+
+// A chart has no room for more points than this, so each stands for the mean loss of the steps up to it.
+std::vector<Curves::Step> Thinned(absl::Span<const Curves::Step> steps) {
+  constexpr size_t kMostPoints = 1000;
+  const size_t each = (steps.size() + kMostPoints - 1) / kMostPoints;
+  std::vector<Curves::Step> points;
+  for (size_t first = 0; first < steps.size(); first += each) {
+    const absl::Span<const Curves::Step> run = steps.subspan(first, each);
+    Curves::Step& point = points.emplace_back(run.back().step, 0, run.back().rate);
+    for (const Curves::Step& step : run) point.loss += step.loss / static_cast<double>(run.size());
+  }
+  return points;
+}
 
 class DataWriter {
  public:
@@ -29,6 +43,8 @@ class DataWriter {
     Field("rules", recording.rules);
     Field("plans", recording.plans);
     Field("profile", recording.profile);
+    Field("steps", Thinned(recording.curves.steps));
+    Field("validations", recording.curves.validations);
     // Without a '<', nothing can end the script element or open a comment in it.
     const std::string texts = absl::StrReplaceAll(cli::Json(texts_).ToString(), {{"<", "\\u003c"}, {"\n  ", ""}});
     return absl::StrCat("{", json_, "\"texts\":", texts, "}");
@@ -65,7 +81,7 @@ class DataWriter {
 
   void Put(int number) { absl::StrAppend(&json_, number); }
   void Put(int64_t number) { absl::StrAppend(&json_, number); }
-  void Put(double number) { absl::StrAppend(&json_, number); }
+  void Put(double number) { json_ += std::isfinite(number) ? absl::StrCat(number) : "null"; }
 
   void Put(std::string_view text) {
     const auto [entry, is_new] = places_.try_emplace(text, static_cast<int>(texts_.size()));
@@ -95,6 +111,9 @@ class DataWriter {
     Row(step.op, step.node, step.implementation, step.fallback, found == survivors_.end() ? kNone : found->second);
   }
   void Put(const TimedStep& timed) { Row(timed.step, timed.milliseconds); }
+
+  void Put(const Curves::Step& step) { Row(step.step, step.loss, step.rate); }
+  void Put(const Curves::Validation& one) { Row(one.step, one.loss, one.accuracy.value_or(NAN)); }
 
   void Put(const PlanSummary::Buffer& buffer) {
     Row(buffer.name, buffer.offset, buffer.bytes, buffer.first_step, buffer.last_step);

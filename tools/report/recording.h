@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -74,6 +75,23 @@ struct TimedStep {
   double milliseconds = 0;
 };
 
+// Of a training run.
+struct Curves {
+  struct Step {
+    int64_t step;
+    double loss;
+    double rate;
+  };
+  struct Validation {
+    int64_t step;
+    double loss;
+    std::optional<double> accuracy;
+  };
+
+  std::vector<Step> steps;
+  std::vector<Validation> validations;
+};
+
 struct Recording {
   std::string model;
   int64_t input_nodes = 0;
@@ -86,6 +104,7 @@ struct Recording {
   std::vector<std::pair<std::string, std::string>> rules;
   std::vector<PlanSummary> plans;
   std::vector<TimedStep> profile;
+  Curves curves;
 };
 
 }  // namespace graphopt::report

@@ -38,7 +38,7 @@ class Normalizer {
       : op_(AttributesOf(node)),
         roles_(roles),
         rectifies_(node.Is<RectifiedBatchNorm, RectifiedBatchNormGrad>()),
-        drops_(node.operand(roles.key) != nullptr),
+        key_size_(node.operand(roles.key) ? CountOf(node.operand(roles.key)) : 0),
         results_(node.num_results()),
         channels_(SizesOf(node.result())[1]),
         pixels_(CountOf(node.result()) / channels_),
@@ -93,14 +93,15 @@ class Normalizer {
     BatchNorm norm{buffers.operand(roles_.x), channels_, plane_, buffers.operand(roles_.mean), factors};
     if (rectifies_ || roles_.bias == kForward.bias) norm.biases = buffers.operand(roles_.bias);
     norm.rectifies = rectifies_;
-    if (drops_) norm.dropout = DrawOf(op_.dropout, *buffers.operand<int64_t>(roles_.key));
+    if (key_size_ > 0) norm.dropout = DrawOf(op_.dropout, {buffers.operand<int64_t>(roles_.key), key_size_});
     return norm;
   }
 
   RectifiedBatchNorm op_;
   Roles roles_;
   bool rectifies_;
-  bool drops_;
+  // 0 without a dropout.
+  size_t key_size_;
   int results_;
   int64_t channels_;
   int64_t pixels_;

@@ -37,8 +37,9 @@ absl::StatusOr<Kernel> CompileDropout(const Node& node, const CompileContext& co
   const std::vector<Loop> loops = LoopsOf(node.result());
   const int64_t count = CountOf(node.result());
   const int threads = ThreadsFor(2 * count * int64_t{sizeof(float)}, context.threads);
+  const size_t key_size = CountOf(node.operand(1));
   const auto run = [=](const Buffers& buffers) {
-    const DropoutDraw draw = DrawOf(op, *buffers.operand<int64_t>(1));
+    const DropoutDraw draw = DrawOf(op, {buffers.operand<int64_t>(1), key_size});
     ParallelFor(threads, count, [&](int64_t begin, int64_t end, int) {
       for (int64_t at = begin, length = 0; at < end; at += length) {
         int64_t position = 0, rest = at;

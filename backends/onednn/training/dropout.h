@@ -6,8 +6,8 @@
 
 namespace graphopt::onednn {
 
-inline DropoutDraw DrawOf(const ops::KeyedDropout& op, int64_t key) {
-  return {op.Seeds(key), op.threshold(), op.scale()};
+inline DropoutDraw DrawOf(const ops::KeyedDropout& op, absl::Span<const int64_t> key) {
+  return {op.Seeds(key[0]), op.threshold(), op.scale(), key.size() > 1 ? key[1] : 0};
 }
 
 }  // namespace graphopt::onednn

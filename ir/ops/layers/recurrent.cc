@@ -10,6 +10,7 @@
 #include "ir/ops/common/operand_checks.h"
 #include "ir/ops/common/reals.h"
 #include "ir/ops/common/strided.h"
+#include "ir/ops/layers/gate_activations.h"
 
 namespace graphopt::ops {
 namespace {
@@ -18,17 +19,7 @@ using Vector = std::vector<double>;
 
 enum Operand : uint8_t { kX, kW, kR, kBias, kLengths, kInitialState, kInitialCell, kPeepholes };
 
-struct Activation {
-  std::string_view name;
-  double (*formula)(double x, double alpha, double beta);
-  int num_parameters = 0;
-  double alpha = 1;
-  double beta = 0;
-
-  double operator()(double x) const { return formula(x, alpha, beta); }
-};
-
-constexpr Activation kActivations[] = {
+constexpr GateActivation kActivations[] = {
     {"Relu", [](double x, double, double) { return std::max(x, 0.0); }},
     {"Tanh", [](double x, double, double) { return std::tanh(x); }},
     {"Sigmoid", [](double x, double, double) { return 1 / (1 + std::exp(-x)); }},
@@ -53,19 +44,19 @@ constexpr Kind kRnn{1, 1, {"Tanh"}};
 constexpr Kind kGru{3, 2, {"Sigmoid", "Tanh"}};
 constexpr Kind kLstm{4, 3, {"Sigmoid", "Tanh", "Tanh"}};
 
-absl::StatusOr<std::vector<Activation>> ResolveActivations(const Recurrence& op, const Kind& kind) {
+absl::StatusOr<std::vector<GateActivation>> ResolveActivations(const Recurrence& op, const Kind& kind) {
   const size_t count = kind.num_activations * op.num_directions();
   if (!op.activations.empty() && op.activations.size() < count) return Invalid("it needs ", count, " activations");
-  std::vector<Activation> resolved;
+  std::vector<GateActivation> resolved;
   auto alpha = op.activation_alpha.begin();
   auto beta = op.activation_beta.begin();
   for (size_t i = 0; i < count; ++i) {
     const std::string_view name =
         op.activations.empty() ? kind.usual_activations[i % kind.num_activations] : op.activations[i];
-    const Activation* found =
+    const GateActivation* found =
         std::ranges::find_if(kActivations, [&](const auto& one) { return absl::EqualsIgnoreCase(one.name, name); });
     if (found == std::end(kActivations)) return Invalid(Quoted(name), " is no activation");
-    Activation& activation = resolved.emplace_back(*found);
+    GateActivation& activation = resolved.emplace_back(*found);
     if (found->num_parameters > 0 && alpha != op.activation_alpha.end()) activation.alpha = *alpha++;
     if (found->num_parameters > 1 && beta != op.activation_beta.end()) activation.beta = *beta++;
   }
@@ -118,7 +109,7 @@ Vector ReadPart(const EvalContext& c, int operand, int64_t index, int64_t count)
 // The parameters of one direction.
 class Layer {
  public:
-  Layer(const Recurrence& op, const EvalContext& c, int direction, absl::Span<const Activation> activations)
+  Layer(const Recurrence& op, const EvalContext& c, int direction, absl::Span<const GateActivation> activations)
       : hidden_(c.tensor(kR).size(2)),
         num_gates_(c.tensor(kR).size(1) / hidden_),
         clip_(op.clip.value_or(HUGE_VALF)),
@@ -140,7 +131,7 @@ class Layer {
   }
 
   double Activate(int index, double gate) const { return activations_[index](std::clamp(gate, -clip_, clip_)); }
-  const Activation& activation(int index) const { return activations_[index]; }
+  const GateActivation& activation(int index) const { return activations_[index]; }
   double peephole(int64_t gate, size_t index) const { return peepholes_[gate * hidden_ + index]; }
 
  private:
@@ -160,7 +151,7 @@ class Layer {
   int64_t hidden_;
   int64_t num_gates_;
   double clip_;
-  absl::Span<const Activation> activations_;
+  absl::Span<const GateActivation> activations_;
   Vector input_weights_;
   Vector state_weights_;
   Vector bias_;
@@ -193,7 +184,7 @@ void RunSequence(const Recurrence& op, const EvalContext& c, const Layer& layer,
 }
 
 absl::Status Recur(const Recurrence& op, const Kind& kind, EvalContext& c, Step step) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Activation> activations, ResolveActivations(op, kind));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<GateActivation> activations, ResolveActivations(op, kind));
   const int64_t longest = c.tensor(kX).size(op.layout ? 1 : 0);
   const int64_t batch = c.tensor(kX).size(op.layout ? 0 : 1);
   const Sizes lengths = c.has(kLengths) ? c.tensor(kLengths).ToInts() : Sizes(batch, longest);
@@ -219,6 +210,12 @@ void CountProducts(CostContext& c) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<GateActivation>> GateActivationsOf(const Node& node) {
+  if (const auto* lstm = node.As<LSTM>()) return ResolveActivations(lstm->recurrence, kLstm);
+  if (const auto* gru = node.As<GRU>()) return ResolveActivations(gru->recurrence, kGru);
+  return ResolveActivations(node.As<RNN>()->recurrence, kRnn);
+}
 
 void RNN::Normalize(const InferContext& c) { NormalizeRecurrence(recurrence, kRnn, c); }
 

@@ -225,7 +225,7 @@ absl::StatusOr<Values> BatchNormalizationGrad::Decompose(const Node& node, Build
 
 absl::Status KeyedDropout::Infer(InferContext& c) const {
   ABSL_RETURN_IF_ERROR(CheckFloats(c, 0, 0));
-  ABSL_RETURN_IF_ERROR(CheckOneElement(c, 1, "key"));
+  if (c.dims(1) != Dims{2}) ABSL_RETURN_IF_ERROR(CheckOneElement(c, 1, "key"));
   if (c.dtype(1) != DType::kInt64) return Invalid("the key must be int64, not ", Name(c.dtype(1)));
   if (!(ratio >= 0 && ratio < 1)) return Invalid("the ratio must be in [0, 1), not ", ratio);
   return c.Yield(c.dtype(0), c.dims(0));
@@ -234,7 +234,8 @@ absl::Status KeyedDropout::Infer(InferContext& c) const {
 absl::Status KeyedDropout::Evaluate(EvalContext& c) const {
   const auto [first, second] = Seeds(c.tensor(1).IntAt(0));
   std::vector<double> values = c.tensor(0).ToDoubles();
-  for (uint32_t position = 0; double& value : values) {
+  auto position = static_cast<uint32_t>(c.tensor(1).num_elements() > 1 ? c.tensor(1).IntAt(1) : 0);
+  for (double& value : values) {
     value = Mix(Mix(position++ ^ first) + second) < threshold() ? 0 : value * scale();
   }
   return c.YieldDoubles(values);

@@ -18,30 +18,6 @@ struct Place {
 
 Dim ProductAfter(const Dims& dims, int64_t axis) { return Product({dims.begin() + axis + 1, dims.end()}); }
 
-// Whether an op that keeps the size of `axis` of its first operand still combines the elements along it.
-bool WorksAlong(const Node& node, int64_t axis) {
-  const auto is_among = [&](std::initializer_list<std::string_view> names) {
-    return std::ranges::count(names, node.op().name()) > 0;
-  };
-  const int64_t rank = node.operand(0)->type().rank();
-  const Attributes attributes = node.op().attributes();
-  const auto* given = std::get_if<int64_t>(FindAttribute(attributes, "axis"));
-  const int64_t own = given ? (*given + rank) % rank : rank - 1;
-  if (is_among({"Softmax", "LogSoftmax", "Hardmax", "LpNormalization", "LogCumSumExp"})) return axis == own;
-  if (is_among({"LayerNormalization", "RMSNormalization"})) return axis >= own;
-  if (is_among({"CumSum", "CumProd"})) return KnownAxes(node.operand(1), rank).value_or(Sizes{axis}) == Sizes{axis};
-  if (is_among({"MeanVarianceNormalization"})) {
-    const auto* axes = std::get_if<Sizes>(FindAttribute(attributes, "axes"));
-    return !axes || std::ranges::any_of(*axes, [&](int64_t one) { return (one + rank) % rank == axis; });
-  }
-  if (is_among({"LSTM", "GRU", "RNN"})) {
-    const auto* layout = std::get_if<int64_t>(FindAttribute(attributes, "layout"));
-    return axis != (layout && *layout == 1 ? 0 : 1);
-  }
-  return axis != 0 && is_among({"Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool", "LRN", "Attention",
-                                "InstanceNormalization", "GroupNormalization"});
-}
-
 class BatchFollower {
  public:
   BatchFollower(Dim batch, int64_t old_size) : batch_(std::move(batch)), old_size_(old_size) {}
@@ -131,6 +107,29 @@ class BatchFollower {
 };
 
 }  // namespace
+
+bool WorksAlong(const Node& node, int64_t axis) {
+  const auto is_among = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, node.op().name()) > 0;
+  };
+  const int64_t rank = node.operand(0)->type().rank();
+  const Attributes attributes = node.op().attributes();
+  const auto* given = std::get_if<int64_t>(FindAttribute(attributes, "axis"));
+  const int64_t own = given ? (*given + rank) % rank : rank - 1;
+  if (is_among({"Softmax", "LogSoftmax", "Hardmax", "LpNormalization", "LogCumSumExp"})) return axis == own;
+  if (is_among({"LayerNormalization", "RMSNormalization"})) return axis >= own;
+  if (is_among({"CumSum", "CumProd"})) return KnownAxes(node.operand(1), rank).value_or(Sizes{axis}) == Sizes{axis};
+  if (is_among({"MeanVarianceNormalization"})) {
+    const auto* axes = std::get_if<Sizes>(FindAttribute(attributes, "axes"));
+    return !axes || std::ranges::any_of(*axes, [&](int64_t one) { return (one + rank) % rank == axis; });
+  }
+  if (is_among({"LSTM", "GRU", "RNN"})) {
+    const auto* layout = std::get_if<int64_t>(FindAttribute(attributes, "layout"));
+    return axis != (layout && *layout == 1 ? 0 : 1);
+  }
+  return axis != 0 && is_among({"Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool", "LRN", "Attention",
+                                "InstanceNormalization", "GroupNormalization"});
+}
 
 absl::Status CheckSamplesStayApart(const Graph& graph, const std::vector<int>& inputs, int64_t old_size) {
   // Sizes are easier to follow if they have names, those of one name are equal, and none is 0.

@@ -70,13 +70,15 @@ TEST_CASE("variables are checked", "[variables]") {
   CheckFails(compile("g (float[n] v) => (a) { a = Neg(v) }", 1).status(), "no static tensor");
   CheckFails(compile("g (float[4] v) => (a) { a = ReduceSum(v) }", 1).status(), "its next value is float[1]");
   const Executable one = ValueOf(compile("g (float[4] v) => (a) { a = Neg(v) }", 1));
-  const Executable other = ValueOf(compile("g (float[4] v) => (a) { a = Abs(v) }", 1));
+  const Executable other = ValueOf(compile("g (float[5] v) => (a) { a = Abs(v) }", 1));
   CheckFails(one.Run({}).status(), "has variables");
   CheckFails(one.NewVariables({}).status(), "was given 0");
   CheckFails(one.NewVariables({Tensor(DType::kFloat32, {5})}).status(), "must be float[4]");
   Variables variables = ValueOf(one.NewVariables({Tensor(DType::kFloat32, {4})}));
   std::vector<Datum> outputs;
   CheckFails(other.RunInto(variables, {}, outputs), "not this model's");
+  RequireOk(ValueOf(compile("g (float[4] v) => (a) { a = Exp(v) }", 1)).RunInto(variables, {}, outputs));
+  CHECK(ValueOf(variables.Read())[0].ToDoubles() == std::vector<double>(4, 1));
 }
 
 }  // namespace

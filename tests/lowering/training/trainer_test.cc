@@ -186,7 +186,9 @@ TEST_CASE("a checkpoint that is damaged, newer or of another run is refused", "[
   CheckFails(MakeTrainer(kLayers, {.optimizer = ops::Sgd{}, .loss = "loss"}).Resume(checkpoint),
              "the optimizer \"Adam(");
   CheckFails(MakeTrainer(kLayers, {.loss = "loss", .seed = 1}).Resume(checkpoint), "the seed \"0\"");
-  CheckFails(MakeTrainer(kLayers, {.loss = "loss", .data = "other"}).Resume(checkpoint), "has the data");
+  Trainer with_data = MakeTrainer(kLayers, {.loss = "loss"});
+  with_data.DescribeData("other");
+  CheckFails(with_data.Resume(checkpoint), "has no data");
   CheckFails(MakeTrainer(kLayers, {.loss = "loss", .trainable = {"bias"}}).Resume(checkpoint), "8 tensors");
 }
 

@@ -62,7 +62,8 @@ Tensor FiniteDifferences(const Model& model, std::vector<Datum> inputs, size_t i
 std::multiset<std::string_view> OwnOps(const Model& model) {
   std::multiset<std::string_view> names;
   for (const Node& node : model.graph->nodes()) {
-    if (node.op().domain() == "graphopt" && node.op().name() != "KeyedDropout") names.insert(node.op().name());
+    const bool has_no_spelling = node.op().name() == "KeyedDropout" || node.op().name() == "AllReduce";
+    if (node.op().domain() == "graphopt" && !has_no_spelling) names.insert(node.op().name());
   }
   return names;
 }

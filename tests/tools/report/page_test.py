@@ -9,6 +9,7 @@ import unittest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper
 
@@ -194,6 +195,19 @@ class PageTest(unittest.TestCase):
         # The way on from the input crosses passes that report no rewrites.
         page.click("#origin a", "Conv")
         self.assertIn("FusedConv", " ".join(page.texts("#fate td:first-child")))
+
+    def test_curves_of_training(self) -> None:
+        text = "g (float[n, 2] x) => (float[n, 2] y) <float[2] w = {1, -1}> { y = Mul (x, w) }"
+        model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]> ' + text)
+        np.savez(data := self.folder / "data.npz", x=np.eye(2)[[0, 1, 0, 1]], labels=[0, 1, 0, 1])
+        files = ["--data-dir", str(data), "--validation-dir", str(data), "-o", str(self.folder / "out.onnx")]
+        recipe = ["--criterion", "cross-entropy", "--batch-size", "2", "--epochs", "5", "--lr", "0.2"]
+        printed = self.open("train", model.SerializeToString(), *files, *recipe)
+        heights = self.page.each("#loss g.training circle", "element.cy.baseVal.value")
+        self.assertEqual(np.argsort(heights).tolist(), np.argsort(printed["losses"])[::-1].tolist())
+        accuracies = [f"{one['accuracy']:.1%}" for one in printed["validation"]]
+        self.assertEqual(self.page.texts("#validations td:last-child"), accuracies)
+        self.assertEqual((accuracies[0], accuracies[-1]), ("50.0%", "100.0%"))
 
     def test_light_and_dark(self) -> None:
         self.open("optimize", transposes([b"outer"]), "-O0")

@@ -45,9 +45,10 @@ constexpr Command kCommands[] = {
     {"grad", GradCommand, "Writes a model that gives the loss and its gradients, in standard ONNX ops.",
      "  graph-opt grad model.onnx -o gradients.onnx\n"
      "  graph-opt grad model.onnx -o saliency.onnx --loss score --wrt image\n"},
-    {"train", TrainCommand, "Trains a model that computes its loss, and writes it ready for inference.",
+    {"train", TrainCommand, "Trains or fine-tunes a model, and writes it ready for inference.",
+     "  graph-opt train classifier.onnx --criterion cross-entropy --data-dir train.npz -o tuned.onnx\n"
      "  graph-opt train model.onnx --data-dir data --batch-size 64 --epochs 10 --shuffle -o trained.onnx\n"
-     "  graph-opt train model.onnx --data-dir data --optimizer sgd --lr 0.1 --steps 500 -o trained.onnx\n"},
+     "  mpirun -n 4 graph-opt train model.onnx --data-dir data --batch-size 256 -o trained.onnx\n"},
     {"list", ListCommand, "Lists what this build has.", "  graph-opt list rules\n"},
 };
 

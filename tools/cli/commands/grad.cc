@@ -65,7 +65,7 @@ absl::Status GradCommand(const CommandLine& line, Workspace& workspace) {
            {"-o,--output", Destination{&options.output}, "OUT", "Where the result goes. Without it, only a report."},
            {"--loss", &options.loss, "NAME", "The value to differentiate. The default is the only output."},
            {"--wrt", CommaSeparated{&options.wrt}, "A,B",
-            "Initializers or inputs. The default is each float initializer, but for running statistics."},
+            "Initializers, inputs or patterns. The default is each float initializer, but for running statistics."},
            workspace.OpsetFlag(),
            {"--external-data", &options.save.external_data, "", "Puts the weights in OUT.data, as past 2 GiB."},
            workspace.ReportFlag(),

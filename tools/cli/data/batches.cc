@@ -3,17 +3,15 @@
 #include <numeric>
 #include <random>
 
-#include "absl/strings/str_replace.h"
 #include "ir/onnx/encoding/data_set.h"
-#include "tools/cli/data/npy.h"
+#include "ir/types/conversion.h"
+#include "tools/cli/data/array_files.h"
 #include "tools/cli/output/terminal.h"
 
 namespace graphopt::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string FileNameOf(const Value* input) { return absl::StrReplaceAll(input->name(), {{"/", "_"}}) + ".npy"; }
 
 std::optional<int64_t> FixedFirstSize(const Value* input) {
   const Type& type = input->type();
@@ -35,11 +33,14 @@ Tensor TakeSamples(const Tensor& all, absl::Span<const int64_t> samples) {
 
 absl::StatusOr<Batches> Batches::Open(const Model& model, const BatchOptions& options) {
   const std::string folder = Quoted(options.folder.string());
-  if (std::error_code error; !fs::is_directory(options.folder, error)) {
-    return Invalid(folder, " is no folder; --data-dir names one with test_data_set_N folders or <input>.npy files");
+  std::error_code error;
+  const bool is_folder = fs::is_directory(options.folder, error);
+  if (!is_folder && options.folder.extension() != ".npz") {
+    return Invalid(folder,
+                   " is no folder; name one with test_data_set_N folders or <input>.npy files, or an .npz file");
   }
   Batches batches(model, options);
-  batches.folders_ = FindDataSets(options.folder);
+  if (is_folder) batches.folders_ = FindDataSets(options.folder);
   if (batches.folders_.empty()) {
     ABSL_RETURN_IF_ERROR(WithContext(folder, batches.ReadArrays()));
     ABSL_RETURN_IF_ERROR(WithContext(folder, batches.CutIntoBatches()));
@@ -51,23 +52,26 @@ absl::StatusOr<Batches> Batches::Open(const Model& model, const BatchOptions& op
   return batches;
 }
 
+absl::StatusOr<Tensor> Batches::Fit(const Value& input, const Tensor& tensor) const {
+  return options_.fit ? options_.fit(input.index(), tensor) : ConvertNumbers(tensor, input.type().dtype);
+}
+
 absl::Status Batches::ReadArrays() {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::optional<ArrayFile>> files, FindArrayFiles(*model_, options_.folder));
   for (const Value* input : model_->graph->inputs()) {
-    const fs::path path = options_.folder / FileNameOf(input);
-    if (std::error_code error; !fs::exists(path, error)) {
-      if (model_->defaults.contains(input->name())) continue;
-      return Invalid("it has no test_data_set_N folders, and no ", Quoted(FileNameOf(input)), " for input ",
-                     Quoted(input->name()), "; write that with numpy.save");
-    }
-    ABSL_ASSIGN_OR_RETURN(Tensor tensor, ReadNpy(path));
-    Type any_batch = tensor.type();
-    if (tensor.rank() > 0) any_batch.shape->front() = Dim::Unknown();
+    const std::optional<ArrayFile>& file = files[input->index()];
+    if (!file) continue;
+    ABSL_ASSIGN_OR_RETURN(const Tensor read, file->Read());
+    absl::StatusOr<Tensor> tensor = Fit(*input, read);
+    if (!tensor.ok()) return WithContext(file->Describe(), tensor.status());
+    Type any_batch = tensor->type();
+    if (tensor->rank() > 0) any_batch.shape->front() = Dim::Unknown();
     if (Contradict(input->type(), any_batch)) {
-      return Invalid(Quoted(FileNameOf(input)), " holds ", tensor.type().ToString(), ", but input ",
-                     Quoted(input->name()), " is ", input->type().ToString(), "; convert it with astype or reshape");
+      return Invalid(file->Describe(), " holds ", read.type().ToString(), ", but input ", Quoted(input->name()), " is ",
+                     input->type().ToString(), "; convert it with reshape or transpose");
     }
     if (!options_.batch_size && arrays_.empty()) options_.batch_size = FixedFirstSize(input);
-    arrays_.push_back({input->index(), std::move(tensor)});
+    arrays_.push_back({input->index(), file->Describe(), *std::move(tensor)});
   }
   return absl::OkStatus();
 }
@@ -76,7 +80,7 @@ absl::Status Batches::CutIntoBatches() {
   if (!options_.batch_size) options_.batch_size = options_.usual_batch_size;
   if (!options_.batch_size || *options_.batch_size < 1) return Invalid("say how to cut its arrays, with --batch-size");
   batch_size_ = *options_.batch_size;
-  const Value* first = nullptr;
+  const Array* first = nullptr;
   bool is_size_fixed = false;
   for (Array& array : arrays_) {
     const Value* input = model_->graph->inputs()[array.input];
@@ -89,10 +93,10 @@ absl::Status Batches::CutIntoBatches() {
                      batch_size_, " samples; pass --batch-size ", *fixed, ", or change the model with --input-shape");
     }
     if (first && array.tensor.size(0) != num_items_) {
-      return Invalid(Quoted(FileNameOf(input)), " has ", array.tensor.size(0), " samples, but ",
-                     Quoted(FileNameOf(first)), " has ", num_items_, "; they must have one row for each sample");
+      return Invalid(array.source, " has ", array.tensor.size(0), " samples, but ", first->source, " has ", num_items_,
+                     "; they must have one row for each sample");
     }
-    if (!first) first = input;
+    if (!first) first = &array;
     num_items_ = array.tensor.size(0);
     is_size_fixed |= fixed.has_value();
   }
@@ -131,7 +135,7 @@ std::string Batches::SourceOf(int64_t step) {
 absl::StatusOr<Inputs> Batches::ForStep(int64_t step) {
   const auto items = absl::MakeConstSpan(Order(step)).subspan(step % per_epoch_ * batch_size_, batch_size_);
   Inputs inputs(model_->graph->inputs().size());
-  for (const auto& [input, tensor, has_samples] : arrays_)
+  for (const auto& [input, source, tensor, has_samples] : arrays_)
     inputs[input] = has_samples ? TakeSamples(tensor, items) : tensor;
   if (folders_.empty()) return inputs;
 
@@ -139,7 +143,12 @@ absl::StatusOr<Inputs> Batches::ForStep(int64_t step) {
   for (const Value* input : model_->graph->inputs()) {
     if (!given.contains(input->name()) && !model_->defaults.contains(input->name()))
       return Invalid(SourceOf(step), " has no file for input ", Quoted(input->name()), "; add an input_K.pb");
-    inputs[input->index()] = std::move(given[input->name()]);
+    Datum& datum = inputs[input->index()] = std::move(given[input->name()]);
+    if (!std::holds_alternative<Tensor>(datum)) continue;
+    const absl::StatusOr<Tensor> fitting = Fit(*input, std::get<Tensor>(datum));
+    if (!fitting.ok())
+      return WithContext(absl::StrCat(SourceOf(step), ": input ", Quoted(input->name())), fitting.status());
+    datum = *fitting;
   }
   return inputs;
 }

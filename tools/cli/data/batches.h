@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,14 +12,16 @@
 namespace graphopt::cli {
 
 struct BatchOptions {
-  // Holds a test_data_set_N folder for each batch, or an <input>.npy for each input with all samples along axis 0.
+  // Holds a test_data_set_N folder for each batch. Or it is what FindArrayFiles takes, with the samples along axis 0.
   std::filesystem::path folder;
-  // For .npy files. By default the size that the model fixes.
+  // For arrays. By default the size that the model fixes.
   std::optional<int64_t> batch_size;
   // With one, each epoch takes the folders, or the samples, in another order.
   std::optional<int64_t> shuffle_seed;
   // The batch size if neither the user nor the model gives one.
   std::optional<int64_t> usual_batch_size;
+  // Brings a tensor into the form that an input takes. By default that is only a change of its element type.
+  std::function<absl::StatusOr<Tensor>(int input, const Tensor&)> fit;
 };
 
 // A step's batch follows from its number alone, so that number is all the state that resuming needs.
@@ -38,6 +41,7 @@ class Batches {
  private:
   struct Array {
     int input;
+    std::string source;
     Tensor tensor;
     // Whether batches are cut from its first axis. If not, every batch gets the whole tensor.
     bool has_samples;
@@ -45,6 +49,7 @@ class Batches {
 
   Batches(const Model& model, BatchOptions options) : model_(&model), options_(std::move(options)) {}
 
+  absl::StatusOr<Tensor> Fit(const Value& input, const Tensor& tensor) const;
   absl::Status ReadArrays();
   absl::Status CutIntoBatches();
   // Of the folders or the samples, in the epoch of `step`.

@@ -78,7 +78,9 @@ void CopyFromFortranOrder(std::string_view source, const Sizes& sizes, int eleme
   }
 }
 
-absl::StatusOr<Tensor> Parse(std::string_view bytes) {
+}  // namespace
+
+absl::StatusOr<Tensor> ParseNpy(std::string_view bytes) {
   if (!absl::ConsumePrefix(&bytes, "\x93NUMPY")) return Invalid("this is no .npy file; write one with numpy.save");
   absl::Status truncated = Invalid("it ends inside its header");
   if (bytes.size() < 6) return truncated;
@@ -111,11 +113,9 @@ absl::StatusOr<Tensor> Parse(std::string_view bytes) {
   return tensor;
 }
 
-}  // namespace
-
 absl::StatusOr<Tensor> ReadNpy(const std::filesystem::path& path) {
   ABSL_ASSIGN_OR_RETURN(const SharedBytes bytes, ReadFile(path));
-  absl::StatusOr<Tensor> tensor = Parse(bytes.view);
+  absl::StatusOr<Tensor> tensor = ParseNpy(bytes.view);
   if (!tensor.ok()) return WithContext(Quoted(path.string()), tensor.status());
   return tensor;
 }

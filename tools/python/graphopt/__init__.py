@@ -36,7 +36,7 @@ from graphopt._session_options import (
     set_default_logger_severity,
 )
 from graphopt._state import State
-from graphopt._trainer import Trainer
+from graphopt._trainer import Score, Trainer
 
 __all__ = [
     "ANY_VALUE",
@@ -63,6 +63,7 @@ __all__ = [
     "Report",
     "RewriteRule",
     "RunOptions",
+    "Score",
     "SessionOptions",
     "StaleError",
     "State",

@@ -112,6 +112,9 @@ class BisectOptions(CompileOptions, InputOptions, total=False):
 
 
 class TrainOptions(CompileOptions, total=False):
+    criterion: str | None
+    prediction: str | None
+    class_axis: int | None
     loss: str | None
     wrt: Names
     seed: int | None
@@ -122,3 +125,7 @@ class TrainOptions(CompileOptions, total=False):
     beta1: float | None
     beta2: float | None
     epsilon: float | None
+    warmup: int | None
+    schedule: str | None
+    clip_norm: float | None
+    accumulate: int | None

@@ -63,6 +63,8 @@ function readReport(data) {
   return {
     model: text(data.model), failure: text(data.failure), inputNodes: data.inputNodes,
     passes, nodes, rewrites, rules: [...rules.values()], plans, profile,
+    steps: data.steps.map(([number, loss, rate]) => ({ step: number, loss, rate })),
+    validations: data.validations.map(([number, loss, accuracy]) => ({ step: number, loss, accuracy })),
   };
 }
 

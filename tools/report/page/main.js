@@ -4,6 +4,7 @@ const ROWS_ABOVE = 40;
 
 const search = byId("search");
 const largestPlan = [...report.plans].sort((a, b) => b.arena - a.arena)[0];
+const hasTrained = report.steps.length + report.validations.length > 0;
 const all = { title: "All rewrites", rewrites: report.rewrites };
 const notable = report.rewrites.filter((rewrite) => !rewrite.isRoutine);
 const opening = notable.length > 0 && notable.length < report.rewrites.length
@@ -51,6 +52,7 @@ function route(kind, index) {
     return { view: rewriteView(rewrite), scope: around, pass: rewrite.pass, rewrite };
   }
   if (kind === "node" && report.nodes[index]) return { view: nodeView(report.nodes[index]) };
+  if ((kind === "training" || !kind) && hasTrained) return { view: trainingView(), tab: "training" };
   if (kind === "profile" && report.profile.length) return { view: profileView(), tab: "profile" };
   if (kind === "memory" && largestPlan) return { view: memoryView(report.plans[index] ?? largestPlan), tab: "memory" };
   return null;
@@ -102,9 +104,10 @@ const fileName = report.model.split("/").at(-1);
 document.title = `${fileName} · graph-opt`;
 replace("model", modelText(fileName)).firstChild.title = report.model;
 replace("totals", `${formatCount(report.inputNodes)} → ${plural(outputNodes, "node")} · `,
-  plural(report.rewrites.length, "rewrite"));
+  plural(report.rewrites.length, "rewrite")).hidden = hasTrained;
 replace("failure", `The command failed: ${report.failure}`).hidden = !report.failure;
-replace("tabs", html("a", { href: "#overview/" }, "Passes"),
+replace("tabs", hasTrained && html("a", { href: "#training/" }, "Training"),
+  (report.passes.length > 0 || !hasTrained) && html("a", { href: "#overview/" }, "Passes"),
   report.profile.length > 0 && html("a", { href: "#profile/" }, "Profile"),
   largestPlan && html("a", { href: "#memory/" }, "Memory"));
 replace("pipeline", pipelineRows());

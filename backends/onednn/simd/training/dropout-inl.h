@@ -16,7 +16,7 @@ class Dropper {
  public:
   // The row-major positions of adjacent lanes are `step` apart.
   HWY_INLINE Dropper(const DropoutDraw& draw, int64_t step)
-      : offsets_(hn::Mul(hn::Iota(Words(), 0), Word(step))),
+      : offsets_(hn::Add(hn::Mul(hn::Iota(Words(), 0), Word(step)), Word(draw.first_position))),
         first_seed_(Word(draw.seeds[0])),
         second_seed_(Word(draw.seeds[1])),
         threshold_(Word(draw.threshold)),

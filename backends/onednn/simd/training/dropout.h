@@ -11,6 +11,8 @@ struct DropoutDraw {
   std::array<uint32_t, 2> seeds;
   uint32_t threshold;
   float scale;
+  // It is added to all positions.
+  int64_t first_position;
 };
 
 // The row-major position of x[i] is position + i * step. `y` may be `x`.

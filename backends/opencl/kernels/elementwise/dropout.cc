@@ -23,9 +23,10 @@ void CompileDropout(const Node& node, KernelBuilder& builder) {
   const ops::KeyedDropout& op = *node.As<ops::KeyedDropout>();
   const Sizes sizes = PositionTables(node)[0].values;
   const int64_t rows = CountOf(node.result()) / sizes[0];
-  builder.Launch(LaneProgram("dropout.cl", builder.limits()), "dropout", RunGrid(builder, rows, sizes[0]),
-                 {Operand{0}, Operand{1}, Result{}, rows, sizes.size(), builder.table(0), builder.table(1),
-                  ops::KeyedDropout::Mix(static_cast<uint32_t>(op.stream) + 1), op.threshold(), op.scale()});
+  builder.Launch(
+      LaneProgram("dropout.cl", builder.limits()), "dropout", RunGrid(builder, rows, sizes[0]),
+      {Operand{0}, Operand{1}, CountOf(node.operand(1)), Result{}, rows, sizes.size(), builder.table(0),
+       builder.table(1), ops::KeyedDropout::Mix(static_cast<uint32_t>(op.stream) + 1), op.threshold(), op.scale()});
   builder.MayOverwrite(0);
 }
 

@@ -114,7 +114,7 @@ class Executable {
   absl::Status RunInto(absl::Span<const Datum> inputs, std::vector<Datum>& outputs, Profile* profile = nullptr) const;
 
   // For a model with variables: copies of their first values, and a run that updates them. If that fails, some may be
-  // updated and others not.
+  // updated and others not. Models on one backend may share variables of the same types.
   absl::StatusOr<Variables> NewVariables(absl::Span<const Tensor> values) const;
   absl::Status RunInto(Variables& variables, absl::Span<const Datum> inputs, std::vector<Datum>& outputs,
                        Profile* profile = nullptr) const;

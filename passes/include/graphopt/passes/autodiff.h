@@ -13,11 +13,17 @@ namespace graphopt {
 // output yet becomes the last. Fails unless it is one float.
 absl::StatusOr<std::string> ChooseLoss(Model& model, const std::string& name = "");
 
+// An export for inference also has the program's scalars and masks among its initializers, or has its weights in
+// Constant nodes.
+enum class Exported : uint8_t { kForTraining, kForInference };
+
 // Makes each trainable tensor an input with a default, which no rewrite folds or merges, and returns their names. They
-// are `names`, which may be inputs already, or else every float initializer that the output `loss` has a derivative by,
-// but for running statistics. A failure leaves the model as it was.
+// are by default every float initializer that the output `loss` has a derivative by, but for running statistics. Each
+// of `names` is a shell pattern that picks among those, or the name of any float constant or input. A failure leaves
+// the model as it was.
 absl::StatusOr<std::vector<std::string>> LiftTrainable(Model& model, const std::string& loss,
-                                                       const std::vector<std::string>& names = {});
+                                                       const std::vector<std::string>& names = {},
+                                                       Exported exported = Exported::kForTraining);
 
 // Appends an output "<input>_grad" for each of `inputs`, in order: the gradient of the output `loss` by it. The pass
 // is named "autodiff", and fails like AppendGradients.

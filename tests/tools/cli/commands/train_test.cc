@@ -117,7 +117,6 @@ TEST_CASE("train says what is wrong with its flags and its data", "[train]") {
       z = Sum(x, y, w)
       loss = ReduceSum<keepdims = 0>(z)
     })");
-  WriteNpy(shell, "ints/x.npy", {1, 2}, "<i4");
   WriteNpy(shell, "uneven/x.npy", {1, 2, 3, 4, 5});
   WriteNpy(shell, "uneven/y.npy", {1, 2, 3, 4, 5, 6});
   WriteNpy(shell, "few/x.npy", {1, 2});
@@ -134,7 +133,12 @@ TEST_CASE("train says what is wrong with its flags and its data", "[train]") {
       {train + "data --checkpoint m.onnx", 2, {"would replace"}},
       {train + "data", 1, {"--batch-size"}},
       {train + "missing", 1, {"\"missing\" is no folder"}},
-      {train + "ints --batch-size 1", 1, {"\"x.npy\" holds int32[2]", "astype"}},
+      {train + "data --criterion hinge", 2, {"\"hinge\"", "bce"}},
+      {train + "data --criterion mse --loss loss", 2, {"--prediction"}},
+      {train + "data --criterion mse", 1, {"leave out --criterion"}},
+      {train + "data --schedule step", 2, {"\"step\"", "cosine"}},
+      {train + "data --clip-norm 0", 2, {"above 0"}},
+      {train + "data --wrt fc.*", 1, {"\"fc.*\"", "patterns"}},
       {train + "empty", 1, {"test_data_set_0", "input \"x\""}},
       {train + "empty --batch-size 2", 1, {"leave out --batch-size"}},
       {train + "data --batch-size 1 --resume m.onnx", 1, {"no checkpoint"}},

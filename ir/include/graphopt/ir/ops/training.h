@@ -60,7 +60,8 @@ struct BatchNormalizationGrad {
 };
 
 // Dropout as a pure function of a key, so that a step can be repeated and no mask is stored: the gradient is the same
-// op on the same key. Operands: x, the key, which is one int64.
+// op on the same key. Operands: x, the key, which is one int64. A second after it is the position of x's first
+// element, where x is a part of a batch.
 //
 // With i the low 32 bits of an element's row-major position, the element becomes 0 if
 // Mix(Mix(i ^ Seeds(key)[0]) + Seeds(key)[1]) < threshold(), and else is multiplied by scale().

@@ -1,4 +1,4 @@
-#include "tools/cli/data/checkpoints.h"
+#include "tools/cli/training/checkpoints.h"
 
 #include "ir/support/files.h"
 #include "tools/cli/output/terminal.h"
@@ -19,10 +19,13 @@ FlagGroup CheckpointOptions::Flags() {
           }};
 }
 
-Checkpoints::Checkpoints(CheckpointOptions options, const std::string& output)
-    : options_(std::move(options)), path_(options_.path.empty() ? output + ".ckpt" : options_.path) {}
+Checkpoints::Checkpoints(CheckpointOptions options, const std::string& output, bool has_files)
+    : options_(std::move(options)),
+      path_(options_.path.empty() ? output + ".ckpt" : options_.path),
+      has_files_(has_files) {}
 
 absl::Status Checkpoints::Start(Trainer& trainer) {
+  if (!has_files_) return absl::OkStatus();
   if (!options_.path.empty()) ABSL_RETURN_IF_ERROR(OutputFile(path_).Flush());
   if (options_.resumed.empty()) {
     if (std::error_code error; std::filesystem::exists(path_, error))
@@ -39,7 +42,7 @@ absl::Status Checkpoints::Start(Trainer& trainer) {
 absl::Status Checkpoints::BeforeStep(const Trainer& trainer) {
   const bool is_due = options_.every ? trainer.num_steps() % *options_.every == 0
                                      : std::chrono::steady_clock::now() >= last_time_ + kDefaultInterval;
-  if (!is_due || trainer.num_steps() == last_good_step_) return absl::OkStatus();
+  if (!has_files_ || !is_due || trainer.num_steps() == last_good_step_) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(pending_, trainer.TakeCheckpoint());
   return absl::OkStatus();
 }
@@ -52,6 +55,7 @@ void Checkpoints::AfterStep() {
 }
 
 absl::Status Checkpoints::Save(const Trainer& trainer) {
+  if (!has_files_) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const Checkpoint checkpoint, trainer.TakeCheckpoint());
   return Write(checkpoint);
 }

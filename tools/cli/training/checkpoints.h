@@ -20,8 +20,8 @@ struct CheckpointOptions {
 
 class Checkpoints {
  public:
-  // The file is beside `output` unless the options name one.
-  Checkpoints(CheckpointOptions options, const std::string& output);
+  // The file is beside `output` unless the options name one. Of several ranks, only one `has_files`.
+  Checkpoints(CheckpointOptions options, const std::string& output, bool has_files);
 
   const std::string& path() const { return path_; }
 
@@ -43,6 +43,7 @@ class Checkpoints {
 
   CheckpointOptions options_;
   std::string path_;
+  bool has_files_;
   std::optional<Checkpoint> pending_;
   std::chrono::steady_clock::time_point last_time_ = std::chrono::steady_clock::now();
   // Empty if there is none.
