@@ -86,8 +86,8 @@ class MpiRanks final : public Ranks {
   absl::Status AwaitSums() override { return last_sum_.valid() ? last_sum_.get() : absl::OkStatus(); }
 
   absl::Status Broadcast(absl::Span<char> bytes) override {
-    for (size_t at = 0; at < bytes.size(); at += kMessageBytes) {
-      const auto count = static_cast<int>(std::min<size_t>(kMessageBytes, bytes.size() - at));
+    for (size_t at = 0; at < bytes.size(); at += kPieceBytes) {
+      const auto count = static_cast<int>(std::min<size_t>(kPieceBytes, bytes.size() - at));
       ABSL_RETURN_IF_ERROR(
           mpi_.Call("MPI_Bcast", static_cast<void*>(&bytes[at]), count, mpi_.Object("ompi_mpi_byte"), 0, world_));
     }
@@ -100,14 +100,14 @@ class MpiRanks final : public Ranks {
   }
 
  private:
-  // MPI allocates as much again for each sum.
-  const int64_t kMessageBytes = std::getenv("MSG") ? atoll(std::getenv("MSG")) << 10 : int64_t{4} << 20U;
+  // A sum goes round the ranks in a piece for each. Pieces of this size stay in the cache.
+  static constexpr int64_t kPieceBytes = int64_t{512} << 10U;
   // Smaller arrays are copied into one message.
   static constexpr int64_t kLeastBytes = int64_t{256} << 10U;
 
   absl::Status SumInPlace(OpenMpi::Handle ranks, Array array) const {
     const OpenMpi::Handle type = mpi_.Object(array.dtype == DType::kFloat32 ? "ompi_mpi_float" : "ompi_mpi_double");
-    const int64_t most = kMessageBytes / ElementSize(array.dtype);
+    const int64_t most = kPieceBytes * std::min(size_, 1024) / ElementSize(array.dtype);
     for (int64_t at = 0; at < array.count; at += most) {
       void* data = static_cast<char*>(array.data) + at * ElementSize(array.dtype);
       ABSL_RETURN_IF_ERROR(mpi_.Call("MPI_Allreduce", OpenMpi::kInPlace, data,

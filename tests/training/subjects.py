@@ -23,11 +23,6 @@ class Subject:
     batch: Callable[[], Batch]
     # For SGD with or without momentum, and for Adam and AdamW.
     rates: tuple[float, float]
-    # Relative to the norm of each gradient, to each loss, and to the distance that all weights have moved.
-    gradient_tolerance: float = 1e-4
-    loss_tolerance: float = 1e-4
-    weight_tolerance: float = 1e-3
-    has_kinks: bool = False
 
 
 class Transformer(nn.Module):
@@ -69,6 +64,21 @@ class Block(nn.Module):
         return x + self.mlp(x)
 
 
+class Tagger(nn.Module):
+    """Predicts the next token with an LSTM in both directions, and a GRU after it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tokens = nn.Embedding(Transformer.VOCABULARY, 16)
+        self.lstm = nn.LSTM(16, 12, batch_first=True, bidirectional=True)
+        self.gru = nn.GRU(24, 20, batch_first=True)
+        self.head = nn.Linear(20, Transformer.VOCABULARY)
+
+    def forward(self, ids: Tensor, targets: Tensor) -> Tensor:
+        logits = self.head(self.gru(self.lstm(self.tokens(ids))[0])[0])
+        return nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+
 class DigitsNet(nn.Module):
     """Gives the loss, and the logits for inference."""
 
@@ -107,7 +117,8 @@ def subjects(shrink: int) -> list[Subject]:
     make_vgg = partial(vgg.Vgg, dropout=False, shrink=shrink)
     return [
         Subject("transformer", Transformer, token_batch, (0.1, 0.003)),
-        Subject("vgg", make_vgg, image_batch, (1e-5, 1e-6), has_kinks=True),
+        Subject("recurrent", Tagger, token_batch, (0.1, 0.003)),
+        Subject("vgg", make_vgg, image_batch, (1e-5, 1e-6)),
         Subject("smooth-vgg", partial(smooth_vgg, shrink), image_batch, (1e-3, 1e-5)),
     ]
 

@@ -1,4 +1,4 @@
-"""A training step, Adam and the gradient of a bias, in graph-opt and in PyTorch.
+"""A training step, Adam and the gradient of a bias, in graph-opt and in PyTorch; and two ranks beside one.
 
 Both run in float32 with the same number of threads, taking turns for several rounds. Each time is the median over the
 rounds, and each ratio the median of the rounds' own ratios, which cancels slow drifts of the machine.
@@ -25,6 +25,7 @@ from tools.bench.race import processor
 from tools.bench.table import grid, number
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "graphopt": 1]>\n'
+MPIRUN = Path(__file__).resolve().parents[2] / "build/env/bin/mpirun"
 ACTIVATION = (128, 64, 32, 32)
 # The ops of graphopt.Adam's decomposition for one parameter, with what they make of the scalars at step 10.
 ADAM_CONSTANTS = """float rate = {0.001}, float step = {10}, float size = {0.001535}, float root = {0.09978},
@@ -39,8 +40,9 @@ ADAM_DECOMPOSITION = """
 Turn = Callable[[], float]  # Gives milliseconds.
 
 
-def graph_opt(*arguments: str | Path | int) -> Any:
-    return json.loads(measure([os.environ["GRAPH_OPT"], *arguments, "--json"]).output)
+def graph_opt(*arguments: str | Path | int, ranks: int = 1) -> Any:
+    launcher = [str(MPIRUN), "--allow-run-as-root", "-n", str(ranks)] if ranks > 1 else []
+    return json.loads(measure([*launcher, os.environ["GRAPH_OPT"], *arguments, "--json"]).output)
 
 
 def in_torch(run: Callable[[], object], threads: int, runs: int) -> Turn:
@@ -72,10 +74,17 @@ def race(title: str, turns: Mapping[str, Turn], rounds: int) -> None:
     print(f"\n### {title}\n\n{grid(['', 'ms', 'graph-opt / this'], rows)}", flush=True)
 
 
-def train(folder: Path, batch: int, threads: int, steps: int, *flags: str) -> Any:
+def train(folder: Path, batch: int, threads: int, steps: int, *flags: str, ranks: int = 1) -> Any:
     data = ["--data-dir", str(folder), "--batch-size", str(batch), "--steps", str(steps)]
     files = [str(folder / "vgg.onnx"), "-o", str(folder / "trained.onnx")]
-    return graph_opt("train", *files, *data, "--optimizer", "adam", "--no-fallback", "--threads", threads, *flags)
+    return graph_opt("train", *files, *data, "--optimizer", "adam", "--no-fallback", "--threads", threads, *flags, ranks=ranks)
+
+
+def race_ranks(folder: Path, rounds: int) -> None:
+    def on(ranks: int) -> Turn:
+        return lambda: float(train(folder, vgg.BATCH, 1, 6, ranks=ranks)["median_step_ms"])
+
+    race(f"A step of the VGG at batch {vgg.BATCH}, 1 thread for each rank", {"2 ranks": on(2), "1 rank": on(1)}, rounds)
 
 
 def race_step(folder: Path, model: vgg.Vgg, threads: int, rounds: int) -> None:
@@ -176,7 +185,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench --training", description=__doc__)
     parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
-    parser.add_argument("--only", choices=("step", "adam", "bias"), help="default: all three")
+    parser.add_argument("--only", choices=("step", "ranks", "adam", "bias"), help="default: all")
     options = parser.parse_args()
     if min(options.threads, options.rounds) < 1:
         parser.error("--threads and --rounds must be at least 1")
@@ -192,6 +201,8 @@ def main() -> None:
             np.save(folder / f"{name}.npy", tensor.numpy())
         if options.only in (None, "step"):
             race_step(folder, model, options.threads, options.rounds)
+        if options.only in (None, "ranks"):
+            race_ranks(folder, options.rounds)
         if options.only in (None, "adam"):
             race_adam(folder, shapes, options.threads, options.rounds)
             race_decomposition(folder, shapes, options.rounds)
