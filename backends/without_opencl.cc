@@ -23,6 +23,7 @@ class AbsentOpenCl final : public Backend {
 }  // namespace
 
 absl::StatusOr<std::vector<OpenClDevice>> OpenClDevices() { return Absent(); }
+absl::StatusOr<OpenClDevice> FindOpenClDevice(std::string_view /*device*/) { return Absent(); }
 
 std::shared_ptr<const Backend> OpenClBackend(const OpenClOptions& /*options*/) {
   return std::make_shared<AbsentOpenCl>();

@@ -43,15 +43,19 @@ class OpenCl final : public Backend {
     const KernelRow& row = *found;
     for (const Value* operand : node.operands()) ABSL_RETURN_IF_ERROR(CheckSize(operand));
     for (const Value* result : node.results()) ABSL_RETURN_IF_ERROR(CheckSize(result));
-    KernelBuilder builder(node, device_, weights);
     ABSL_ASSIGN_OR_RETURN(const std::optional<std::vector<Tensor>> folded, FoldedTables(node));
-    if (folded) {
-      for (const Tensor& table : *folded) builder.AddFoldedTable(table);
-    } else if (row.tables) {
-      for (const Table& table : row.tables(node)) builder.AddTableUploadedEachRun(table.ToTensor());
+    for (Limits limits = device_.limits();;) {
+      KernelBuilder builder(node, device_, limits, weights);
+      if (folded) {
+        for (const Tensor& table : *folded) builder.AddFoldedTable(table);
+      } else if (row.tables) {
+        for (const Table& table : row.tables(node)) builder.AddTableUploadedEachRun(table.ToTensor());
+      }
+      row.compile(node, builder);
+      const int64_t needed = builder.needed_group_size().value_or(limits.max_group_size);
+      if (needed >= limits.max_group_size) return std::move(builder).Finish();
+      limits.max_group_size = needed;
     }
-    row.compile(node, builder);
-    return std::move(builder).Finish();
   }
 
  private:

@@ -53,6 +53,8 @@ absl::Status FusedMatMul::Infer(InferContext& c) const {
   return c.Yield(product.results()[0]);
 }
 
+void FusedMatMul::Cost(CostContext& c) const { ops::MatMul{}.Cost(c); }
+
 absl::StatusOr<Values> FusedMatMul::Decompose(const Node& node, Builder& b) const {
   Value* weights = transposes_weights ? b.Add(ops::Transpose{}, node.operand(kWeights)) : node.operand(kWeights);
   Value* product = AddIfPresent(b.Add(ops::MatMul{}, node.operand(kInput), weights), node.operand(kBias), b);

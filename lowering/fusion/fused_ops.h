@@ -38,6 +38,7 @@ struct FusedConv {
   void Fields(FieldVisitor& f);
   void Normalize(const InferContext& c);
   absl::Status Infer(InferContext& c) const { return AtAnySize().Infer(c); }
+  void Cost(CostContext& c) const { conv.Cost(c); }
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 
@@ -50,6 +51,7 @@ struct FusedMatMul {
 
   void Fields(FieldVisitor& f);
   absl::Status Infer(InferContext& c) const;
+  void Cost(CostContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 
@@ -61,6 +63,7 @@ struct FusedBlockMatMul {
 
   void Fields(FieldVisitor& f) { product.Fields(f), activation.Fields(f, "activation"); }
   absl::Status Infer(InferContext& c) const;
+  void Cost(CostContext& c) const { product.Cost(c); }
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 

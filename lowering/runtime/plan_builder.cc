@@ -9,6 +9,7 @@
 #include "lowering/runtime/collective_kernels.h"
 #include "lowering/runtime/memory_plan.h"
 #include "lowering/runtime/plan.h"
+#include "lowering/runtime/timing.h"
 
 namespace graphopt {
 namespace {
@@ -325,7 +326,8 @@ class PlanBuilder {
   void EmitStep(Pending& pending) {
     const Node& node = *pending.node;
     Kernel& kernel = pending.kernel;
-    const StepInfo info{std::string(node.op().name()), node.Describe(), kernel.implementation, pending.fallback};
+    const StepInfo info =
+        WithWork({std::string(node.op().name()), node.Describe(), kernel.implementation, pending.fallback}, node);
     if (!kernel.fault.empty()) plan_->faults_.push_back(absl::StrCat(node.Describe(), ": ", kernel.fault));
     Plan::Step step{std::make_shared<const StepInfo>(info), std::move(kernel.run), pending.is_interpreted,
                     static_cast<int32_t>(plan_->faults_.size()), plan_->places_.size()};

@@ -1,5 +1,7 @@
 #include "lowering/runtime/timing.h"
 
+#include "ir/eval/work.h"
+
 namespace graphopt {
 namespace {
 
@@ -8,7 +10,32 @@ Profile*& CurrentProfile() {
   return profile;
 }
 
+double TrafficOf(const Value* value) {
+  if (!value || !value->type().is_static()) return 0;
+  double bytes = BitWidth(value->type().dtype) / 8.0;
+  for (const Dim& dim : value->type().dims()) bytes *= static_cast<double>(dim.value());
+  return bytes;
+}
+
 }  // namespace
+
+StepInfo WithWork(StepInfo info, const Node& node) {
+  if (node.op().def().cost) {
+    const Dim count = MultiplyAdds(node);
+    info.multiply_adds = count.is_static() ? static_cast<double>(count.value()) : 0;
+  }
+  double written = 0;
+  for (const Value* result : node.results()) written += TrafficOf(result);
+  info.other_bytes = written;
+  for (const Value* operand : node.operands()) {
+    const bool is_weight = operand && operand->constant();
+    // A lookup or a slice reads only a part.
+    const bool is_read_in_part = info.multiply_adds == 0 && (is_weight || node.op().Has(kMovesFirstOperand));
+    (is_weight ? info.weight_bytes : info.other_bytes) +=
+        is_read_in_part ? std::min(TrafficOf(operand), written) : TrafficOf(operand);
+  }
+  return info;
+}
 
 absl::Status RunTimed(absl::FunctionRef<absl::Status()> run, const std::shared_ptr<const StepInfo>& info,
                       const Device* device, Profile& profile) {

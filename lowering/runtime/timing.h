@@ -5,6 +5,9 @@
 
 namespace graphopt {
 
+// `info` with the work that `node` asks for.
+StepInfo WithWork(StepInfo info, const Node& node);
+
 // Appends the step to `profile`, without the time of the steps that `run` itself appends. A device, if given, does the
 // timing.
 absl::Status RunTimed(absl::FunctionRef<absl::Status()> run, const std::shared_ptr<const StepInfo>& info,

@@ -229,8 +229,8 @@ absl::Status Walker::AwaitDevice() {
 const std::shared_ptr<const StepInfo>& Walker::InfoOf(Step& step) {
   if (!step.info || step.info->implementation != step.kernel->implementation || step.info->fallback != step.fallback) {
     const Node& node = *step.planned->node;
-    step.info = std::make_shared<const StepInfo>(
-        StepInfo{std::string(node.op().name()), node.Describe(), step.kernel->implementation, step.fallback});
+    step.info = std::make_shared<const StepInfo>(WithWork(
+        {std::string(node.op().name()), node.Describe(), step.kernel->implementation, step.fallback}, *step.node));
   }
   return step.info;
 }

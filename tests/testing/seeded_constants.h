@@ -7,8 +7,7 @@
 
 namespace graphopt::testing {
 
-// Like Parse, but an input named const_* becomes a random constant, and one named positive_* a positive one. The values
-// depend on the name alone.
+// Parse, then SeedConstants.
 Model ParseWithConstants(const std::string& text, int opset = kLatestOpset);
 
 }  // namespace graphopt::testing

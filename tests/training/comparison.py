@@ -107,7 +107,9 @@ class Comparison:
         written = onnx.load(path)
         names = [output.name for output in written.graph.output]
         relus = [node.output[0] for node in written.graph.node if node.op_type == "Relu"]
-        written.graph.output.extend(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in relus)
+        written.graph.output.extend(
+            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in relus
+        )
         onnx.save(written, path)
         run = engines.onnxruntime(path) if runtime == "onnxruntime" else engines.backend(runtime, path, self.folder)
         outputs = run({name: value.numpy() for name, value in self.batches[0].items()})
@@ -115,7 +117,9 @@ class Comparison:
         model = copy.deepcopy(self.model).double()
         loss = run_deciding_like(model, in_float64(self.batches[0]), outputs[len(names) :])
         loss.backward()
-        exact = {"loss": loss.detach().numpy()} | {f"{name}_grad": one.grad.numpy() for name, one in model.named_parameters()}
+        exact = {"loss": loss.detach().numpy()} | {
+            f"{name}_grad": one.grad.numpy() for name, one in model.named_parameters()
+        }
         if sorted(names) != sorted(exact):
             raise CheckError(f"the outputs differ in {sorted(set(names) ^ set(exact))}")
         return dict(zip(names, outputs, strict=False)), exact

@@ -85,7 +85,9 @@ def fine_tuned(backend: str, folder: Path) -> str:
         *f"--clip-norm 1 --batch-size {BATCH} --epochs {EPOCHS}".split(),
     )
     run = engines.onnxruntime(folder / "tuned.onnx")
-    ours = np.mean([run({"image": x[None].numpy()})[0].argmax() == y for x, y in zip(test, test_labels.numpy(), strict=True)])
+    ours = np.mean(
+        [run({"image": x[None].numpy()})[0].argmax() == y for x, y in zip(test, test_labels.numpy(), strict=True)]
+    )
     reported = json.loads(report)["validation"][-1]["accuracy"]
     theirs = float((tune_in_pytorch(model, train, train_labels)(test).argmax(1) == test_labels).double().mean())
     result = f"{ours:.1%} of {len(test)} held-out digits are right, and {theirs:.1%} with PyTorch"

@@ -49,7 +49,9 @@ class Job:
     def survives(self, launcher: Words) -> str:
         (checkpoint := self.folder / "killed.ckpt").unlink(missing_ok=True)
         flags = ["--steps=1000000", "--checkpoint-every=1", "--checkpoint", checkpoint]
-        with subprocess.Popen([*launcher, *self.words, *flags], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+        with subprocess.Popen(
+            [*launcher, *self.words, *flags], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as job:
             try:
                 while not checkpoint.exists() and job.poll() is None:
                     time.sleep(0.01)

@@ -77,7 +77,9 @@ def race(title: str, turns: Mapping[str, Turn], rounds: int) -> None:
 def train(folder: Path, batch: int, threads: int, steps: int, *flags: str, ranks: int = 1) -> Any:
     data = ["--data-dir", str(folder), "--batch-size", str(batch), "--steps", str(steps)]
     files = [str(folder / "vgg.onnx"), "-o", str(folder / "trained.onnx")]
-    return graph_opt("train", *files, *data, "--optimizer", "adam", "--no-fallback", "--threads", threads, *flags, ranks=ranks)
+    return graph_opt(
+        "train", *files, *data, "--optimizer", "adam", "--no-fallback", "--threads", threads, *flags, ranks=ranks
+    )
 
 
 def race_ranks(folder: Path, rounds: int) -> None:

@@ -50,13 +50,17 @@ FlagGroup Workspace::PipelineFlags() {
           }};
 }
 
+Flag Workspace::DeviceFlag() {
+  return {"--device", &backend_options.device, "DEVICE",
+          "For opencl: a number from graph-opt list backends, or part of a name. The default is the first GPU."};
+}
+
 FlagGroup Workspace::BackendFlags() {
   BackendOptions& options = backend_options;
   return {"Backend",
           {
               {"--backend", &options.name, "NAME", "One of graph-opt list backends. The default is onednn."},
-              {"--device", &options.device, "DEVICE",
-               "For opencl: a number from graph-opt list backends, or part of a name. The default is the first GPU."},
+              DeviceFlag(),
               ThreadsFlag(),
               {"--no-fallback", &options.no_fallback, "", "Refuses a node that would run on the interpreter."},
           }};

@@ -70,6 +70,7 @@ class Workspace {
   FlagGroup PipelineFlags();
   FlagGroup BackendFlags();
   FlagGroup DebugFlags();
+  Flag DeviceFlag();
   Flag ThreadsFlag();
   Flag PrecisionFlag();
   Flag RulesFlag();

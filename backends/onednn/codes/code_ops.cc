@@ -25,6 +25,10 @@ absl::Status CodeProduct::Infer(InferContext& c) const {
   return c.Yield(rescaling.dtype(), std::move(dims));
 }
 
+void CodeProduct::Cost(CostContext& c) const {
+  c.AddProducts(c.result_dims(), conv ? c.dims(kCodeWeights, 1) : c.dims(kCodes, -1));
+}
+
 absl::StatusOr<Values> CodeProduct::Decompose(const Node& node, Builder& b) const {
   Values left = {node.operand(kCodes), node.operand(kFactor), node.operand(kCodeZero)};
   if (left[0]->type().dtype == DType::kFloat32) left = b.AddNode({ops::DynamicQuantizeLinear{}, {left[0]}, 3});

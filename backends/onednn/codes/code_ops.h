@@ -37,6 +37,7 @@ struct CodeProduct {
 
   void Fields(FieldVisitor& f);
   absl::Status Infer(InferContext& c) const;
+  void Cost(CostContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 

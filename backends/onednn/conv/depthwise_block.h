@@ -22,6 +22,7 @@ struct DepthwiseBlock {
   void Fields(FieldVisitor& f);
   void Normalize(const InferContext& c) { depthwise.Normalize(c); }
   absl::Status Infer(InferContext& c) const;
+  void Cost(CostContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 

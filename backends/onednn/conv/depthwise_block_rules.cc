@@ -128,6 +128,15 @@ absl::Status DepthwiseBlock::Infer(InferContext& c) const {
   return c.YieldAll({Type{expanded.dtype, dims}, Type{expanded.dtype, Dims{dims[0], dims[1], 1, 1}}});
 }
 
+void DepthwiseBlock::Cost(CostContext& c) const {
+  for (const int weights : {int{kExpansionWeights}, int{kWeights}, int{kProjectionWeights}}) {
+    if (!c.operands().has(weights)) continue;
+    Dims pixels = weights == kExpansionWeights ? c.dims(kInput) : c.result_dims();
+    pixels[1] = 1;
+    c.AddProducts(std::move(pixels), c.dims(weights));
+  }
+}
+
 absl::StatusOr<Values> DepthwiseBlock::Decompose(const Node& node, Builder& b) const {
   ops::Conv pointwise{{.kernel_shape = {1, 1}}};
   pointwise.window.FillDefaults(2);

@@ -15,6 +15,7 @@ struct ScaledConv {
 
   void Fields(FieldVisitor& f) { conv.Fields(f); }
   absl::Status Infer(InferContext& c) const { return conv.Infer(c); }
+  void Cost(CostContext& c) const { conv.Cost(c); }
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 

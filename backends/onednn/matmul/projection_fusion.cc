@@ -204,6 +204,11 @@ absl::Status Projections::Infer(InferContext& c) const {
   return absl::OkStatus();
 }
 
+void Projections::Cost(CostContext& c) const {
+  for (size_t i = 0; i < parts.size(); ++i)
+    c.AddProducts(c.dims(kRows), {c.dims(WeightsOf(i))[parts[i].transposes_weights ? 0 : 1]});
+}
+
 absl::StatusOr<Values> Projections::Decompose(const Node& node, Builder& b) const {
   Value* x = node.operand(kRows);
   if (node.operand(kScale)) {

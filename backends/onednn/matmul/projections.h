@@ -33,6 +33,7 @@ struct Projections {
 
   void Fields(FieldVisitor& f);
   absl::Status Infer(InferContext& c) const;
+  void Cost(CostContext& c) const;
   absl::StatusOr<Values> Decompose(const Node& node, Builder& b) const;
 };
 

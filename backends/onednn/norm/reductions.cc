@@ -110,8 +110,13 @@ absl::StatusOr<Kernel> CompileArgExtreme(const Node& node, const CompileContext&
   const auto search = [=](const float* x) {
     const int64_t step = takes_last ? -1 : 1;
     int64_t best = takes_last ? count - 1 : 0;
-    for (int64_t i = best + step; i >= 0 && i < count && !std::isnan(x[best * inner]); i += step) {
-      best = sign * x[i * inner] <= sign * x[best * inner] ? best : i;
+    float extreme = sign * x[best * inner];
+    for (int64_t i = best + step; i >= 0 && i < count && !std::isnan(extreme); i += step) {
+      // A branch, since it is seldom taken, and a selection would make each step wait for the one before.
+      if (const float next = sign * x[i * inner]; !(next <= extreme)) [[unlikely]] {
+        extreme = next;
+        best = i;
+      }
     }
     return best;
   };

@@ -1,5 +1,6 @@
 // Reduces across the items of a work-group, by a tree in local memory. Its order is fixed, and so is its result.
 // It needs the type T and COMBINE(a, b).
+#include "grid.cl"
 
 // Every item of the group, which has one axis, must call this. Each is lane `lane` of `lanes`, a power of two, whose
 // local ids lie `step` apart. `tree` has an element for each item, and may be used again at once. All lanes get the

@@ -42,7 +42,7 @@ const HashMap<OpId, std::string_view>& Formulas() {
 std::string_view CastFormula(DType from, DType to) {
   if (from == DType::kBool && to == DType::kBool) return "$0";
   if (from == DType::kBool) return IsFloat(to) ? "CONVERT(float, abs($0))" : "CONVERT(long, abs($0))";
-  if (to == DType::kBool) return "$0 != 0";
+  if (to == DType::kBool) return IsFloat(from) ? "~COMPARE($0, ==, (Floats)0)" : "$0 != 0";
   if (IsFloat(from) == IsFloat(to)) return "$0";
   if (IsFloat(to)) return "CONVERT(float, $0)";
   return to == DType::kUint64 ? "truncated_to_unsigned($0)" : "truncated($0)";

@@ -52,10 +52,8 @@ class BoundKernels {
     is_bound_ = false;
     while (kernels_.size() < launches.size()) {
       const Launch& launch = launches[kernels_.size()];
-      cl_int code = CL_SUCCESS;
-      cl_kernel kernel = clCreateKernel(launch.program.get(), launch.name.c_str(), &code);
-      ABSL_RETURN_IF_ERROR(Check(code, "find the kernel " + launch.name));
-      kernels_.push_back(Own(kernel, clReleaseKernel));
+      ABSL_ASSIGN_OR_RETURN(Shared<cl_kernel> kernel, MakeKernel(launch.program.get(), launch.name));
+      kernels_.push_back(std::move(kernel));
     }
     for (size_t i = 0; i < launches.size(); ++i) ABSL_RETURN_IF_ERROR(Bind(kernels_[i].get(), launches[i], buffers));
     is_bound_ = true;
@@ -76,12 +74,10 @@ struct KernelBuilder::Work {
   std::vector<opencl::Launch> launches;
 };
 
-KernelBuilder::KernelBuilder(const Node& node, const ClDevice& device, WeightCache& weights)
-    : node_(&node), device_(&device), weights_(&weights), work_(std::make_unique<Work>()) {}
+KernelBuilder::KernelBuilder(const Node& node, const ClDevice& device, const Limits& limits, WeightCache& weights)
+    : node_(&node), device_(&device), limits_(limits), weights_(&weights), work_(std::make_unique<Work>()) {}
 
 KernelBuilder::~KernelBuilder() = default;
-
-const Limits& KernelBuilder::limits() const { return device_->limits(); }
 
 Grid KernelBuilder::Flat(int64_t count) const {
   return {{count, 1, 1}, {limits().GroupSize(limits().is_cpu ? 64 : 256), 1, 1}};
@@ -114,8 +110,15 @@ void KernelBuilder::Launch(const Program& program, std::string_view name, const 
                            const std::vector<Argument>& arguments) {
   if (!status_.ok()) return;
   absl::StatusOr<Shared<cl_program>> built = device_->Build(program.file(), program.Source());
-  status_ = built.status();
-  opencl::Launch& launch = work_->launches.emplace_back(built.value_or(nullptr), std::string(name));
+  const absl::StatusOr<int64_t> most =
+      built.ok() ? device_->MaxGroupSize(built->get(), std::string(name)) : built.status();
+  status_ = most.status();
+  if (!most.ok()) return;
+  if (grid.group[0] * grid.group[1] * grid.group[2] > *most) {
+    needed_group_size_ = *most;
+    status_ = absl::InternalError(absl::StrCat("the work-groups of ", name, " are too large"));
+  }
+  opencl::Launch& launch = work_->launches.emplace_back(*built, std::string(name));
   for (size_t axis = 0; axis < launch.items.size(); ++axis) {
     const int64_t group = grid.group[axis];
     launch.group[axis] = group;

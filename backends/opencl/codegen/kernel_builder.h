@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -74,12 +75,12 @@ struct Grid {
 // A step that fails does not interrupt the caller: Finish reports the first failure.
 class KernelBuilder {
  public:
-  KernelBuilder(const Node& node, const ClDevice& device, WeightCache& weights);
+  KernelBuilder(const Node& node, const ClDevice& device, const Limits& limits, WeightCache& weights);
   ~KernelBuilder();
   KernelBuilder(const KernelBuilder&) = delete;
   KernelBuilder& operator=(const KernelBuilder&) = delete;
 
-  const Limits& limits() const;
+  const Limits& limits() const { return limits_; }
   // `count` items along one axis, in groups of the usual size.
   Grid Flat(int64_t count) const;
 
@@ -105,6 +106,8 @@ class KernelBuilder {
   // For the backend: the two ways in which a table reaches a kernel.
   void AddFoldedTable(const Tensor& table);
   void AddTableUploadedEachRun(const Tensor& table);
+  // Set if a kernel allows smaller groups than it was given. The node must then be compiled again, with this limit.
+  std::optional<int64_t> needed_group_size() const { return needed_group_size_; }
   absl::StatusOr<Kernel> Finish() &&;
 
  private:
@@ -114,6 +117,8 @@ class KernelBuilder {
 
   const Node* node_;
   const ClDevice* device_;
+  Limits limits_;
+  std::optional<int64_t> needed_group_size_;
   WeightCache* weights_;
   Kernel kernel_;
   std::vector<Argument> tables_;

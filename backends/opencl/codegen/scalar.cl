@@ -3,6 +3,7 @@
 
 #define BITS(x) REINTERPRET(int, x)
 #define OF_BITS(x) REINTERPRET(float, x)
+#include "denormals.cl"
 
 // PoCL's vector forms of these go wrong in a lane near 0 if another lane is large.
 #define DEFINE_BY_LANE(function)                                   \

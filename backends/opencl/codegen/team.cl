@@ -6,7 +6,7 @@
 #define COMBINE(a, b) (float2)((a).x + (b).x, fmax((a).y, (b).y))
 #include "group.cl"
 
-static int own_line(void) { return TEAM > 1 ? get_group_id(0) : get_global_id(0); }
+static int own_line(void) { return TEAM > 1 ? own_group(0) : get_global_id(0); }
 static int own_member(void) { return TEAM > 1 ? get_local_id(0) : 0; }
 
 // Whether the item only fills its group. No member of a larger team does, so all of them reach each barrier.
@@ -39,10 +39,22 @@ static float max_of_lanes(Floats x) {
 }
 
 // All members must call these, and all get the result. `tree` has TEAM elements.
-#if TEAM > 1
-#define TEAM_SUM(value, tree) combine_lanes((float2)(value), tree, own_member(), TEAM, 1).x
-#define TEAM_MAX(value, tree) combine_lanes((float2)(value), tree, own_member(), TEAM, 1).y
-#else
+#if TEAM == 1
 #define TEAM_SUM(value, tree) (value)
 #define TEAM_MAX(value, tree) (value)
+#elif defined(HAS_SUB_GROUPS)
+// `own` is the result of this item's sub-group.
+static float2 combine_sub_groups(float own, local float2* tree) {
+  if (get_sub_group_local_id() == 0) tree[get_sub_group_id()] = (float2)(own);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  float2 all = tree[0];
+  for (int i = 1; i < get_num_sub_groups(); ++i) all = COMBINE(all, tree[i]);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  return all;
+}
+#define TEAM_SUM(value, tree) combine_sub_groups(sub_group_reduce_add(value), tree).x
+#define TEAM_MAX(value, tree) combine_sub_groups(sub_group_reduce_max(value), tree).y
+#else
+#define TEAM_SUM(value, tree) combine_lanes((float2)(value), tree, own_member(), TEAM, 1).x
+#define TEAM_MAX(value, tree) combine_lanes((float2)(value), tree, own_member(), TEAM, 1).y
 #endif

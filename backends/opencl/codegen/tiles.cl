@@ -1,5 +1,7 @@
 // Tiles in local memory that a work-group of SIDE by SIDE items multiplies, SIDE steps of the depth at a time. Item
 // (x, y) has the sums of LANES columns from x * LANES on, in ROWS rows from y * ROWS on. It needs lanes.cl.
+#include "grid.cl"
+#include "stored.cl"
 
 #define TILE_ROWS (SIDE * ROWS)
 #define TILE_COLUMNS (SIDE * LANES)
@@ -23,13 +25,13 @@ static Share share_of(int depth_stride) {
 }
 
 // Fills `count` * SIDE rows or columns, with zeros beyond `extent`. `strides` and `extent` are (depth, the other axis).
-static void load_tile(local float* tile, int pitch, int count, global const float* from, int2 strides, int2 extent) {
+static void load_tile(local float* tile, int pitch, int count, global const STORED* from, int2 strides, int2 extent) {
   const Share share = share_of(strides.x);
 #pragma unroll
   for (int i = 0; i < count; ++i) {
     const int across = share.first + i * SIDE;
     const bool exists = share.step < extent.x && across < extent.y;
-    tile[share.step * pitch + across] = exists ? from[share.step * strides.x + across * strides.y] : 0;
+    tile[share.step * pitch + across] = exists ? READ(from, share.step * strides.x + across * strides.y) : 0;
   }
 }
 

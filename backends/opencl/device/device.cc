@@ -46,6 +46,8 @@ absl::Status ClDevice::Open() const {
 absl::Status ClDevice::Connect() const {
   ABSL_ASSIGN_OR_RETURN(found_, ChooseDevice(choice_));
   if (adjust_) adjust_(found_.limits);
+  if (limits().flushes_denormals) found_.build_options += " -cl-denorms-are-zero -DFLUSHES_DENORMALS";
+  if (limits().has_sub_groups) found_.build_options += " -DHAS_SUB_GROUPS";
   cl_int code = CL_SUCCESS;
   cl_context context = clCreateContext(nullptr, 1, &found_.id, nullptr, nullptr, &code);
   ABSL_RETURN_IF_ERROR(Check(code, "open " + Quoted(found_.description.name)));
@@ -103,12 +105,32 @@ absl::Status ClDevice::Copy(const void* from_buffer, void* to_buffer, int64_t by
                "copy a tensor");
 }
 
+absl::StatusOr<int64_t> ClDevice::MaxGroupSize(cl_program program, const std::string& name) const {
+  const std::scoped_lock lock(programs_mutex_);
+  int64_t& known = group_sizes_[{program, name}];
+  if (known > 0) return known;
+  ABSL_ASSIGN_OR_RETURN(const Shared<cl_kernel> kernel, MakeKernel(program, name));
+  size_t size = 0;
+  ABSL_RETURN_IF_ERROR(
+      Check(clGetKernelWorkGroupInfo(kernel.get(), found_.id, CL_KERNEL_WORK_GROUP_SIZE, sizeof size, &size, nullptr),
+            "tell the limits of " + name));
+  known = std::max<int64_t>(static_cast<int64_t>(size), 1);
+  return known;
+}
+
 absl::Status ClDevice::Enqueue(cl_kernel kernel, const std::array<size_t, 3>& items,
                                const std::array<size_t, 3>& group) const {
   ABSL_RETURN_IF_ERROR(CheckNotForked());
-  return Check(
-      clEnqueueNDRangeKernel(queue_.get(), kernel, 3, nullptr, items.data(), group.data(), 0, nullptr, NextEvent()),
-      "start a kernel");
+  std::array<size_t, 3> offset{};
+  for (size_t axis = 0; axis < offset.size();) {
+    std::array<size_t, 3> piece{};
+    for (size_t i = 0; i < piece.size(); ++i) piece[i] = std::min(items[i] - offset[i], limits().max_groups * group[i]);
+    ABSL_RETURN_IF_ERROR(Check(clEnqueueNDRangeKernel(queue_.get(), kernel, 3, offset.data(), piece.data(),
+                                                      group.data(), 0, nullptr, NextEvent()),
+                               "start a kernel"));
+    for (axis = 0; axis < offset.size() && (offset[axis] += piece[axis]) == items[axis]; ++axis) offset[axis] = 0;
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ClDevice::Wait() const {

@@ -32,6 +32,10 @@ class ClDevice final : public Device {
 
   // `name` is for messages.
   absl::StatusOr<Shared<cl_program>> Build(std::string_view name, const std::string& source) const;
+  // The most items in a group of this kernel, which depends on the registers and the local memory that it takes.
+  absl::StatusOr<int64_t> MaxGroupSize(cl_program program, const std::string& name) const;
+  // A grid of more than `max_groups` along an axis runs in pieces, each with an offset. So a kernel finds its place by
+  // get_global_id, never by get_group_id.
   absl::Status Enqueue(cl_kernel kernel, const std::array<size_t, 3>& items, const std::array<size_t, 3>& group) const;
 
  private:
@@ -54,6 +58,7 @@ class ClDevice final : public Device {
   mutable std::mutex programs_mutex_;
   // By source.
   mutable std::map<std::string, Shared<cl_program>> programs_;
+  mutable std::map<std::pair<cl_program, std::string>, int64_t> group_sizes_;
 };
 
 }  // namespace graphopt::opencl

@@ -44,14 +44,18 @@ FoundDevice Describe(cl_platform_id platform, cl_device_id id) {
   const auto item_sizes = Info<std::array<size_t, 16>>(id, CL_DEVICE_MAX_WORK_ITEM_SIZES);
   const auto group_size = std::min({Info<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), item_sizes[0], item_sizes[1]});
   const auto bytes = [&](cl_device_info name) { return static_cast<int64_t>(Info<cl_ulong>(id, name)); };
+  const auto floats = Info<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG);
   FoundDevice found{id};
-  found.limits = {.is_cpu = is_cpu,
-                  .compute_units = Info<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS),
-                  .max_group_size = std::max<int64_t>(static_cast<int64_t>(group_size), 1),
-                  .local_memory_bytes = bytes(CL_DEVICE_LOCAL_MEM_SIZE),
-                  .vector_width = std::max<int64_t>(Info<cl_uint>(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 1),
-                  .max_buffer_bytes = bytes(CL_DEVICE_MAX_MEM_ALLOC_SIZE),
-                  .memory_bytes = bytes(CL_DEVICE_GLOBAL_MEM_SIZE)};
+  found.limits = {
+      .is_cpu = is_cpu,
+      .compute_units = Info<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS),
+      .max_group_size = std::max<int64_t>(static_cast<int64_t>(group_size), 1),
+      .local_memory_bytes = bytes(CL_DEVICE_LOCAL_MEM_SIZE),
+      .flushes_denormals = (floats & CL_FP_DENORM) == 0,
+      .has_sub_groups = absl::StrContains(Text(clGetDeviceInfo, id, CL_DEVICE_EXTENSIONS), "cl_intel_subgroups"),
+      .vector_width = std::max<int64_t>(Info<cl_uint>(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 1),
+      .max_buffer_bytes = bytes(CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+      .memory_bytes = bytes(CL_DEVICE_GLOBAL_MEM_SIZE)};
   found.description = {Text(clGetDeviceInfo, id, CL_DEVICE_NAME), Text(clGetPlatformInfo, platform, CL_PLATFORM_NAME),
                        is_gpu ? "GPU" : (is_cpu ? "CPU" : "accelerator"), found.limits.memory_bytes};
   found.identity = absl::StrCat(found.description.name, "\n", Text(clGetDeviceInfo, id, CL_DEVICE_VERSION), "\n",
@@ -59,7 +63,7 @@ FoundDevice Describe(cl_platform_id platform, cl_device_id id) {
                                 Text(clGetPlatformInfo, platform, CL_PLATFORM_VERSION));
   found.build_options = "-cl-std=CL1.2 -w";
   // Without this a quotient may be 2.5 ulp off, which Floor and Cast would show.
-  if ((Info<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
+  if ((floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
     found.build_options += " -cl-fp32-correctly-rounded-divide-sqrt";
   }
   return found;
@@ -93,6 +97,13 @@ absl::Status Check(cl_int code, std::string_view action) {
     return absl::ResourceExhaustedError(failure + " for lack of memory; use smaller inputs or another device");
   }
   return absl::UnavailableError(failure + "; try another device or backend");
+}
+
+absl::StatusOr<Shared<cl_kernel>> MakeKernel(cl_program program, const std::string& name) {
+  cl_int code = CL_SUCCESS;
+  cl_kernel kernel = clCreateKernel(program, name.c_str(), &code);
+  ABSL_RETURN_IF_ERROR(Check(code, "find the kernel " + name));
+  return Own(kernel, clReleaseKernel);
 }
 
 absl::StatusOr<std::vector<FoundDevice>> FindDevices() {
@@ -146,6 +157,13 @@ absl::StatusOr<std::vector<OpenClDevice>> OpenClDevices() try {
   return devices;
 } catch (...) {
   return Caught("list the devices");
+}
+
+absl::StatusOr<OpenClDevice> FindOpenClDevice(std::string_view device) {
+  return Guarded("find the device", [&]() -> absl::StatusOr<OpenClDevice> {
+    ABSL_ASSIGN_OR_RETURN(const opencl::FoundDevice found, opencl::ChooseDevice(device));
+    return found.description;
+  });
 }
 
 }  // namespace graphopt

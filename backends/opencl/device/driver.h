@@ -37,6 +37,8 @@ Shared<Handle> Own(Handle handle, const Release& release) {
 // `action` completes "the OpenCL driver failed to".
 absl::Status Check(cl_int code, std::string_view action);
 
+absl::StatusOr<Shared<cl_kernel>> MakeKernel(cl_program program, const std::string& name);
+
 struct FoundDevice {
   cl_device_id id;
   OpenClDevice description;

@@ -12,9 +12,15 @@ struct Limits {
   // items that each work on long vectors, where a GPU wants many that share tiles.
   bool is_cpu = false;
   int64_t compute_units = 1;
-  // Of all items in a work-group, and along each of its first two axes.
+  // Of all items in a work-group, and along each of its first two axes. A kernel may allow fewer.
   int64_t max_group_size = 1;
+  // Along each axis of one launch. OpenCL has no query for it, and some GPUs take no more.
+  int64_t max_groups = 65535;
   int64_t local_memory_bytes = 0;
+  // Whether its arithmetic takes denormal floats for zeros.
+  bool flushes_denormals = false;
+  // Whether OpenCL C 1.2 has sub-groups here, which takes Intel's form of the extension.
+  bool has_sub_groups = false;
   // The floats in a native vector.
   int64_t vector_width = 1;
   int64_t max_buffer_bytes = 0;

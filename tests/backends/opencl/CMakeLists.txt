@@ -9,9 +9,18 @@ find_package(OpenCL REQUIRED)
 target_link_libraries(opencl_tests PRIVATE graphopt_testing graphopt_fuzz GraphOpt::backends OpenCL::OpenCL hwy::hwy ${CMAKE_DL_LIBS})
 catch_discover_tests(opencl_tests TEST_PREFIX "opencl: " DISCOVERY_MODE PRE_TEST)
 
+add_test(NAME "opencl: every kernel on a small GPU" COMMAND opencl_tests "[opencl]~[large],[edges]")
+set_tests_properties("opencl: every kernel on a small GPU" PROPERTIES ENVIRONMENT GRAPHOPT_SMALL_GPU=1)
+
 add_test(NAME "opencl: Oclgrind finds no race and no invalid access"
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/oclgrind.sh $<TARGET_FILE:opencl_tests>)
 set_tests_properties("opencl: Oclgrind finds no race and no invalid access" PROPERTIES SKIP_RETURN_CODE 77)
+
+add_test(NAME "opencl: check-device finds every case right" COMMAND graph-opt check-device)
+add_test(NAME "opencl: check-device goes on after a failure"
+  COMMAND graph-opt check-device "no|such.onnx" ${PROJECT_SOURCE_DIR}/models/matting_small.onnx)
+set_tests_properties("opencl: check-device goes on after a failure" PROPERTIES
+  PASS_REGULAR_EXPRESSION "no\\\\.such.onnx . ..FAILS.*small.onnx . right")
 
 function(add_test_without_driver name expected)
   add_test(NAME "opencl: without a driver, ${name}" COMMAND graph-opt ${ARGN})

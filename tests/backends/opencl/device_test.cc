@@ -1,75 +1,12 @@
-// What the backend asks of the driver. This program defines the driver's entry points itself, to count the calls.
+// What the backend asks of the driver.
 #include "backends/opencl/device/device.h"
-
-#include <dlfcn.h>
 
 #include "backends/opencl/backend.h"
 #include "ir/support/files.h"
 #include "passes/checking/inputs/sample_inputs.h"
 #include "tests/backends/opencl/harness.h"
+#include "tests/backends/opencl/watched_driver.h"
 #include "tests/testing/seeded_constants.h"
-
-namespace {
-
-using Calls = std::map<std::string, int>;
-
-// Since the last time that this thread asked.
-Calls TakeCalls(const char* call = nullptr) {
-  thread_local Calls calls;
-  if (!call) return std::exchange(calls, {});
-  ++calls[call];
-  return {};
-}
-
-// Oclgrind calls its own entry points, and those calls do not count.
-thread_local bool is_in_driver = false;
-
-template <typename Function>
-auto Counted(const char* name) {
-  return [name](auto... arguments) {
-    const bool is_nested = std::exchange(is_in_driver, true);
-    if (!is_nested) TakeCalls(name);
-    const auto result = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name))(arguments...);
-    is_in_driver = is_nested;
-    return result;
-  };
-}
-
-}  // namespace
-
-#define COUNTED(name) Counted<decltype(name)>(#name)
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): they are only handed on.
-cl_mem clCreateBuffer(cl_context a, cl_mem_flags b, size_t c, void* d, cl_int* e) {
-  return COUNTED(clCreateBuffer)(a, b, c, d, e);
-}
-cl_program clCreateProgramWithSource(cl_context a, cl_uint b, const char** c, const size_t* d, cl_int* e) {
-  return COUNTED(clCreateProgramWithSource)(a, b, c, d, e);
-}
-cl_int clBuildProgram(cl_program a, cl_uint b, const cl_device_id* c, const char* d, void (*e)(cl_program, void*),
-                      void* f) {
-  return COUNTED(clBuildProgram)(a, b, c, d, e, f);
-}
-cl_kernel clCreateKernel(cl_program a, const char* b, cl_int* c) { return COUNTED(clCreateKernel)(a, b, c); }
-cl_int clSetKernelArg(cl_kernel a, cl_uint b, size_t c, const void* d) { return COUNTED(clSetKernelArg)(a, b, c, d); }
-cl_int clFinish(cl_command_queue a) { return COUNTED(clFinish)(a); }
-cl_int clEnqueueWriteBuffer(cl_command_queue a, cl_mem b, cl_bool c, size_t d, size_t e, const void* f, cl_uint g,
-                            const cl_event* h, cl_event* i) {
-  if (c) TakeCalls("a write that waits");
-  return COUNTED(clEnqueueWriteBuffer)(a, b, c, d, e, f, g, h, i);
-}
-cl_int clEnqueueReadBuffer(cl_command_queue a, cl_mem b, cl_bool c, size_t d, size_t e, void* f, cl_uint g,
-                           const cl_event* h, cl_event* i) {
-  return COUNTED(clEnqueueReadBuffer)(a, b, c, d, e, f, g, h, i);
-}
-cl_int clEnqueueCopyBuffer(cl_command_queue a, cl_mem b, cl_mem c, size_t d, size_t e, size_t f, cl_uint g,
-                           const cl_event* h, cl_event* i) {
-  return COUNTED(clEnqueueCopyBuffer)(a, b, c, d, e, f, g, h, i);
-}
-cl_int clEnqueueNDRangeKernel(cl_command_queue a, cl_kernel b, cl_uint c, const size_t* d, const size_t* e,
-                              const size_t* f, cl_uint g, const cl_event* h, cl_event* i) {
-  return COUNTED(clEnqueueNDRangeKernel)(a, b, c, d, e, f, g, h, i);
-}
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 namespace graphopt::testing {
 namespace {

@@ -6,7 +6,8 @@
 
 namespace graphopt::testing {
 
-// The first device, taken to have the limits of a CPU, or of a GPU with work-groups of 256 or of only 32 items.
+// The first device, taken to have the limits of a CPU, of a GPU, or of a small GPU. The last flushes denormals, its
+// kernels allow smaller groups than it does, and its grids are short. GRAPHOPT_SMALL_GPU makes every GPU that one.
 enum class Shaped : uint8_t { kLikeCpu, kLikeGpu, kLikeSmallGpu };
 std::shared_ptr<const Backend> OpenClShaped(Shaped shape);
 

@@ -82,7 +82,9 @@ def test_a_criterion_trains_and_leaves_the_interface(name, criterion, ending, la
     np.testing.assert_allclose(weights_of(trained)["w"], w, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize(("shape", "flags", "axis"), [("5, 4", "", 2), ("4, 5", "--class-axis 1", 1), ("4, 2, 5", "", 1)])
+@pytest.mark.parametrize(
+    ("shape", "flags", "axis"), [("5, 4", "", 2), ("4, 5", "--class-axis 1", 1), ("4, 2, 5", "", 1)]
+)
 def test_classes_may_be_those_of_tokens_or_of_pixels(shape, flags, axis):
     x = floats(3, *map(int, shape.split(",")))
     model = parse(f"(float[n, {shape}] x) => (float[n, {shape}] y) {{ y = Mul (x, w) }}", w=np.ones(1, np.float32))
@@ -111,7 +113,9 @@ def test_schedule_clipping_accumulation_and_validation():
     trainer = graphopt.Trainer(linear(), criterion="cross-entropy", watch=["p"], **options)
     np.testing.assert_allclose(trainer.fit(cut(3, X, labels), 3, cut(4, *held_out)), expected, rtol=1e-5)
     np.testing.assert_allclose(trainer.validations[-1], (6, *score), rtol=1e-5)
-    np.testing.assert_allclose(trainer.watched["p"], X[9:] @ descend(cross_entropy, (cut(6, X, labels) * 3)[:5], rates[:5], 0.6)[1], rtol=1e-5)
+    np.testing.assert_allclose(
+        trainer.watched["p"], X[9:] @ descend(cross_entropy, (cut(6, X, labels) * 3)[:5], rates[:5], 0.6)[1], rtol=1e-5
+    )
     assert trainer.report()["losses"] == pytest.approx(expected) and "accuracy" in repr(trainer.report())
     with pytest.raises(graphopt.UsageError, match="no step 7"):
         trainer.step((X, labels))
@@ -125,7 +129,9 @@ def test_a_recipe_resumes_exactly_and_only_as_itself():
     first = train(linear(), data, f"{flags} --steps 2 --checkpoint c")["losses"]
     assert first + train(linear(), data, f"{flags} --steps 7 --resume c")["losses"] == whole
     for extra, word in zip(extras, ("schedule", "clipping", "data"), strict=True):
-        assert f"has the {word}" in train(linear(), data, f"{flags.replace(extra, '')} --steps 7 --resume c", fails=True)
+        assert f"has the {word}" in train(
+            linear(), data, f"{flags.replace(extra, '')} --steps 7 --resume c", fails=True
+        )
 
 
 def test_data_as_people_save_it():
@@ -183,7 +189,11 @@ def test_patterns_pick_weights_and_literals_are_left_alone():
         **tensors,
     )
     data = save_data(x=X, labels=softmax(X @ W))
-    for flags, moved in [("", "body.w head.w head.b"), ("--wrt head.*", "head.w head.b"), ("--wrt *.w,head.w,half", "body.w head.w half")]:
+    for flags, moved in [
+        ("", "body.w head.w head.b"),
+        ("--wrt head.*", "head.w head.b"),
+        ("--wrt *.w,head.w,half", "body.w head.w half"),
+    ]:
         train(model, data, f"--criterion mse {flags}")
         after = weights_of(onnx.load("out.onnx"))
         assert [name for name, before in tensors.items() if not np.array_equal(before, after[name])] == moved.split()
@@ -191,7 +201,11 @@ def test_patterns_pick_weights_and_literals_are_left_alone():
 
 @pytest.mark.parametrize(("op", "gates"), [("LSTM", 4), ("GRU", 3)])
 def test_recurrent_gradients_follow_differences_in_onnx_runtime(op, gates):
-    tensors = {"w": floats(2, gates * 2, 3) / 2, "r": floats(2, gates * 2, 2, seed=1) / 2, "b": floats(2, gates * 4, seed=2) / 2}
+    tensors = {
+        "w": floats(2, gates * 2, 3) / 2,
+        "r": floats(2, gates * 2, 2, seed=1) / 2,
+        "b": floats(2, gates * 4, seed=2) / 2,
+    }
 
     def model(**changed):
         return parse(

@@ -179,7 +179,7 @@ def test_missing_or_misshapen_data_is_named_and_nothing_is_written():
     refused("static, dynamic or int4", mode="int3")
     refused("is no folder", data_dir="data")
     Path("data").mkdir()
-    refused('no "x.npy" for input "x"', data_dir="data")
+    refused('no "x.npy" or array of that name for input "x"', data_dir="data")
     np.save("data/x.npy", floats(4, 12, 12, 3))
     refused(r"holds float\[4,12,12,3\], but input \"x\" is float\[n,3,12,12\]", data_dir="data")
     refused("no batch", data=[])

@@ -56,7 +56,12 @@ def assert_alike(model, data, flags, ranks):
 
 @pytest.mark.parametrize(
     ("ranks", "flags"),
-    [(2, "--no-fallback"), (3, "--accumulate 2 --clip-norm 1"), (2, "--backend opencl"), (2, "--backend reference -O0")],
+    [
+        (2, "--no-fallback"),
+        (3, "--accumulate 2 --clip-norm 1"),
+        (2, "--backend opencl"),
+        (2, "--backend reference -O0"),
+    ],
 )
 def test_batch_norm_and_dropout_span_the_ranks(ranks, flags):
     flags += f" --criterion cross-entropy {RECIPE} --epochs 2 --validation-dir data --dump-dir dumps"
@@ -110,7 +115,10 @@ def test_samples_that_meet_otherwise_are_refused_once(nodes):
 def start(flags):
     """Returns once a checkpoint is there."""
     job = subprocess.Popen(
-        command(network(), images(), f"{flags} --steps 100000000", 2), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        command(network(), images(), f"{flags} --steps 100000000", 2),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
     )
     while not Path("c").exists():
         assert job.stdout.readline(), job.stderr.read()
@@ -130,4 +138,6 @@ def test_after_a_rank_is_ended_any_number_of_ranks_goes_on(sent, words):
     steps = int.from_bytes(Path("c").read_bytes()[16:24], "little") + 3
     expected = train(network(), "data", f"{flags} --steps {steps}")["losses"][-3:]
     for ranks in (1, 3):
-        np.testing.assert_allclose(train(network(), "data", f"{flags} --steps {steps} --resume c", ranks)["losses"], expected, rtol=1e-3)
+        np.testing.assert_allclose(
+            train(network(), "data", f"{flags} --steps {steps} --resume c", ranks)["losses"], expected, rtol=1e-3
+        )

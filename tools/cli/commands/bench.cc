@@ -5,7 +5,7 @@
 #include "ir/support/files.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/data/inputs.h"
-#include "tools/cli/output/profile_summary.h"
+#include "tools/cli/measuring/profile_summary.h"
 
 namespace graphopt::cli {
 namespace {
@@ -77,6 +77,11 @@ absl::StatusOr<Measurement> Measure(const Model& model, const Inputs& inputs, co
     ABSL_RETURN_IF_ERROR(executable.RunInto(inputs, outputs, &profile));
     result.profile.AddRun(start, Clock::now(), profile);
   }
+  if (options.profiles_ops || options.profiles_steps) {
+    // The profile is worth having without them, as where the probes do not fit the device.
+    const absl::Status status = result.profile.MeasureLimits(workspace.MakeBackend());
+    if (!status.ok()) Warn(absl::StrCat("the limits could not be measured: ", status.message()));
+  }
   return result;
 }
 
@@ -112,7 +117,7 @@ absl::Status BenchCommand(const CommandLine& line, Workspace& workspace) {
        {
            ModelFlag(options.path),
            {"--runs", &options.runs, "N", "The default is as many as take two seconds.", 1, 100'000'000},
-           {"--profile", &options.profiles_ops, "", "Adds a table of the time in each op."},
+           {"--profile", &options.profiles_ops, "", "Adds a table of the time in each op, and its share of the limit."},
            {"--profile-steps", &options.profiles_steps, "", "Adds a table of the time and the kernel of each step."},
            {"--trace", Destination{&options.trace_file}, "FILE.json", "Writes the first runs' steps for Perfetto."},
            workspace.PrecisionFlag(),

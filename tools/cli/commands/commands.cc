@@ -35,6 +35,9 @@ constexpr Command kCommands[] = {
      "  graph-opt bench model.onnx --runs 100 --trace trace.json\n"},
     {"test", TestCommand, "Runs folders in the layout of ONNX's backend tests.",
      "  graph-opt test cases/ --backend onednn --no-fallback\n"},
+    {"check-device", CheckDeviceCommand, "Checks and times an OpenCL device, and prints a table in Markdown.",
+     "  graph-opt check-device\n"
+     "  graph-opt check-device resnet.onnx bert.onnx --device nvidia\n"},
     {"inspect", InspectCommand, "Shows a model's interface, ops, parameters, FLOPs and largest tensors.",
      "  graph-opt inspect model.onnx --input-shape ids:1,128\n"},
     {"diff", DiffCommand, "Compares the structure and the outputs of two models.",
@@ -54,7 +57,7 @@ constexpr Command kCommands[] = {
 
 std::string Overview() {
   std::string text = "Commands (graph-opt COMMAND --help shows the flags of each):\n";
-  for (const Command& command : kCommands) absl::StrAppendFormat(&text, "  %-10s%s\n", command.name, command.summary);
+  for (const Command& command : kCommands) absl::StrAppendFormat(&text, "  %-14s%s\n", command.name, command.summary);
   return text +
          "\nExit status: 0 done, 1 input refused, 2 wrong usage, 3 outputs differ, 4 a pass broke the graph.\n"
          "graph-opt --version prints the version.\n\n";

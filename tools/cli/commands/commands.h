@@ -19,6 +19,7 @@ absl::Status QuantizeCommand(const CommandLine& line, Workspace& workspace);
 absl::Status RunCommand(const CommandLine& line, Workspace& workspace);
 absl::Status BenchCommand(const CommandLine& line, Workspace& workspace);
 absl::Status TestCommand(const CommandLine& line, Workspace& workspace);
+absl::Status CheckDeviceCommand(const CommandLine& line, Workspace& workspace);
 absl::Status InspectCommand(const CommandLine& line, Workspace& workspace);
 absl::Status DiffCommand(const CommandLine& line, Workspace& workspace);
 absl::Status BisectCommand(const CommandLine& line, Workspace& workspace);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tools/cli/data/batches.h"
-#include "tools/cli/output/profile_summary.h"
+#include "tools/cli/measuring/profile_summary.h"
 #include "tools/cli/training/checkpoints.h"
 #include "tools/cli/workspace.h"
 

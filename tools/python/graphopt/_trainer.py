@@ -43,7 +43,12 @@ class Trainer:
     """
 
     def __init__(
-        self, model: ModelLike, *, last_step: int | None = None, watch: Iterable[str] = (), **options: Unpack[TrainOptions]
+        self,
+        model: ModelLike,
+        *,
+        last_step: int | None = None,
+        watch: Iterable[str] = (),
+        **options: Unpack[TrainOptions],
     ) -> None:
         check_keywords("Trainer", options, TrainOptions.__annotations__)
         self._watch = [watch] if isinstance(watch, str) else list(watch)
@@ -111,7 +116,9 @@ class Trainer:
             losses, page = self._native.losses(), self._native.page(self.validations)
         lines = [f"step {self.steps}  loss {losses[-1]:.6g}"] if losses else []
         for step, loss, accuracy in self.validations:
-            lines.append(f"step {step}  validation loss {loss:.6g}" + ("" if accuracy is None else f"  accuracy {accuracy:.2%}"))
+            lines.append(
+                f"step {step}  validation loss {loss:.6g}" + ("" if accuracy is None else f"  accuracy {accuracy:.2%}")
+            )
         data = {"steps": self.steps, "losses": losses, "validation": [score._asdict() for score in self.validations]}
         return Report(data, "\n".join(lines), "", page)
 

@@ -29,6 +29,9 @@ struct OpenClOptions {
   std::optional<std::filesystem::path> cache_folder;
 };
 
+// The one that this OpenClOptions::device stands for.
+absl::StatusOr<OpenClDevice> FindOpenClDevice(std::string_view device);
+
 // This costs nothing. The device is opened when a model is first compiled, which fails if that does.
 std::shared_ptr<const Backend> OpenClBackend(const OpenClOptions& options = {});
 

@@ -7,8 +7,8 @@ TILE_KERNEL void attention_tiles(ATTENTION_PARAMETERS) {
   // It holds in turn a tile of queries, a number from each item for each of its rows, and the weights of a block.
   TILE left_tile[TILE_COLUMNS * LEFT_PITCH];
   TILE right_tile[SIDE * RIGHT_PITCH];
-  const int first_query = get_group_id(0) * TILE_ROWS;
-  const int first_element = get_group_id(1) * TILE_COLUMNS;
+  const int first_query = own_group(0) * TILE_ROWS;
+  const int first_element = own_group(1) * TILE_COLUMNS;
   const int x = get_local_id(0);
   const int row = get_local_id(1) * ROWS;
   queries += head_offset(s, s->query_strides, 1) + first_query * s->query_strides.z;

@@ -1,5 +1,8 @@
 // The ops from which models of text make their masks, positions and labels: Trilu, OneHot and running sums.
+#include <cmath>
+
 #include "backends/opencl/kernels/kernels.h"
+#include "backends/rounding.h"
 #include "graphopt/ir/ops/placement.h"
 
 namespace graphopt::opencl {
@@ -49,16 +52,36 @@ absl::Status SupportsAccumulation(const Node& node) {
   return IsInteger(dtype) && BitWidth(dtype) >= 32 ? absl::OkStatus() : NeedsFloat(node);
 }
 
+// As many as fill the device. An item also goes through the totals of the parts before its own, so there are no more
+// than a part has elements.
+int64_t PartsOfLine(int64_t lines, int64_t length, const KernelBuilder& builder) {
+  constexpr int64_t kShortestPart = 64;
+  const int64_t wanted = 4 * builder.limits().compute_units * builder.Flat(1).group[0] / lines;
+  const auto root = static_cast<int64_t>(std::sqrt(static_cast<double>(length)));
+  const int64_t parts = std::max<int64_t>(1, std::min({wanted, root, length / kShortestPart}));
+  return CeilDiv(length, CeilDiv(length, parts));
+}
+
 // Integers are taken as unsigned, so that they wrap around.
 void CompileAccumulation(const Node& node, KernelBuilder& builder) {
   const DType dtype = node.result()->type().dtype;
   const auto [outer, length, inner] = FoldAround(node.result(), *AccumulatedAxis(node));
-  builder.Launch(Program("accumulate.cl")
-                     .Define("ELEMENT", IsFloat(dtype) ? "float" : BitsType(dtype))
-                     .Define("IS_PRODUCT", int{node.op().name() == "CumProd"}),
-                 "accumulate", builder.Flat(outer * inner),
-                 {Operand{0}, Result{}, outer * inner, length, inner, IntAttribute(node, "exclusive"),
-                  IntAttribute(node, "reverse")});
+  const bool is_product = node.op().name() == "CumProd";
+  const Program program = Program("accumulate.cl")
+                              .Define("ELEMENT", IsFloat(dtype) ? "float" : BitsType(dtype))
+                              .Define("IS_PRODUCT", int{is_product});
+  const int64_t lines = outer * inner;
+  // A part's product could overflow where the running one has long been 0.
+  const int64_t parts = is_product && IsFloat(dtype) ? 1 : PartsOfLine(lines, length, builder);
+  std::vector<Argument> arguments = {
+      Operand{0}, parts > 1 ? Argument(Scratch{}) : Null(), lines, length, inner, parts, IntAttribute(node, "reverse")};
+  if (parts > 1) {
+    builder.Describe("accumulate in parts");
+    builder.NeedScratch(lines * parts * ElementSize(dtype));
+    builder.Launch(program, "accumulate_totals", builder.Flat(lines * parts), arguments);
+  }
+  arguments.insert(arguments.end(), {Result{}, IntAttribute(node, "exclusive")});
+  builder.Launch(program, "accumulate", builder.Flat(lines * parts), arguments);
   builder.MayOverwrite(0);
 }
 

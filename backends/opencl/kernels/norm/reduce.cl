@@ -12,15 +12,15 @@ int translate(int index, global const int* own, global const int* other, int ran
 }
 
 // `lanes` items share each result, and lie `step` apart: side by side if the terms do, else with other results between
-// them. The grid's second axis cuts the terms into parts of `part_length`; if there are several, `to` gets a row for
+// them. The grid's second axis cuts the terms into `parts` of `part_length`; if there are several, `to` gets a row for
 // each.
 kernel void reduce(global const T* restrict from, global T* restrict to, global const int* input_slice_sizes,
                    global const int* output_slice_sizes, global const int* axis_slice_sizes,
                    global const int* term_slice_sizes, int kept_rank, int reduced_rank, int results, int terms,
-                   int lanes, int step, int part_length, local T* tree) {
+                   int lanes, int step, int parts, int part_length, local T* tree) {
   const int item = get_local_id(0);
   const int lane = item / step % lanes;
-  const int result = get_group_id(0) * ((int)get_local_size(0) / lanes) + item / (step * lanes) * step + item % step;
+  const int result = own_group(0) * ((int)get_local_size(0) / lanes) + item / (step * lanes) * step + item % step;
   const int part = get_global_id(1);
   T value = NEUTRAL;
   if (result < results && terms > 0) {
@@ -33,5 +33,5 @@ kernel void reduce(global const T* restrict from, global T* restrict to, global 
     }
   }
   value = combine_lanes(value, tree, lane, lanes, step);
-  if (result < results && lane == 0) to[part * results + result] = get_global_size(1) > 1 ? value : FINISH(value, terms);
+  if (result < results && lane == 0) to[part * results + result] = parts > 1 ? value : FINISH(value, terms);
 }

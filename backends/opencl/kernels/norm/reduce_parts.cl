@@ -3,7 +3,7 @@
 
 kernel void reduce_parts(global const T* restrict from, global T* restrict to, int results, int terms, int parts,
                          local T* tree) {
-  const int lane = get_local_id(0), lanes = get_local_size(0), result = get_group_id(0);
+  const int lane = get_local_id(0), lanes = get_local_size(0), result = own_group(0);
   T value = NEUTRAL;
   for (int part = lane; part < parts; part += lanes) value = COMBINE(value, from[part * results + result]);
   value = combine_lanes(value, tree, lane, lanes, 1);

@@ -81,7 +81,7 @@ void CompileFold(const Node& node, KernelBuilder& b) {
   b.Launch(FoldProgram("reduce.cl", node), "reduce", {{groups * group, parts, 1}, {group, 1, 1}},
            {Operand{0}, parts > 1 ? Argument(Scratch{}) : Argument(Result{}), b.table(0), b.table(1), b.table(2),
             b.table(3), tables[0].values.size(), axis_slice_sizes.size(), results, terms, lanes,
-            terms_are_inner ? 1 : group / lanes, CeilDiv(terms, parts), tree});
+            terms_are_inner ? 1 : group / lanes, parts, CeilDiv(terms, parts), tree});
   if (parts == 1) return;
   b.NeedScratch(parts * results * element_bytes);
   b.Launch(FoldProgram("reduce_parts.cl", node), "reduce_parts", b.Flat(results * group),
@@ -99,9 +99,9 @@ void CompileArgExtreme(const Node& node, KernelBuilder& b) {
   const bool takes_last = largest ? largest->select_last_index : node.As<ops::ArgMin>()->select_last_index;
   const int64_t group = b.Flat(1).group[0];
   const int64_t lanes = std::min(PowerOfTwoFor(CeilDiv(count, 4 * kFewestTerms)), group);
-  b.Launch(Program("arg_extreme.cl"), "arg_extreme", b.Flat(outer * inner * lanes),
-           {Operand{0}, Result{}, outer * inner, count, inner, largest ? 1.0F : -1.0F, takes_last, lanes,
-            LocalMemory{group * 8}});
+  b.Launch(
+      Program("arg_extreme.cl"), "arg_extreme", b.Flat(outer * inner * lanes),
+      {Operand{0}, Result{}, outer * inner, count, inner, largest ? 1 : -1, takes_last, lanes, LocalMemory{group * 8}});
 }
 
 }  // namespace

@@ -19,6 +19,13 @@ constexpr int64_t kCachedFloats = int64_t{1} << 16;
 // Work-groups for each compute unit, so that none waits long for another.
 constexpr int64_t kGroupsPerUnit = 4;
 
+// Whether float16 holds each weight exactly, and they are too many to stay in a cache.
+bool PaysAsHalves(const Tensor& weights) {
+  return weights.num_elements() > kCachedFloats && std::ranges::all_of(weights.values<float>(), [](float weight) {
+           return static_cast<float>(static_cast<_Float16>(weight)) == weight;
+         });
+}
+
 // Where every window is one element and the places follow each other evenly, they are just more images.
 void MergePlacesIntoImages(ProductShape& shape) {
   while (!shape.spatial.empty()) {
@@ -84,7 +91,9 @@ class Launcher {
       builder_.Launch(ProgramOf("product_parts.cl"), "product_parts",
                       builder_.Flat(std::ssize(shape_.batches) * rows_ * CeilDiv(columns_, width_)), shared);
     }
-    if (result.index == 0) builder_.Describe(absl::StrCat("product_", name, parts_ > 1 ? " in parts" : ""));
+    if (result.index == 0)
+      builder_.Describe(
+          absl::StrCat("product_", name, stores_halves_ ? " of float16" : "", parts_ > 1 ? " in parts" : ""));
   }
 
  private:
@@ -95,7 +104,8 @@ class Launcher {
   };
 
   Program ProgramOf(std::string_view file) const {
-    return LaneProgram(file, limits_).Define("ACTIVATION", activation_);
+    Program program = LaneProgram(file, limits_).Define("ACTIVATION", activation_);
+    return stores_halves_ ? program.Define("STORES_HALVES", 1) : program;
   }
 
   Tile ChooseTile() const {
@@ -153,7 +163,8 @@ class Launcher {
   Argument PlaceRightFactor() {
     const Tensor* constant = node_.operand(kWeights)->constant();
     if (depth_ == 0) return Scratch{};
-    if (CanReadRightInPlace()) {
+    stores_halves_ = constant && !limits_.is_cpu && !shape_.columns_per_left && PaysAsHalves(*constant);
+    if (!stores_halves_ && CanReadRightInPlace()) {
       right_strides_ = {shape_.channels.strides.right, shape_.columns.strides.right};
       return Operand{kWeights};
     }
@@ -173,7 +184,7 @@ class Launcher {
       scratch_floats_ = floats;
       return Scratch{};
     }
-    const Sizes form = {columns_, shape_.columns.strides.right, panel_width, floats};
+    const Sizes form = {columns_, shape_.columns.strides.right, panel_width, floats, stores_halves_};
     return builder_.Packed(kWeights,
                            absl::StrJoin({absl::StrJoin(form, ","), absl::StrJoin(Steps(), ","),
                                           absl::StrJoin(StepStrides(), ","), absl::StrJoin(matrices_, ",")},
@@ -196,7 +207,7 @@ class Launcher {
         CopyWindow(right, from, packed, to, sizes);
       }
     }
-    return packed;
+    return stores_halves_ ? Tensor::FromDoubles(DType::kFloat16, {floats}, packed.ToDoubles()) : packed;
   }
 
   void LaunchPacking(const Argument& geometry) {
@@ -248,6 +259,7 @@ class Launcher {
   int64_t rows_ = shape_.images.size;
   int64_t columns_ = shape_.columns.size;
   int64_t depth_ = shape_.channels.size;
+  bool stores_halves_ = false;
   int64_t parts_ = 1;
   int64_t part_depth_ = 0;
   // Along the depth and the columns, as the kernel reads them.

@@ -1,17 +1,18 @@
 // What all kernels of a product share: their parameters, and what becomes of their sums.
 #include "scalar.cl"
 #include "geometry.cl"
+#include "stored.cl"
 #include "strided_lanes.cl"
 
 // The result may be the residual's buffer, and the right factor may lie in the scratch buffer.
 #define PRODUCT_PARAMETERS                                                                                \
-  constant Geometry *g, global const Batch *batches, global const float *left, global const float *right, \
+  constant Geometry *g, global const Batch *batches, global const float *left, global const STORED *right, \
       global const float *bias, global const float *residual, global float *result, global float *scratch
 #define TARGETS ((Targets){left, right, bias, residual, result, scratch})
 
 typedef struct {
   global const float* left;
-  global const float* right;
+  global const STORED* right;
   global const float* bias;
   global const float* residual;
   global float* result;
@@ -21,13 +22,13 @@ typedef struct {
 // One sum of a product that is not depthwise, without the taps outside the left factor.
 static float sum_inside(constant Geometry* g, Targets to, Batch batch, int4 place, int column) {
   const int in_panel = column % g->right_panel_width;
-  global const float* weights = to.right + batch.right + (column - in_panel) * g->depth + in_panel * g->right_column_stride;
+  global const STORED* weights = to.right + batch.right + (column - in_panel) * g->depth + in_panel * g->right_column_stride;
   const int4 corner = corner_of(g, place);
   float sum = 0;
   int4 step = 0;
   for (int k = 0; k < g->depth && !isnan(sum); ++k, step = advanced(step, g->steps, 1)) {
     const int4 at = corner + reach_of(g, step);
-    if (IS_INSIDE(g, at.x, at.y, at.z)) sum += to.left[batch.left + at.w] * weights[k * g->right_depth_stride];
+    if (IS_INSIDE(g, at.x, at.y, at.z)) sum += to.left[batch.left + at.w] * READ(weights, k * g->right_depth_stride);
   }
   return sum;
 }

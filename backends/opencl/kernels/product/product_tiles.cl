@@ -5,9 +5,9 @@
 TILE_KERNEL void product_tiles(PRODUCT_PARAMETERS) {
   TILE left_tile[SIDE * LEFT_PITCH];
   TILE right_tile[SIDE * RIGHT_PITCH];
-  const int first_row = get_group_id(0) * TILE_ROWS;
-  const int first_column = get_group_id(1) * TILE_COLUMNS;
-  const int job = get_group_id(2);
+  const int first_row = own_group(0) * TILE_ROWS;
+  const int first_column = own_group(1) * TILE_COLUMNS;
+  const int job = own_group(2);
   const Batch batch = batches[job / g->parts];
   const int begin = job % g->parts * g->part_depth;
   const int end = min(begin + g->part_depth, g->depth);

@@ -20,6 +20,10 @@ struct StepInfo {
   std::string implementation;
   // If it runs on the reference interpreter because the backend cannot run it: the reason.
   std::string fallback;
+  // The least that it has to do. In a symbolic plan, these are for the first sizes that it was timed on.
+  double multiply_adds = 0;
+  double weight_bytes = 0;
+  double other_bytes = 0;
 };
 
 struct StepTime {

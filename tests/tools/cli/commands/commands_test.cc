@@ -317,5 +317,18 @@ TEST_CASE("run, test and bench use a backend") {
   CHECK(events[1]["name"] == "Det");
 }
 
+TEST_CASE("a profile says what limits each step", "[commands]") {
+  const Shell shell;
+  shell.WriteModel("m.onnx", "g (float[256,256] a, float[256,256] b) => (y) { p = MatMul(a, b) y = Softmax(p) }");
+  const auto steps = JsonOf(shell, "bench m.onnx --runs 2 --profile")["profile"]["steps"];
+  REQUIRE(steps.size() == 2);
+  CHECK(steps[0]["flops"] == 2 * 256 * 256 * 256);
+  CHECK(steps[0]["bytes"] == 3 * 256 * 256 * 4);
+  CHECK(steps[1]["flops"] == 0);
+  CHECK(steps[1]["limited_by"] == "memory");
+  CHECK(steps[1]["limit_ms"] > 0);
+  shell.Check({{"bench m.onnx --runs 2 --profile", 0, {"of its limit", "% memory", "GFLOP/s"}}});
+}
+
 }  // namespace
 }  // namespace graphopt::testing

@@ -3,11 +3,13 @@
 
 #include <chrono>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "graphopt/lowering/executable.h"
+#include "tools/cli/measuring/roofline.h"
 #include "tools/cli/output/json.h"
 
 namespace graphopt::cli {
@@ -26,11 +28,16 @@ class ProfileSummary {
     double total = 0;
     double min = HUGE_VAL;
     double max = 0;
+    // The least that `total` could be, and how much of that is set by arithmetic. Only MeasureLimits gives them.
+    double limit = 0;
+    double arithmetic_limit = 0;
 
     void Add(const Row& other);
   };
 
   void AddRun(Clock::time_point start, Clock::time_point end, const Profile& profile);
+  // After the last run. The tables then have each row's share of its limit.
+  absl::Status MeasureLimits(const std::shared_ptr<const Backend>& backend);
 
   // In the order in which they ran.
   const std::vector<Row>& steps() const { return steps_; }
@@ -53,12 +60,15 @@ class ProfileSummary {
   // What the runs took beside their steps.
   double Overhead() const;
   std::string Share(double total) const;
+  // The title of the column of limits, which is empty without them.
+  std::string LimitTitle() const { return roofline_ ? ">of its limit" : ""; }
 
   int64_t runs_ = 0;
   double total_ = 0;
   std::vector<Row> steps_;
   std::unordered_map<std::shared_ptr<const StepInfo>, size_t> places_;
   std::vector<Run> first_runs_;
+  std::optional<Roofline> roofline_;
 };
 
 }  // namespace graphopt::cli

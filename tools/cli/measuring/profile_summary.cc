@@ -1,9 +1,10 @@
-#include "tools/cli/output/profile_summary.h"
+#include "tools/cli/measuring/profile_summary.h"
 
 #include <algorithm>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "tools/cli/measuring/probe.h"
 #include "tools/cli/output/terminal.h"
 
 namespace graphopt::cli {
@@ -24,6 +25,15 @@ std::string Marks(const ProfileSummary::Row& row, int64_t runs) {
   return marks;
 }
 
+std::string_view CauseOfLimit(const ProfileSummary::Row& row) {
+  return 2 * row.arithmetic_limit > row.limit ? "arithmetic" : "memory";
+}
+
+std::string ShareOfLimit(const ProfileSummary::Row& row) {
+  if (row.limit == 0 || row.total == 0) return "";
+  return absl::StrFormat("%.0f%% %-10s", 100 * row.limit / row.total, CauseOfLimit(row));
+}
+
 }  // namespace
 
 void ProfileSummary::Row::Add(const Row& other) {
@@ -31,6 +41,8 @@ void ProfileSummary::Row::Add(const Row& other) {
   fallbacks += other.fallbacks;
   slow_kernels += other.slow_kernels;
   total += other.total;
+  limit += other.limit;
+  arithmetic_limit += other.arithmetic_limit;
   min = std::min(min, other.min);
   max = std::max(max, other.max);
   if (step.fallback.empty()) step.fallback = other.step.fallback;
@@ -53,6 +65,20 @@ void ProfileSummary::AddRun(Clock::time_point start, Clock::time_point end, cons
   }
 }
 
+absl::Status ProfileSummary::MeasureLimits(const std::shared_ptr<const Backend>& backend) {
+  std::vector<StepInfo> infos(steps_.size());
+  std::ranges::transform(steps_, infos.begin(), &Row::step);
+  ABSL_ASSIGN_OR_RETURN(const Roofline roofline, Roofline::Measure(backend, infos));
+  for (Row& row : steps_) {
+    if (IsTransfer(row.step)) continue;
+    const Roofline::Floor floor = roofline.FloorOf(row.step);
+    row.limit = floor.limit() * 1e3 * static_cast<double>(row.calls);
+    row.arithmetic_limit = floor.arithmetic > floor.memory ? row.limit : 0;
+  }
+  roofline_ = roofline;
+  return absl::OkStatus();
+}
+
 std::vector<ProfileSummary::Row> ProfileSummary::Ops() const {
   std::map<std::string, Row> by_op;
   for (const Row& row : steps_) by_op.try_emplace(row.step.op, Row{{row.step.op}}).first->second.Add(row);
@@ -72,21 +98,22 @@ double ProfileSummary::Overhead() const {
 std::string ProfileSummary::Share(double total) const { return absl::StrFormat("%.1f%%", 100 * total / total_); }
 
 void ProfileSummary::PrintOps() const {
-  Table table({"op, per run", ">calls", ">total ms", ">min ms", ">max ms", ">mean ms", ">share", ""});
+  Table table({"op, per run", ">calls", ">total ms", ">min ms", ">max ms", ">mean ms", ">share", LimitTitle(), ""});
   for (const Row& row : Ops()) {
     table.Add({row.step.op, FormatCount(row.calls / runs_), FormatMilliseconds(row.total / runs_),
                FormatMilliseconds(row.min), FormatMilliseconds(row.max), FormatMilliseconds(row.total / row.calls),
-               Share(row.total), Marks(row, runs_)});
+               Share(row.total), ShareOfLimit(row), Marks(row, runs_)});
   }
   table.Add({"framework overhead", "", FormatMilliseconds(Overhead() / runs_), "", "", "", Share(Overhead())});
   table.Print();
+  if (roofline_) Print("The limits are from the best rates here: " + roofline_->Describe());
 }
 
 void ProfileSummary::PrintSteps() const {
-  Table table({">mean ms", ">min ms", ">share", "kernel", "node"});
+  Table table({">mean ms", ">min ms", ">share", LimitTitle(), "kernel", "node"});
   for (const Row& row : steps_) {
     table.Add({FormatMilliseconds(row.total / row.calls), FormatMilliseconds(row.min), Share(row.total),
-               row.step.implementation, absl::StrCat(row.step.node, "  ", Marks(row, runs_))});
+               ShareOfLimit(row), row.step.implementation, absl::StrCat(row.step.node, "  ", Marks(row, runs_))});
   }
   table.Print();
 }
@@ -104,8 +131,13 @@ Json ProfileSummary::ToJson() const {
                            {"share", row.total / total_},
                            {"fallbacks", row.fallbacks / runs_},
                            {"ref_kernels", row.slow_kernels / runs_}};
-      if (!row.step.node.empty())
-        item.insert(item.end(), {{"node", row.step.node}, {"kernel", row.step.implementation}});
+      if (roofline_) item.insert(item.end(), {{"limit_ms", row.limit / runs_}, {"limited_by", CauseOfLimit(row)}});
+      if (const StepInfo& step = row.step; !step.node.empty()) {
+        item.insert(item.end(), {{"node", step.node},
+                                 {"kernel", step.implementation},
+                                 {"flops", 2 * step.multiply_adds},
+                                 {"bytes", step.weight_bytes + step.other_bytes}});
+      }
       items.emplace_back(item);
     }
     return items;
