@@ -65,6 +65,7 @@ graphopt_add_tests(lowering graphopt_pipeline ${CMAKE_DL_LIBS})
 find_package(nlohmann_json CONFIG REQUIRED)
 graphopt_add_tests(tools GraphOpt::passes nlohmann_json::nlohmann_json)
 add_dependencies(tools_tests graph-opt)
+add_subdirectory(simd)
 add_subdirectory(docs)
 add_subdirectory(libfuzzer)
 
