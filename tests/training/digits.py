@@ -12,6 +12,7 @@ import torch
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from torch import nn
+from torch.fx.experimental.optimization import fuse
 
 from tests.models import engines
 from tests.models.case import CheckError
@@ -89,8 +90,14 @@ def fine_tuned(backend: str, folder: Path) -> str:
         [run({"image": x[None].numpy()})[0].argmax() == y for x, y in zip(test, test_labels.numpy(), strict=True)]
     )
     reported = json.loads(report)["validation"][-1]["accuracy"]
-    theirs = float((tune_in_pytorch(model, train, train_labels)(test).argmax(1) == test_labels).double().mean())
-    result = f"{ours:.1%} of {len(test)} held-out digits are right, and {theirs:.1%} with PyTorch"
-    if ours < theirs - 0.01 or abs(reported - ours) > 1.5 / len(test):
+    # PyTorch follows the recipe with BatchNorm folded too, and then as one usually would, with batch statistics.
+    same, usual = (
+        float((tune_in_pytorch(one, train, train_labels)(test).argmax(1) == test_labels).double().mean())
+        for one in (fuse(model), model)
+    )
+    result = (
+        f"{ours:.1%} of {len(test)} held-out digits are right; in PyTorch {same:.1%}, or {usual:.1%} with BatchNorm"
+    )
+    if abs(ours - same) > 0.01 or ours < usual - 0.01 or abs(reported - ours) > 1.5 / len(test):
         raise CheckError(f"{result}; the command reported {reported:.1%}")
     return result

@@ -19,7 +19,7 @@ MOST_CHANGE = 1e-3
 def checked(decided: Tensor, own: Tensor, given: Tensor) -> Tensor:
     change = float(((decided - own).abs().max() / given.square().mean().sqrt()).detach())
     if not change <= MOST_CHANGE:
-        raise CheckError(f"a decision at a kink changes a value by {change:.1e} of a typical one, which is no rounding")
+        raise CheckError(f"a value at a kink is off by {change:.1e} of a typical one, which is no rounding")
     return decided
 
 

@@ -21,7 +21,7 @@ class Subject:
     name: str
     make: Callable[[], nn.Module]
     batch: Callable[[], Batch]
-    # For SGD with or without momentum, and for Adam and AdamW.
+    # For SGD with or without momentum, and for Adam and AdamW. At much lower ones, a step is lost in rounding the weights.
     rates: tuple[float, float]
 
 
@@ -118,7 +118,7 @@ def subjects(shrink: int) -> list[Subject]:
     return [
         Subject("transformer", Transformer, token_batch, (0.1, 0.003)),
         Subject("recurrent", Tagger, token_batch, (0.1, 0.003)),
-        Subject("vgg", make_vgg, image_batch, (1e-5, 1e-6)),
+        Subject("vgg", make_vgg, image_batch, (1e-4, 1e-5)),
         Subject("smooth-vgg", partial(smooth_vgg, shrink), image_batch, (1e-3, 1e-5)),
     ]
 
