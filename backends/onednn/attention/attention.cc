@@ -7,6 +7,7 @@
 
 #include "backends/onednn/algorithms.h"
 #include "backends/onednn/attention/attention_base.h"
+#include "backends/onednn/claims.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/matmul/matrix_product.h"
 #include "backends/onednn/parallel.h"
@@ -26,7 +27,7 @@ constexpr int64_t kQueryBlock = 4 * kPanelRows;
 struct PackedHead {
   float* keys;
   float* values;
-  bool skips_later_keys = false;
+  bool skips_later_keys;
 };
 
 class Attender : AttentionBase {
@@ -43,16 +44,16 @@ class Attender : AttentionBase {
   absl::Status operator()(const Buffers& buffers) const {
     const int64_t heads = queries_.sizes[1];
     const int64_t group = heads / keys_.sizes[1];
-    ParallelFor(threads_, queries_.sizes[0] * heads * blocks_, [&](int64_t begin, int64_t end, int thread) {
-      float* keys = static_cast<float*>(buffers.scratch) + thread * (key_floats_ + value_floats_ + score_floats_);
-      PackedHead packed{keys, keys + key_floats_};
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t batch = task / blocks_ / heads;
-        const int64_t head = task / blocks_ % heads;
-        if (task == begin || task % (blocks_ * group) == 0) Pack(buffers, batch, head / group, packed);
-        Attend(buffers, batch, head, task % blocks_ * kQueryBlock, packed, packed.values + value_floats_);
-      }
-    });
+    absl::FixedArray<PackedHead, 64> packed(threads_);
+    ParallelTasks(threads_, queries_.sizes[0] * heads * blocks_, blocks_ * group,
+                  [&](int64_t task, int thread, bool starts_head) {
+                    float* const keys =
+                        static_cast<float*>(buffers.scratch) + thread * (key_floats_ + value_floats_ + score_floats_);
+                    const int64_t batch = task / blocks_ / heads, head = task / blocks_ % heads;
+                    if (starts_head) packed[thread] = Pack(buffers, batch, head / group, keys);
+                    Attend(buffers, batch, head, task % blocks_ * kQueryBlock, packed[thread],
+                           keys + key_floats_ + value_floats_);
+                  });
     return absl::OkStatus();
   }
 
@@ -64,8 +65,8 @@ class Attender : AttentionBase {
     return std::isfinite(sum);
   }
 
-  void Pack(const Buffers& buffers, int64_t batch, int64_t head, PackedHead& packed) const {
-    packed.skips_later_keys = may_skip_later_keys_;
+  PackedHead Pack(const Buffers& buffers, int64_t batch, int64_t head, float* scratch) const {
+    PackedHead packed{scratch, scratch + key_floats_, may_skip_later_keys_};
     const int64_t length = LengthOf(buffers, batch);
     for (int64_t first = 0; first < length; first += width_) {
       const int64_t columns = std::min(width_, length - first);
@@ -81,6 +82,7 @@ class Attender : AttentionBase {
                 length, columns, 1, panel);
       packed.skips_later_keys = packed.skips_later_keys && IsFinite(panel, length, columns);
     }
+    return packed;
   }
 
   void Attend(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, const PackedHead& packed,
@@ -92,24 +94,27 @@ class Attender : AttentionBase {
     for (int64_t row = 0; length == 0 && row < rows; ++row)
       std::fill_n(result + row * result_.strides[2], value_size_, 0.0F);
     if (length == 0) return;
+    // The last vector of a row then does not overlap the next row, whose load would have to wait for its store.
+    const int64_t stride = (length + lanes_ - 1) & -lanes_;
     const float* queries = queries_.At(buffers, batch, head, query);
     for (int64_t first = 0; first < length; first += width_) {
       MultiplyPanel({rows, std::min(width_, length - first), depth_, queries, queries_.strides[2],
-                     packed.keys + first * depth_, scores + first, length});
+                     packed.keys + first * depth_, scores + first, stride});
     }
-    for (int64_t row = 0; row < rows; ++row) Mask(buffers, batch, head, query + row, length, scores + row * length);
-    SoftmaxRows(scores, rows, length, false, scores);
+    for (int64_t row = 0; row < rows; ++row) Mask(buffers, batch, head, query + row, length, scores + row * stride);
+    SoftmaxRows(scores, rows, length, stride, false, scores);
     for (int64_t row = 0; row < rows; ++row) {
-      float* weights = scores + row * length;
+      float* weights = scores + row * stride;
       if (WeighsNothing(buffers, batch, head, query + row, weights)) std::fill_n(weights, length, 0.0F);
     }
     for (int64_t first = 0; first < value_size_; first += width_) {
-      MultiplyPanel({rows, std::min(width_, value_size_ - first), length, scores, length,
+      MultiplyPanel({rows, std::min(width_, value_size_ - first), length, scores, stride,
                      packed.values + first * length_, result + first, result_.strides[2]});
     }
   }
 
   int64_t blocks_ = CeilDiv(queries_.sizes[2], kQueryBlock);
+  int64_t lanes_ = VectorLanes();
   int64_t width_ = PanelColumns();
   int64_t key_floats_ = RoundUp(length_, width_) * depth_;
   int64_t value_floats_ = RoundUp(value_size_, width_) * length_;

@@ -37,7 +37,7 @@ class FewQueriesAttender : AttentionBase {
       const int64_t length = LengthOf(buffers, batch);
       if (length == 0) return;
       Mask(buffers, batch, head, query, length, weights);
-      SoftmaxRows(weights, 1, length, false, weights);
+      SoftmaxRows(weights, 1, length, length, false, weights);
       if (WeighsNothing(buffers, batch, head, query, weights)) std::fill_n(weights, length, 0.0F);
     });
     ForEachRun(buffers, [&](int64_t row, int64_t batch, int64_t head, int64_t key, int64_t count) {

@@ -64,13 +64,14 @@ class DenseCodes {
   absl::Status operator()(const Buffers& buffers) const {
     const CodeInput input = source_.Read(buffers, rescale_);
     std::atomic<bool> has_failed = false;
+    Claims claims(grid_.work());
     ParallelFor(grid_.shares(), grid_.shares(), [&](int64_t /*begin*/, int64_t /*end*/, int share) {
       uint8_t* const own = static_cast<uint8_t*>(buffers.scratch) + source_.scratch_bytes() + share * share_bytes_;
       Left left{weights_->has_vnni ? Dot::kVnni : Dot::kBytes};
       // What fills up the rows meets no weights, but must not count as large.
       if (weights_->depth != weights_->padded_depth)
         std::memset(own + gathered_at_, input.zero, converted_at_ - gathered_at_);
-      grid_.ForEachTask(share, [&](const TaskGrid::Task& task) {
+      grid_.ForEachTask(claims, share, Claims::Whose::kAll, [&](const TaskGrid::Task& task) {
         if (task.starts_block) PrepareRows(input, task, own, left);
         if (!Sum(task, left, share, own)) has_failed = true;
         rescale_(buffers, {task.row,

@@ -4,6 +4,7 @@
 // summed plainly instead.
 #include <cmath>
 
+#include "backends/onednn/claims.h"
 #include "backends/onednn/conv/convolution.h"
 #include "backends/onednn/conv/plain_conv.h"
 #include "backends/onednn/conv/winograd_tiling.h"
@@ -122,23 +123,20 @@ class WinogradConv {
     if (!packed_) transform_(buffers.operand(kWeights), scratch, scratch + WorkingFloats());
     const float* weights = packed_ ? static_cast<const float*>(packed_->data()) : scratch + WorkingFloats();
     // Threads that share a block each transform it, which costs less than waiting for each other.
-    ParallelFor(threads_, blocks_ * panels_, [&](int64_t begin, int64_t end, int thread) {
+    ParallelTasks(threads_, blocks_ * panels_, panels_, [&](int64_t task, int thread, bool starts_block) {
       const Points patches{scratch + thread * FloatsPerThread(), patch_stride_};
       const Points products{patches[tiling_.points()], product_stride_};
-      for (int64_t task = begin; task < end; ++task) {
-        const TileBlock block = tiling_.Block(task / panels_, blocks_);
-        const int64_t panel = task % panels_;
-        if (task == begin || panel == 0)
-          tiling_.TransformPatches(buffers.operand(kInput), tiling_.inputs(), block, patches);
-        // The transforms would wait for memory, which is idle during the products. So those fetch what comes next.
-        FetchQueue fetches;
-        if (panel == 0) tiling_.QueueTiles(buffers.result(), pixel_stride_, block, fetches);
-        if (panel == panels_ - 1)
-          tiling_.QueuePatches(buffers.operand(kInput), {block.first + block.count, block.count}, fetches);
-        fetches.SpreadOver(tiling_.points() * CeilDiv(block.count, kPanelRows));
-        Multiply(patches, block.count, weights, panel, products, fetches);
-        TransformProducts(products, block, panel, buffers);
-      }
+      const TileBlock block = tiling_.Block(task / panels_, blocks_);
+      const int64_t panel = task % panels_;
+      if (starts_block) tiling_.TransformPatches(buffers.operand(kInput), tiling_.inputs(), block, patches);
+      // The transforms would wait for memory, which is idle during the products. So those fetch what comes next.
+      FetchQueue fetches;
+      if (panel == 0) tiling_.QueueTiles(buffers.result(), pixel_stride_, block, fetches);
+      if (panel == panels_ - 1)
+        tiling_.QueuePatches(buffers.operand(kInput), {block.first + block.count, block.count}, fetches);
+      fetches.SpreadOver(tiling_.points() * CeilDiv(block.count, kPanelRows));
+      Multiply(patches, block.count, weights, panel, products, fetches);
+      TransformProducts(products, block, panel, buffers);
     });
     return absl::OkStatus();
   }

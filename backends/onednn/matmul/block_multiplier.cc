@@ -118,9 +118,10 @@ void BlockMultiplier::MultiplyUnpacked(PanelProduct product, float* floats) cons
   }
 }
 
-void BlockMultiplier::RunShare(const Buffers& buffers, int share, const void* last_fetch) const {
+void BlockMultiplier::RunShare(const Buffers& buffers, Claims& claims, int share, Claims::Whose whose,
+                               const void* last_fetch) const {
   float* const scratch = static_cast<float*>(buffers.scratch) + share * scratch_floats_;
-  grid_.ForEachTask(share, [&](const TaskGrid::Task& task) {
+  grid_.ForEachTask(claims, share, whose, [&](const TaskGrid::Task& task) {
     const float* const rows = buffers.operand(kInput) + task.row * depth_;
     if (row_floats_ > 0 && task.starts_block) PrepareRows(rows, task.rows, scratch);
     const int64_t place = task.row * columns_ + task.column;

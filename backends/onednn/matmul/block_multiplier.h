@@ -29,7 +29,8 @@ class BlockMultiplier {
   std::string implementation() const;
   const void* FirstPanel(int share) const { return PanelAt(grid_.FirstPanel(share)); }
 
-  void RunShare(const Buffers& buffers, int share, const void* last_fetch = nullptr) const;
+  void RunShare(const Buffers& buffers, Claims& claims, int share, Claims::Whose whose,
+                const void* last_fetch = nullptr) const;
 
  private:
   enum class Way : uint8_t { kRounded, kInRegisters, kUnpacked };

@@ -37,7 +37,9 @@ Multiplier::Multiplier(MatrixProduct product, const Operands& operands, int shar
   slab_ = is_one_slab ? p_.depth : EvenPart(p_.depth, kMaxDepth, is_paired ? 2 : 1);
   const bool weights_stay = is_packed() && p_.depth * p_.columns <= kCachedWeights;
   const int64_t most_rows = std::max((weights_stay ? kSmallBlockFloats : kBlockFloats) / slab_, 2 * kPanelRows);
-  grid_ = TaskGrid({p_.rows, p_.columns, most_rows, kPanelRows, panel_columns_, std::ssize(p_.batches)}, shares);
+  grid_ = TaskGrid({p_.rows, p_.columns, most_rows, kPanelRows, panel_columns_, std::ssize(p_.batches),
+                    CeilDiv(p_.depth, slab_), !p_.make_left && !is_paired},
+                   shares);
   widens_ = is_narrow() && !is_paired && std::min(grid_.block_rows(), p_.rows) > kMostRowsOnNarrow;
   made_floats_ = p_.make_left ? RoundUp(grid_.block_rows() * slab_, lanes_) : 0;
   scratch_floats_ = made_floats_ + (widens_ || !is_packed() ? slab_ * panel_columns_ : 0) +
@@ -50,8 +52,14 @@ std::string Multiplier::implementation() const {
   return is_narrow() ? absl::StrCat("panels of ", Name(packed_.dtype())) : "panels";
 }
 
-void Multiplier::RunShare(const Buffers& buffers, int share, const void* last_fetch) const {
-  for (int64_t first = 0; first < p_.depth; first += slab_) RunSlab(buffers, first, share, last_fetch);
+// The piece of the next panel that this task fetches.
+const void* Multiplier::NextPanel(const TaskGrid::Task& task, int share, const void* last_fetch) const {
+  const int64_t first = task.slab * slab_;
+  const void* next = last_fetch;
+  if (!task.is_last) next = PackedPanel(grid_.PanelAfter(task.panel), first);
+  if (task.is_last && first + slab_ < p_.depth) next = PackedPanel(grid_.FirstPanel(share), first + slab_);
+  const int64_t piece = slab_ * WidthOf(task.panel) * element_bytes_ / grid_.parts();
+  return next ? static_cast<const char*>(next) + task.part * piece : nullptr;
 }
 
 void Multiplier::PrepareLeft(const Buffers& buffers, const TaskGrid::Task& task, int64_t first, float* made,
@@ -69,12 +77,12 @@ void Multiplier::PrepareLeft(const Buffers& buffers, const TaskGrid::Task& task,
   product.pairs = pairs_;
 }
 
-void Multiplier::RunSlab(const Buffers& buffers, int64_t first, int share, const void* last_fetch) const {
-  const int64_t depth = std::min(slab_, p_.depth - first);
-  const bool is_last = first + depth == p_.depth;
+void Multiplier::RunShare(const Buffers& buffers, Claims& claims, int share, Claims::Whose whose,
+                          const void* last_fetch) const {
   float* const made = static_cast<float*>(buffers.scratch) + share * scratch_floats_;
   float* const own_panel = made + made_floats_;
-  grid_.ForEachTask(share, [&](const TaskGrid::Task& task) {
+  grid_.ForEachTask(claims, share, whose, [&](const TaskGrid::Task& task) {
+    const int64_t first = task.slab * slab_, depth = std::min(slab_, p_.depth - first);
     const MatrixProduct::Batch& batch = p_.batches[task.batch];
     const int64_t place = (task.batch * p_.rows + task.row) * p_.result_stride + task.column;
     PanelProduct product{.rows = task.rows,
@@ -88,21 +96,21 @@ void Multiplier::RunSlab(const Buffers& buffers, int64_t first, int share, const
     if (first > 0) product.addend = product.result;
     if (first == 0 && has_residual_) product.addend = buffers.operand(kResidual) + place;
     if (first == 0 && has_bias_) product.bias = buffers.operand(kBias) + task.column;
-    if (is_last) product.epilogue = &p_.epilogue;
+    if (first + depth == p_.depth) product.epilogue = &p_.epilogue;
+    product.panel = own_panel;
     if (is_packed()) {
+      product.next_panel = NextPanel(task, share, last_fetch);
+      product.next_parts = grid_.parts();
+    }
+    if (is_packed() && !widens_) {
       product.panel = PackedPanel(task.panel, first);
-      if (!task.is_last) product.next_panel = PackedPanel(grid_.PanelAfter(task.panel), first);
-      if (task.is_last) product.next_panel = is_last ? last_fetch : PackedPanel(grid_.FirstPanel(share), first + depth);
-      if (widens_) {
-        WidenPanel(std::exchange(product.panel, own_panel), depth * WidthOf(task.panel), packed_.dtype(), own_panel);
-      } else {
-        product.panel_type = packed_.dtype();
-      }
-    } else {
+      product.panel_type = packed_.dtype();
+    } else if (widens_ && task.starts_panel) {
+      WidenPanel(PackedPanel(task.panel, first), depth * WidthOf(task.panel), packed_.dtype(), own_panel);
+    } else if (task.starts_panel) {
       const int64_t corner = batch.right + first * p_.right_row_stride + task.column * p_.right_column_stride;
       PackPanel(buffers.operand(kWeights) + corner, p_.right_row_stride, p_.right_column_stride, depth, task.columns, 1,
                 own_panel);
-      product.panel = own_panel;
     }
     MultiplyPanel(product);
   });

@@ -11,7 +11,7 @@ namespace graphopt::onednn {
 // Whether a product packs this many weights in 16 bits, if that is exact. Fewer stay in the cache anyway.
 bool MayNarrow(int64_t weights);
 
-// A share goes through its tasks once for each slab of the depth. Its buffers are those of a fused op.
+// Its buffers are those of a fused op.
 class Multiplier {
  public:
   struct Operands {
@@ -31,7 +31,8 @@ class Multiplier {
   const void* FirstPanel(int share) const { return is_packed() ? PackedPanel(grid_.FirstPanel(share), 0) : nullptr; }
 
   // Meanwhile it fetches `last_fetch`, unless that is null.
-  void RunShare(const Buffers& buffers, int share, const void* last_fetch = nullptr) const;
+  void RunShare(const Buffers& buffers, Claims& claims, int share, Claims::Whose whose,
+                const void* last_fetch = nullptr) const;
 
  private:
   bool is_narrow() const { return element_bytes_ == 2; }
@@ -40,7 +41,7 @@ class Multiplier {
     return packed_data_ + (panel * panel_columns_ * packed_depth_ + first * WidthOf(panel)) * element_bytes_;
   }
 
-  void RunSlab(const Buffers& buffers, int64_t first, int share, const void* last_fetch) const;
+  const void* NextPanel(const TaskGrid::Task& task, int share, const void* last_fetch) const;
   void PrepareLeft(const Buffers& buffers, const TaskGrid::Task& task, int64_t first, float* made,
                    PanelProduct& product) const;
 
@@ -68,8 +69,10 @@ Kernel KernelOfShares(Sharer sharer) {
   Kernel kernel{.implementation = sharer.implementation(), .scratch_bytes = sharer.scratch_bytes()};
   kernel.run = [sharer = std::move(sharer)](const Buffers& buffers) {
     const int shares = sharer.grid().shares();
-    ParallelFor(shares, shares,
-                [&](int64_t /*begin*/, int64_t /*end*/, int share) { sharer.RunShare(buffers, share); });
+    Claims claims(sharer.grid().work());
+    ParallelFor(shares, shares, [&](int64_t /*begin*/, int64_t /*end*/, int share) {
+      sharer.RunShare(buffers, claims, share, Claims::Whose::kAll);
+    });
     return absl::OkStatus();
   };
   return kernel;

@@ -22,7 +22,6 @@ using enum Projections::Operand;
 
 constexpr std::string_view kFuseProjections = "fuse-projections";
 // With their activations, so many stay in a node's WeightCache.
-constexpr size_t kMostParts = 4;
 
 bool IsProjectionOf(const Node& node, const Value* x) {
   const bool is_packed = node.Is<FusedBlockMatMul>() || (node.Is<FusedMatMul>() && node.op().RunsOn<Panels>());
@@ -69,7 +68,7 @@ class Group {
       if (use.index() == kInput && IsProjectionOf(use.user(), x)) products_.push_back(&use.user());
     }
     std::ranges::sort(products_, {}, [&](const Node* node) { return positions.at(node->id()); });
-    products_.resize(std::min(products_.size(), kMostParts));
+    products_.resize(std::min(products_.size(), Projections::kMostParts));
     operands_[kRows] = x;
     TakeNormalization(x);
     for (const Node* product : products_) {

@@ -1,6 +1,8 @@
 // The kernel of Projections.
 #include "backends/onednn/matmul/projections.h"
 
+#include <array>
+#include <optional>
 #include <variant>
 
 #include "backends/onednn/matmul/block_multiplier.h"
@@ -46,8 +48,15 @@ class Projector {
 
   absl::Status operator()(const Buffers& buffers) const {
     const float* const left = normalizes_ ? Normalize(buffers) : buffers.operand(kRows);
-    ParallelFor(threads_, threads_,
-                [&](int64_t /*begin*/, int64_t /*end*/, int share) { Multiply(buffers, left, share); });
+    std::array<std::optional<Claims>, Projections::kMostParts> claims;
+    for (size_t i = 0; i < parts_.size(); ++i)
+      claims.at(i).emplace(std::visit([](const auto& one) { return one.grid().work(); }, parts_[i].multiplier));
+    ParallelFor(threads_, threads_, [&](int64_t /*begin*/, int64_t /*end*/, int share) {
+      for (const Claims::Whose whose : {Claims::Whose::kOwn, Claims::Whose::kOthers}) {
+        for (size_t i = 0; i < parts_.size(); ++i) Multiply(buffers, left, i, *claims[i], share, whose);
+      }
+    });
+    if (op_->gates) Gate(buffers);
     if (angle_rows_ > 0) Rotate(buffers);
     return absl::OkStatus();
   }
@@ -102,23 +111,24 @@ class Projector {
     return normalized;
   }
 
-  void Multiply(const Buffers& buffers, const float* left, int share) const {
-    for (size_t i = 0; i < parts_.size(); ++i) {
-      const void* const operands[] = {left, nullptr,
-                                      parts_[i].has_bias ? buffers.operands[Projections::WeightsOf(i) + 1] : nullptr};
-      void* const result = op_->gates && i == 1 ? ScratchAt(buffers, gated_at_) : buffers.results[i];
-      const Buffers own{static_cast<const void* const*>(operands), &result,
-                        ScratchAt(buffers, static_cast<int64_t>(i) * part_bytes_)};
-      const auto first_panel = [&](const auto& one) { return one.FirstPanel(share); };
-      const void* next = i + 1 < parts_.size() ? std::visit(first_panel, parts_[i + 1].multiplier) : nullptr;
-      std::visit([&](const auto& one) { one.RunShare(own, share, next); }, parts_[i].multiplier);
-    }
-    if (!op_->gates) return;
-    // Both parts have one shape, and so the same shares.
-    std::visit([](const auto& one) { return &one.grid(); }, parts_[0].multiplier)
-        ->ForEachRun(share, [&](int64_t offset, int64_t count) {
-          MultiplyRow(ScratchAt(buffers, gated_at_) + offset, count, buffers.result() + offset);
-        });
+  void Multiply(const Buffers& buffers, const float* left, size_t i, Claims& claims, int share,
+                Claims::Whose whose) const {
+    const void* const operands[] = {left, nullptr,
+                                    parts_[i].has_bias ? buffers.operands[Projections::WeightsOf(i) + 1] : nullptr};
+    void* const result = op_->gates && i == 1 ? ScratchAt(buffers, gated_at_) : buffers.results[i];
+    const Buffers own{static_cast<const void* const*>(operands), &result,
+                      ScratchAt(buffers, static_cast<int64_t>(i) * part_bytes_)};
+    const auto first_panel = [&](const auto& one) { return one.FirstPanel(share); };
+    const void* next = i + 1 < parts_.size() ? std::visit(first_panel, parts_[i + 1].multiplier) : nullptr;
+    std::visit([&](const auto& one) { one.RunShare(own, claims, share, whose, next); }, parts_[i].multiplier);
+  }
+
+  void Gate(const Buffers& buffers) const {
+    const int64_t columns = parts_[1].columns;
+    ParallelFor(ThreadsForRows(columns), rows_, [&](int64_t begin, int64_t end, int /*thread*/) {
+      MultiplyRow(ScratchAt(buffers, gated_at_) + begin * columns, (end - begin) * columns,
+                  buffers.result() + begin * columns);
+    });
   }
 
   void Rotate(const Buffers& buffers) const {

@@ -23,6 +23,8 @@ struct Projections {
     std::optional<ops::BlockMatMul> blocks;
   };
 
+  static constexpr size_t kMostParts = 4;
+
   float epsilon = 0;
   // As LayerNormalization does, and RMSNormalization does not.
   bool subtracts_mean = false;

@@ -25,7 +25,7 @@ absl::StatusOr<Kernel> CompileSoftmax(const Node& node, const CompileContext& co
   return RowKernel(node, context, "softmax",
                    [length = RowLength(node), take_log = node.Is<ops::LogSoftmax>()](const Buffers& buffers, int64_t at,
                                                                                      int64_t count) {
-                     SoftmaxRows(buffers.operand(0) + at, count, length, take_log, buffers.result() + at);
+                     SoftmaxRows(buffers.operand(0) + at, count, length, length, take_log, buffers.result() + at);
                    });
 }
 

@@ -183,11 +183,13 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, int64_t first_row, const c
 template <typename Way, bool kHasTaps = false>
 void MultiplyTiles(const PanelProduct& p) {
   WithConstant<kPanelVectors>((p.columns + kLanes - 1) / kLanes, [&](auto vectors) HWY_ATTR {
-    ForEachTile<kPanelRows>(p.rows, p.panel, p.next_panel, vectors * kLanes * sizeof(typename Way::Element),
-                            p.depth * p.taps, [&](int64_t row, auto rows, const char* fetch, int64_t step) HWY_ATTR {
-                              if (p.fetches) p.fetches->Step();
-                              MultiplyTile<Way, kHasTaps, rows, decltype(vectors)::value>(p, row, fetch, step);
-                            });
+    ForEachTile<kPanelRows>(
+        p.rows, p.panel, p.next_panel,
+        (vectors * kLanes * int64_t{sizeof(typename Way::Element)} + p.next_parts - 1) / p.next_parts, p.depth * p.taps,
+        [&](int64_t row, auto rows, const char* fetch, int64_t step) HWY_ATTR {
+          if (p.fetches) p.fetches->Step();
+          MultiplyTile<Way, kHasTaps, rows, decltype(vectors)::value>(p, row, fetch, step);
+        });
   });
 }
 

@@ -66,6 +66,8 @@ struct PanelProduct {
   int64_t tap_step = 0;
   // With pairs, both factors are made of them, and `depth` counts them.
   Pairs pairs = Pairs::kNone;
+  // So many products share the fetching of the next panel. This one's piece starts at `next_panel`.
+  int64_t next_parts = 1;
 };
 
 void MultiplyPanel(const PanelProduct& product);

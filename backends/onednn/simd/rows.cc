@@ -71,38 +71,39 @@ HWY_INLINE void WithFolder(Fold fold, const Body& body) {
   if (fold == Fold::kMaxOfNumbers) body(Folder<Fold::kMaxOfNumbers>());
 }
 
-HWY_FLATTEN void SoftmaxRowsHere(const float* x, int64_t rows, int64_t length, bool take_log, float* y) {
+HWY_FLATTEN void SoftmaxRowsHere(const float* x, int64_t rows, int64_t length, int64_t stride, bool take_log,
+                                 float* y) {
   // Each pass covers several rows, so that short ones overlap their latencies.
   constexpr int64_t kRows = 8;
-  for (; rows > 0; rows -= kRows, x += kRows * length, y += kRows * length) {
+  for (; rows > 0; rows -= kRows, x += kRows * stride, y += kRows * stride) {
     const int64_t count = std::min(rows, kRows);
     float largest[kRows];
     float sums[kRows];
     for (int64_t r = 0; r < count; ++r) {
       Vec most = Splat(-HUGE_VALF);
       ForEachVector(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
-        most = hn::Max(most, OrElse(Load(x + r * length + at, lanes), lanes, -HUGE_VALF));
+        most = hn::Max(most, OrElse(Load(x + r * stride + at, lanes), lanes, -HUGE_VALF));
       });
       largest[r] = hn::ReduceMax(Tag(), most);
     }
     for (int64_t r = 0; r < count; ++r) {
       sums[r] = Folder<Fold::kSum>::Along(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
-        const Vec shifted = hn::Sub(Load(x + r * length + at, lanes), Splat(largest[r]));
+        const Vec shifted = hn::Sub(Load(x + r * stride + at, lanes), Splat(largest[r]));
         const Vec power = Exp(shifted);
-        Store(take_log ? shifted : power, y + r * length + at, lanes);
+        Store(take_log ? shifted : power, y + r * stride + at, lanes);
         return take_log ? hn::IfThenZeroElse(hn::Eq(shifted, Splat(0)), power) : power;
       });
       if (!take_log) continue;
       // The maximum adds 1 to the sum, beside which the others could vanish. So the logarithm is of 1 plus those.
       const float maxima = Folder<Fold::kSum>::Along(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
-        return hn::IfThenElseZero(hn::Eq(Load(y + r * length + at, lanes), Splat(0)), Splat(1));
+        return hn::IfThenElseZero(hn::Eq(Load(y + r * stride + at, lanes), Splat(0)), Splat(1));
       });
       sums[r] += maxima - 1;
     }
     for (int64_t r = 0; r < count; ++r) {
       const Vec factor = Splat(take_log ? 1 : 1 / sums[r]);
       const Vec offset = Splat(take_log ? std::log1p(sums[r]) : 0);
-      ForEachVector(length, [row = y + r * length, factor, offset](int64_t at, int64_t lanes) HWY_ATTR {
+      ForEachVector(length, [row = y + r * stride, factor, offset](int64_t at, int64_t lanes) HWY_ATTR {
         Store(hn::MulSub(Load(row + at, lanes), factor, offset), row + at, lanes);
       });
     }
@@ -176,8 +177,14 @@ HWY_FLATTEN void FoldWindowsHere(const WindowFold& w, const float* x, float* y) 
         for (int v = 0; v < 4; ++v) Store(hn::Mul(folded[v], scale), y + first + v * kLanes);
       }
       ForEachVector(channels - first, [&](int64_t at, int64_t lanes) HWY_ATTR {
-        const Vec folded =
-            F::Over(taps, [&](int64_t tap) HWY_ATTR { return Load(x + offsets[tap] + first + at, lanes); });
+        const auto term = [&](int64_t tap) HWY_ATTR { return Load(x + offsets[tap] + first + at, lanes); };
+        Vec folded = Splat(-HUGE_VALF);
+        // This skips NaN too, and is right unless the window has nothing larger.
+        if constexpr (std::is_same_v<F, Folder<Fold::kMaxOfNumbers>>) {
+          for (int64_t tap = 0; tap < taps; ++tap)
+            folded = hn::IfThenElse(hn::Gt(term(tap), folded), term(tap), folded);
+        }
+        if (!hn::AllFalse(Tag(), hn::Eq(folded, Splat(-HUGE_VALF)))) folded = F::Over(taps, term);
         Store(hn::Mul(folded, scale), y + first + at, lanes);
       });
     }
@@ -296,8 +303,8 @@ HWY_EXPORT(FillRowHere);
 HWY_EXPORT(RotateHalvesHere);
 HWY_EXPORT(CopyRunsHere);
 
-void SoftmaxRows(const float* x, int64_t rows, int64_t length, bool take_log, float* y) {
-  HWY_DYNAMIC_DISPATCH(SoftmaxRowsHere)(x, rows, length, take_log, y);
+void SoftmaxRows(const float* x, int64_t rows, int64_t length, int64_t stride, bool take_log, float* y) {
+  HWY_DYNAMIC_DISPATCH(SoftmaxRowsHere)(x, rows, length, stride, take_log, y);
 }
 
 void NormalizeRows(const Normalization& normalization, const float* x, int64_t rows, float* y) {

@@ -5,8 +5,8 @@
 
 namespace graphopt::onednn {
 
-// For each of `rows` adjacent rows of `length`.
-void SoftmaxRows(const float* x, int64_t rows, int64_t length, bool take_log, float* y);
+// For each of `rows` rows of `length`, which start `stride` apart.
+void SoftmaxRows(const float* x, int64_t rows, int64_t length, int64_t stride, bool take_log, float* y);
 
 struct Normalization {
   int64_t length;

@@ -10,6 +10,7 @@
 #include <latch>
 #include <thread>
 
+#include "backends/onednn/claims.h"
 #include "graphopt/backends/onednn.h"
 #include "graphopt/ir/interpreter.h"
 #include "passes/checking/compare.h"
@@ -122,6 +123,35 @@ TEST_CASE("there are no more threads than the affinity mask has cores", "[pool]"
   REQUIRE(sched_getaffinity(0, sizeof(mask), &mask) == 0);
   CHECK(onednn::DefaultThreads() >= 1);
   CHECK(onednn::DefaultThreads() <= CPU_COUNT(&mask));
+}
+
+TEST_CASE("a share that is done takes the tasks of one that is held up, with all their passes", "[claims]") {
+  using onednn::Claims;
+  Claims claims({.shares = 2, .tasks = 8, .passes = 3});
+  std::vector<std::string> done(8);
+  const auto note = [&](char who, int64_t task, int64_t pass) {
+    absl::StrAppend(&done[task], std::string(1, who), pass);
+  };
+  claims.Take(0, Claims::Whose::kAll, [&](int64_t task, int64_t pass) {
+    if (task == 1 && pass == 1) claims.Take(1, Claims::Whose::kAll, [&](int64_t t, int64_t p) { note('b', t, p); });
+    note('a', task, pass);
+  });
+  CHECK(done ==
+        std::vector<std::string>{"a0a1a2", "a0a1a2", "a0b1b2", "a0b1b2", "b0b1b2", "b0b1b2", "b0b1b2", "b0b1b2"});
+}
+
+TEST_CASE("threads that take tasks from each other do each pass of each once, in order", "[claims]") {
+  for (int64_t tasks = 0; tasks < 200; ++tasks) {
+    onednn::Claims claims({.shares = 3, .tasks = tasks, .passes = 4});
+    std::vector<int64_t> passes(tasks);
+    onednn::RunShares(3, [&](int share) {
+      claims.Take(share, onednn::Claims::Whose::kAll, [&](int64_t task, int64_t pass) {
+        if ((task + share) % 7 == 0) std::this_thread::yield();
+        passes[task] = 10 * passes[task] + pass + 1;
+      });
+    });
+    REQUIRE(std::ranges::count(passes, 1234) == tasks);
+  }
 }
 
 }  // namespace
