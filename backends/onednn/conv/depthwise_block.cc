@@ -30,9 +30,9 @@ class BlockRunner {
         image_(SizesOf(node.operand(kInput))),
         result_(SizesOf(node.result())),
         result_stride_(PixelStride(node.result())),
-        expansion_(node.operand(kExpansionWeights), context),
+        expansion_(node.operand(kExpansionWeights), context, context.pairs),
         depthwise_(node.operand(kWeights), context),
-        projection_(node.operand(kProjectionWeights), context),
+        projection_(node.operand(kProjectionWeights), context, context.pairs),
         gives_means_(node.num_results() > 1) {
     for (int i = 0; i < std::ssize(has_); ++i) has_[i] = node.operand(i) != nullptr;
     // A depthwise multiplication takes about as long as two of a product.
@@ -47,8 +47,11 @@ class BlockRunner {
     const bool is_one_band = expansion_ && rows * band_row <= kBandFloats;
     band_ = is_one_band ? rows : std::min(rows, CeilDiv(2 * kProductPixels, result_[3]));
     if (projection_) band_floats_ = band_ * band_row;
-    if (!expansion_) return;
     step_ = std::min(CeilDiv(kProductPixels, image_[3]), image_[2]);
+    pair_floats_ =
+        RoundUp(std::max(step_ * image_[3] * expansion_.pair_floats(), band_ * result_[3] * projection_.pair_floats()),
+                VectorLanes());
+    if (!expansion_) return;
     ring_rows_ = RoundUp(std::min(window().extent(0) - 1 + step_, image_[2]), step_);
     ring_step_ = is_one_band ? 0 : ring_rows_ * image_[3];
     ring_floats_ = ring_rows_ * image_[3] * (is_one_band ? depthwise_.PaddedColumns(0) : band_stride_);
@@ -56,7 +59,7 @@ class BlockRunner {
 
   int64_t scratch_bytes() const {
     const int64_t sums = gives_means_ ? image_[0] * result_[2] * band_stride_ : 0;
-    return (shares() * (ring_floats_ + band_floats_) + sums) * int64_t{sizeof(float)};
+    return (shares() * ShareFloats() + sums) * int64_t{sizeof(float)};
   }
 
   absl::Status operator()(const Buffers& buffers) const {
@@ -78,6 +81,8 @@ class BlockRunner {
     int64_t end;
     // Before the projection.
     float* pixels;
+    // For ConvPanels::Prepare.
+    float* pairs;
   };
 
   // Of the expanded image, it has had the rows from `begin` to `next`, and is to have those up to `end`.
@@ -90,6 +95,7 @@ class BlockRunner {
 
   const ops::Windowing& window() const { return op_.depthwise.conv.window; }
   int64_t shares() const { return row_shares_ * panel_shares_; }
+  int64_t ShareFloats() const { return ring_floats_ + band_floats_ + pair_floats_; }
   int64_t TopOf(int64_t row) const { return row * window().strides[0] - window().pads[0]; }
   int64_t PixelOf(int64_t image, int64_t row) const { return (image * result_[2] + row) * result_[3]; }
 
@@ -99,12 +105,11 @@ class BlockRunner {
 
   // Each row has sums of its own, so that the means do not depend on the threads.
   float* RowSums(const Buffers& buffers, int64_t image, int64_t row) const {
-    return static_cast<float*>(buffers.scratch) + shares() * (ring_floats_ + band_floats_) +
-           (image * result_[2] + row) * band_stride_;
+    return static_cast<float*>(buffers.scratch) + shares() * ShareFloats() + (image * result_[2] + row) * band_stride_;
   }
 
   void RunShare(const Buffers& buffers, int64_t share) const {
-    float* scratch = static_cast<float*>(buffers.scratch) + share * (ring_floats_ + band_floats_);
+    float* scratch = static_cast<float*>(buffers.scratch) + share * ShareFloats();
     const int64_t height = result_[2], rows = image_[0] * height;
     const int64_t first_panel = depthwise_.count() * (share % panel_shares_) / panel_shares_;
     const int64_t end_panel = depthwise_.count() * (share % panel_shares_ + 1) / panel_shares_;
@@ -114,7 +119,8 @@ class BlockRunner {
       const int64_t top = std::max<int64_t>(TopOf(row % height), 0);
       Ring ring{scratch, top, top, std::min(TopOf(end - 1) + window().extent(0), image_[2])};
       for (int64_t begin = row % height; begin < end; begin += band_) {
-        const Band band{image, begin, std::min(begin + band_, end), scratch + ring_floats_};
+        const Band band{image, begin, std::min(begin + band_, end), scratch + ring_floats_,
+                        scratch + ring_floats_ + band_floats_};
         const int64_t next = ring.next;
         for (int64_t panel = first_panel; panel < end_panel; ++panel) {
           ring.data = scratch + depthwise_.First(panel) * ring_step_;
@@ -127,25 +133,27 @@ class BlockRunner {
   }
 
   // A row of the image that the depthwise convolution reads, from the first channel of `panel`.
-  const float* SourceRow(const Buffers& buffers, int64_t image, int64_t row, int64_t panel, Ring& ring) const {
+  const float* SourceRow(const Buffers& buffers, const Band& band, int64_t row, int64_t panel, Ring& ring) const {
     const auto input = [&](int64_t y) {
-      return buffers.operand(kInput) + (image * image_[2] + y) * image_[3] * image_[1];
+      return buffers.operand(kInput) + (band.image * image_[2] + y) * image_[3] * image_[1];
     };
     if (!expansion_) return input(row) + depthwise_.First(panel);
     const int64_t stride = expansion_.PaddedColumns(panel);
     const auto slot = [&](int64_t y) { return ring.data + (y - ring.begin) % ring_rows_ * image_[3] * stride; };
     for (; ring.next <= row; ring.next += step_) {
-      MultiplyPanel({.rows = std::min(step_, ring.end - ring.next) * image_[3],
-                     .columns = expansion_.Columns(panel),
-                     .depth = image_[1],
-                     .left = input(ring.next),
-                     .left_stride = image_[1],
-                     .panel = expansion_.Data(panel),
-                     .result = slot(ring.next),
-                     .result_stride = stride,
-                     .bias = OptionalOperand(buffers, kExpansionBias, expansion_.First(panel)),
-                     .epilogue = &after_expansion_,
-                     .next_panel = ring.next == ring.begin ? expansion_.Data(panel + 1) : nullptr});
+      PanelProduct product{.rows = std::min(step_, ring.end - ring.next) * image_[3],
+                           .columns = expansion_.Columns(panel),
+                           .depth = image_[1],
+                           .left = input(ring.next),
+                           .left_stride = image_[1],
+                           .panel = expansion_.Data(panel),
+                           .result = slot(ring.next),
+                           .result_stride = stride,
+                           .bias = OptionalOperand(buffers, kExpansionBias, expansion_.First(panel)),
+                           .epilogue = &after_expansion_,
+                           .next_panel = ring.next == ring.begin ? expansion_.Data(panel + 1) : nullptr};
+      expansion_.Prepare(product, band.pairs);
+      MultiplyPanel(product);
     }
     return slot(row);
   }
@@ -173,7 +181,7 @@ class BlockRunner {
         if (source < 0) {
           row.weights += row.taps * padded;
         } else if (source < image_[2]) {
-          row.rows[row.num_rows++] = SourceRow(buffers, band.image, source, panel, ring);
+          row.rows[row.num_rows++] = SourceRow(buffers, band, source, panel, ring);
         }
       }
       ConvolveDepthwise(row);
@@ -185,20 +193,22 @@ class BlockRunner {
   }
 
   void Project(const Buffers& buffers, const Band& band) const {
+    PanelProduct product{.rows = (band.end - band.begin) * result_[3],
+                         .depth = projection_.depth(),
+                         .left = band.pixels,
+                         .left_stride = band_stride_,
+                         .result_stride = result_stride_,
+                         .epilogue = &after_projection_};
+    projection_.Prepare(product, band.pairs);
     for (int64_t panel = 0; panel < projection_.count(); ++panel) {
       const int64_t place = PixelOf(band.image, band.begin) * result_stride_ + projection_.First(panel);
-      MultiplyPanel({.rows = (band.end - band.begin) * result_[3],
-                     .columns = projection_.Columns(panel),
-                     .depth = projection_.depth(),
-                     .left = band.pixels,
-                     .left_stride = band_stride_,
-                     .panel = projection_.Data(panel),
-                     .result = buffers.result() + place,
-                     .result_stride = result_stride_,
-                     .bias = OptionalOperand(buffers, kProjectionBias, projection_.First(panel)),
-                     .addend = OptionalOperand(buffers, kResidual, place),
-                     .epilogue = &after_projection_,
-                     .next_panel = projection_.Data(panel + 1)});
+      product.columns = projection_.Columns(panel);
+      product.panel = projection_.Data(panel);
+      product.next_panel = projection_.Data(panel + 1);
+      product.result = buffers.result() + place;
+      product.bias = OptionalOperand(buffers, kProjectionBias, projection_.First(panel));
+      product.addend = OptionalOperand(buffers, kResidual, place);
+      MultiplyPanel(product);
     }
   }
 
@@ -227,6 +237,7 @@ class BlockRunner {
   // A panel's ring starts this many floats for each channel before it into the scratch memory.
   int64_t ring_step_ = 0;
   int64_t ring_floats_ = 0;
+  int64_t pair_floats_ = 0;
 };
 
 NodeLayouts BlockLayouts(const Node& node) {

@@ -71,5 +71,31 @@ TEST_CASE("Products in bfloat16 are those of the rounded factors") {
   }
 }
 
+TEST_CASE("A block around a depthwise convolution rounds the factors of its two products") {
+  const auto parse = [](int type) {
+    return ParseWithConstants(
+        absl::Substitute(R"(g (float[2,13,20,20] x, float[77,13,1,1] const_e, float[77,1,3,3] const_d,
+          float[19,77,1,1] const_p) => (y) {
+        x0 = Cast <to = $0> (x)  x1 = Cast <to = 1> (x0)  e0 = Cast <to = $0> (const_e)  e1 = Cast <to = 1> (e0)
+        wide = Conv(x1, e1)  d = Conv <group = 77, pads = [1,1,1,1]> (wide, const_d)
+        d0 = Cast <to = $0> (d)  d1 = Cast <to = 1> (d0)  p0 = Cast <to = $0> (const_p)  p1 = Cast <to = 1> (p0)
+        y = Conv(d1, p1) })",
+                         type));
+  };
+  const Model plain = parse(1);
+  const std::vector<Datum> inputs = ValueOf(SampleInputs(plain));
+  const Datum expected = ValueOf(Interpret(*parse(16).graph, inputs))[0];
+  // A last bit of the depthwise sums now and then decides a rounding, which moves the results of that pixel.
+  const Tolerance tolerance{1e-4, 1e-3, 0.03};
+  REQUIRE(!Compare(ValueOf(Interpret(*plain.graph, inputs))[0], expected, tolerance).mismatch.empty());
+  std::string plan;
+  const Precision precision = CpuHasBfloat16() ? Precision::kBfloat16 : Precision::kEmulatedBfloat16;
+  const Executable executable = ValueOf(Executable::Compile(
+      plain, OnednnBackend({2, precision}),
+      {.passes = {.skip = {"amx"}}, .on_plan = [&](const PlanSummary& summary) { plan = summary.ToString(); }}));
+  CHECK(plan.find("expand+depthwise+project") != std::string::npos);
+  CHECK(Compare(ValueOf(executable.Run(inputs))[0], expected, tolerance).mismatch.empty());
+}
+
 }  // namespace
 }  // namespace graphopt::testing
