@@ -88,6 +88,7 @@ absl::StatusOr<int> PrepareForRanks(const Objective& objective, Model& model) {
   if (objective.sampled.empty()) return Invalid(kContext, ", since no input has an axis of samples");
   ABSL_RETURN_IF_ERROR(WithContext(kContext, FreeBatchSize(model, objective.interface, objective.sampled, nullptr)));
   std::vector<int> inputs;
+  inputs.reserve(objective.sampled.size());
   for (const int index : objective.sampled)
     inputs.push_back((*FindInput(*model.graph, objective.interface.graph->inputs()[index]->name()))->index());
   ABSL_RETURN_IF_ERROR(MarkSamples(*model.graph, inputs));

@@ -106,7 +106,7 @@ class MpiRanks final : public Ranks {
   static constexpr int64_t kLeastBytes = int64_t{256} << 10U;
 
   absl::Status SumInPlace(OpenMpi::Handle ranks, Array array) const {
-    const OpenMpi::Handle type = mpi_.Object(array.dtype == DType::kFloat32 ? "ompi_mpi_float" : "ompi_mpi_double");
+    OpenMpi::Handle type = mpi_.Object(array.dtype == DType::kFloat32 ? "ompi_mpi_float" : "ompi_mpi_double");
     const int64_t most = kPieceBytes * std::min(size_, 1024) / ElementSize(array.dtype);
     for (int64_t at = 0; at < array.count; at += most) {
       void* data = static_cast<char*>(array.data) + at * ElementSize(array.dtype);
@@ -157,7 +157,7 @@ absl::StatusOr<std::shared_ptr<Ranks>> JoinMpi() try {
     if (NumberIn("PMI_SIZE") > 1) return Unsupported("another MPI has started these ranks; use the mpirun of Open MPI");
     return nullptr;
   }
-  const auto ranks = std::make_shared<MpiRanks>();
+  auto ranks = std::make_shared<MpiRanks>();
   ABSL_RETURN_IF_ERROR(ranks->Join());
   return ranks;
 } catch (...) {

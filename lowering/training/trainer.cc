@@ -250,8 +250,8 @@ void Trainer::set_learning_rate(float rate) { state_->options.learning_rate = ra
 
 void Trainer::set_schedule(const Schedule& schedule) {
   state_->schedule = schedule;
-  if ((state_->start.settings["schedule"] = DescribeSchedule(schedule)).empty())
-    state_->start.settings.erase("schedule");
+  state_->start.settings.erase("schedule");
+  if (const std::string text = DescribeSchedule(schedule); !text.empty()) state_->start.settings["schedule"] = text;
 }
 
 void Trainer::DescribeData(std::string description) { state_->start.settings["data"] = std::move(description); }
@@ -275,6 +275,7 @@ absl::StatusOr<Model> Trainer::TrainedModel() const try {
 absl::Status Trainer::Resume(const Checkpoint& checkpoint) try {
   ABSL_RETURN_IF_ERROR(CheckResumable(checkpoint, state_->start));
   std::vector<Tensor> values;
+  values.reserve(checkpoint.tensors.size());
   for (const auto& [name, tensor] : checkpoint.tensors) values.push_back(tensor);
   ABSL_RETURN_IF_ERROR(state_->WriteVariables(std::move(values)));
   state_->num_steps = checkpoint.num_steps;

@@ -4,7 +4,7 @@
 
 #include "backends/onednn/simd/panel.h"
 
-namespace graphopt::testing {
+namespace graphopt::onednn::simd {
 
 void Checks::Fail(std::string_view what, int64_t index, double got, double wanted) {
   ++failures_;
@@ -12,20 +12,20 @@ void Checks::Fail(std::string_view what, int64_t index, double got, double wante
 }
 
 int Checks::Finish() const {
-  std::cout << checks_ - failures_ << " of " << checks_ << " checks passed, on vectors of " << onednn::VectorLanes()
+  std::cout << checks_ - failures_ << " of " << checks_ << " checks passed, on vectors of " << VectorLanes()
             << " floats\n";
   return failures_ == 0 ? 0 : 1;
 }
 
-}  // namespace graphopt::testing
+}  // namespace graphopt::onednn::simd
 
 int main() {
-  using namespace graphopt::testing;
-  Checks checks;
+  namespace simd = graphopt::onednn::simd;
+  simd::Checks checks;
   for (const int64_t length : {1, 3, 4, 7, 16, 29, 64, 131}) {
-    CheckProducts(checks, length);
-    CheckRows(checks, length);
-    CheckCodes(checks, length);
+    simd::CheckProducts(checks, length);
+    simd::CheckRows(checks, length);
+    simd::CheckCodes(checks, length);
   }
   return checks.Finish();
 }

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-namespace graphopt::testing {
+namespace graphopt::onednn::simd {
 
 using Floats = std::vector<float>;
 inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
@@ -65,4 +65,4 @@ void CheckProducts(Checks& checks, int64_t length);
 void CheckRows(Checks& checks, int64_t length);
 void CheckCodes(Checks& checks, int64_t length);
 
-}  // namespace graphopt::testing
+}  // namespace graphopt::onednn::simd

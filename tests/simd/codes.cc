@@ -9,10 +9,9 @@
 #include "backends/rounding.h"
 #include "tests/simd/checks.h"
 
-namespace graphopt::testing {
+namespace graphopt::onednn::simd {
 namespace {
 
-using namespace onednn;
 using Bytes = std::vector<uint8_t>;
 
 void CheckConversions(Checks& checks, int64_t length) {
@@ -132,4 +131,4 @@ void CheckCodes(Checks& checks, int64_t length) {
   CheckCodeWindows(checks, length);
 }
 
-}  // namespace graphopt::testing
+}  // namespace graphopt::onednn::simd

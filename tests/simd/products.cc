@@ -8,10 +8,8 @@
 #include "backends/rounding.h"
 #include "tests/simd/checks.h"
 
-namespace graphopt::testing {
+namespace graphopt::onednn::simd {
 namespace {
-
-using namespace onednn;
 
 void CheckPanels(Checks& checks, int64_t columns) {
   constexpr int64_t kRows = 11, kDepth = 21;
@@ -141,4 +139,4 @@ void CheckProducts(Checks& checks, int64_t length) {
   CheckConvolutions(checks, std::min(length, PanelColumns()));
 }
 
-}  // namespace graphopt::testing
+}  // namespace graphopt::onednn::simd

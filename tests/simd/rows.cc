@@ -13,11 +13,8 @@
 #include "backends/onednn/simd/transpose.h"
 #include "tests/simd/checks.h"
 
-namespace graphopt::testing {
+namespace graphopt::onednn::simd {
 namespace {
-
-using namespace onednn;
-using namespace onednn::simd;
 
 constexpr int64_t kLines = 5;
 
@@ -160,4 +157,4 @@ void CheckRows(Checks& checks, int64_t length) {
     check(checks, length);
 }
 
-}  // namespace graphopt::testing
+}  // namespace graphopt::onednn::simd

@@ -21,7 +21,7 @@ class Subject:
     name: str
     make: Callable[[], nn.Module]
     batch: Callable[[], Batch]
-    # For SGD with or without momentum, and for Adam and AdamW. At much lower ones, a step is lost in rounding the weights.
+    # For SGD with or without momentum, and for Adam and AdamW. Much lower ones are lost in rounding the weights.
     rates: tuple[float, float]
 
 

@@ -184,7 +184,8 @@ def test_patterns_pick_weights_and_literals_are_left_alone():
     tensors = {"body.w": W, "head.w": floats(4, 4), "head.b": floats(4), "half": np.array(0.5, np.float32)}
     tensors["mask"] = np.array([0, 0, 0, -1e9], np.float32)
     model = parse(
-        """(float[n, 3] x) => (float[n, 4] y) { a = MatMul (x, "body.w")  b = Mul (a, half)  c = Gemm (b, "head.w", "head.b")
+        """(float[n, 3] x) => (float[n, 4] y) { a = MatMul (x, "body.w")  b = Mul (a, half)
+            c = Gemm (b, "head.w", "head.b")
             d = Add (c, mask)  y = Softmax (d) }""",
         **tensors,
     )

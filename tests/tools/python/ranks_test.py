@@ -24,7 +24,8 @@ def network():
         """(float[n, 2, 5, 5] x) => (float[n, 3] y) <float ratio = {0.3}, bool on = {1}> {
             c = Conv (x, w)
             b, m, v = BatchNormalization <training_mode = 1> (c, scale, shift, mean, var)
-            r = Relu (b)  d = Dropout (r, ratio, on)  f = Flatten (d)  e = Dropout (f, ratio, on)  y = MatMul (e, head) }""",
+            r = Relu (b)  d = Dropout (r, ratio, on)  f = Flatten (d)  e = Dropout (f, ratio, on)
+            y = MatMul (e, head) }""",
         w=floats(4, 2, 3, 3),
         head=floats(36, 3, seed=3) / 6,
         **norm,
@@ -37,7 +38,8 @@ def images():
 
 def with_loss(nodes, batch="n"):
     return parse(
-        f"(float[{batch}, 4] x, int64[{batch}] t) => (float loss) <int64 zero = {{0}}> {{ y = MatMul (x, w)  {nodes} }}",
+        f"(float[{batch}, 4] x, int64[{batch}] t) => (float loss) <int64 zero = {{0}}> "
+        f"{{ y = MatMul (x, w)  {nodes} }}",
         w=floats(4, 3) / 4,
     )
 
@@ -75,7 +77,8 @@ def test_batch_norm_and_dropout_span_the_ranks(ranks, flags):
     [
         ("n", 'loss = SoftmaxCrossEntropyLoss <reduction = "sum"> (y, t)'),
         (7, "k = Constant <value = float[3] {1, 5, 2}> () loss = SoftmaxCrossEntropyLoss <ignore_index = 0> (y, t, k)"),
-        ("n", "s = Shape (x) c = Gather (s, zero) f = Cast <to = 1> (c) e = ReduceL2 <keepdims = 0> (y) loss = Div (e, f)"),
+        ("n", "s = Shape (x) c = Gather (s, zero) f = Cast <to = 1> (c) "
+"e = ReduceL2 <keepdims = 0> (y) loss = Div (e, f)"),
         ("n", "m = ReduceMean (y) d = Sub (y, m) e = Abs (d) a = ReduceMean <keepdims = 0> (e) "
               "r = ReduceSumSquare <keepdims = 0> (w) loss = Add (a, r)"),
         ("n", "u = Transpose (y) g = MatMul (u, y) h = Tanh (g) loss = ReduceMean <keepdims = 0> (h)"),

@@ -56,7 +56,7 @@ absl::Status TrainingRun::Train(std::string_view optimizer, const Schedule& sche
   Say(absl::StrCat("Training ", FormatCount(trainer_.num_parameters()), " parameters on ",
                    ranks_ ? absl::StrCat(ranks_->size(), " ranks of ") : "", workspace_.backend().name, " with ",
                    optimizer, " and ", DescribeData()));
-  const absl::Status status = TrainAndWrite(schedule);
+  absl::Status status = TrainAndWrite(schedule);
   if (workspace_.recording()) workspace_.recording()->curves = curves_;
   if (status.ok() || !is_first_rank()) return status;
   const std::string_view advice = absl::IsOutOfRange(status) ? "; lower --lr, or check the data" : "";

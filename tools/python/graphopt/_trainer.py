@@ -34,8 +34,8 @@ class Trainer:
 
     The options are the flags of `graph-opt train`. For a model with no loss, `criterion` is "cross-entropy", "mse" or
     "bce", and a batch ends with its labels. `wrt` has names or patterns of the initializers to train; `optimizer` is
-    "sgd", "momentum", "adam" or "adamw"; and `lr` its rate. `last_step` is where a cosine schedule ends, by default with
-    the first `fit`. `watch` names values that each step leaves in `watched`.
+    "sgd", "momentum", "adam" or "adamw"; and `lr` its rate. `last_step` is where a cosine schedule ends, by default
+    with the first `fit`. `watch` names values that each step leaves in `watched`.
 
     >>> trainer = Trainer("model.onnx", criterion="cross-entropy", optimizer="adamw", lr=1e-4)
     >>> losses = trainer.fit(loader, epochs=10, validation=held_out)
