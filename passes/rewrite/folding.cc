@@ -95,7 +95,7 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Node& node, const std::vector<Dat
   for (Datum& result : results) {
     auto* tensor = std::get_if<Tensor>(&result);
     if (!tensor) return Unsupported("a result is no tensor");
-    if (IsCastInDispute(node, operands[0], *tensor) || IsPowerInDispute(node, *tensor))
+    if ((!operands.empty() && IsCastInDispute(node, operands[0], *tensor)) || IsPowerInDispute(node, *tensor))
       return absl::FailedPreconditionError("runtimes differ on its result");
     const bool is_new = std::ranges::none_of(operands, [&](const Datum& operand) {
       return std::holds_alternative<Tensor>(operand) && std::get<Tensor>(operand).identity() == tensor->identity();

@@ -99,5 +99,10 @@ TEST_CASE("an op that ONNX did not define moves only where it means the same", "
   CHECK(std::get<Tensor>(ValueOf(Interpret(*model.graph, inputs))[0]) == Tensor::Of<float>({1, 2}, {-0.5, 1.5}));
 }
 
+TEST_CASE("a node without operands is folded for an opset that lacks it", "[opset]") {
+  const Model model = ValueOf(Moved(Parse("g () => (bool y) { y = OptionalHasElement() }", 18), 13));
+  CHECK(std::get<Tensor>(ValueOf(Interpret(*model.graph, {}))[0]) == Tensor::FromInts(DType::kBool, {}, {0}));
+}
+
 }  // namespace
 }  // namespace graphopt::testing
