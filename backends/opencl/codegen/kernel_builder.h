@@ -100,6 +100,9 @@ class KernelBuilder {
   // What `make` derives from a constant operand, uploaded once for all plans. See WeightCache for `form`.
   Argument Packed(int operand, const std::string& form, absl::FunctionRef<Tensor()> make);
 
+  // What `find` says of the node's constants, which is asked once for all its sizes.
+  bool Once(std::string_view question, absl::FunctionRef<bool()> find) { return *weights_->Once(question, find); }
+
   // Launches run in order. An operand that none of them is given is not kept on the device for this node.
   void Launch(const Program& program, std::string_view name, const Grid& grid, const std::vector<Argument>& arguments);
 

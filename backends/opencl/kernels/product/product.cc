@@ -163,7 +163,8 @@ class Launcher {
   Argument PlaceRightFactor() {
     const Tensor* constant = node_.operand(kWeights)->constant();
     if (depth_ == 0) return Scratch{};
-    stores_halves_ = constant && !limits_.is_cpu && !shape_.columns_per_left && PaysAsHalves(*constant);
+    stores_halves_ = constant && !limits_.is_cpu && !shape_.columns_per_left &&
+                     builder_.Once("halves", [&] { return PaysAsHalves(*constant); });
     if (!stores_halves_ && CanReadRightInPlace()) {
       right_strides_ = {shape_.channels.strides.right, shape_.columns.strides.right};
       return Operand{kWeights};
