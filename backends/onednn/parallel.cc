@@ -7,17 +7,16 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "backends/onednn/crew.h"
 #include "oneapi/tbb/global_control.h"
 #include "oneapi/tbb/info.h"
-#include "oneapi/tbb/parallel_for.h"
-#include "oneapi/tbb/task_arena.h"
 
 namespace graphopt::onednn {
 namespace {
 
 struct Caller {
   // It bounds the workers that this thread draws from the pool: to the most shares that it has asked for.
-  std::optional<tbb::task_arena> arena;
+  std::optional<Crew> crew;
   bool is_in_share = false;
   // Whether the workers were stopped for the fork that this thread is making.
   bool stopped_workers = false;
@@ -40,7 +39,7 @@ void StopWorkers() {
   Caller& caller = ThisCaller();
   caller.stopped_workers = false;
   if (PoolIsLost() || caller.is_in_share) return;
-  caller.arena.reset();
+  caller.crew.reset();
   tbb::task_scheduler_handle pool(tbb::attach{});
   caller.stopped_workers = tbb::finalize(pool, std::nothrow);
 }
@@ -70,11 +69,13 @@ void RunShares(int shares, absl::FunctionRef<void(int)> body) {
     for (int share = 0; share < shares; ++share) run(share);
     return;
   }
-  if (!caller.arena || caller.arena->max_concurrency() < threads) {
+  if (!caller.crew || caller.crew->threads() < threads) {
     PrepareForForks();
-    caller.arena.emplace(threads);
+    caller.crew.emplace(threads);
   }
-  caller.arena->execute([&] { tbb::parallel_for(0, shares, run, tbb::static_partitioner()); });
+  caller.crew->Run(threads, [run, shares, threads](int seat) {
+    for (int share = shares * seat / threads; share < shares * (seat + 1) / threads; ++share) run(share);
+  });
 }
 
 }  // namespace graphopt::onednn

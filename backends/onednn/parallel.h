@@ -20,7 +20,7 @@ bool IsInShare();
 
 // Of at most `threads`, as many as pay for their start on a job that reads and writes this many bytes.
 inline int ThreadsFor(int64_t bytes, int threads) {
-  constexpr int64_t kBytesPerThread = int64_t{48} << 10U;
+  constexpr int64_t kBytesPerThread = int64_t{24} << 10U;
   return static_cast<int>(std::clamp<int64_t>(bytes / kBytesPerThread, 1, threads));
 }
 

@@ -118,6 +118,31 @@ TEST_CASE("a child runs a model that another thread of its parent is running", "
   CHECK(is_right);
 }
 
+TEST_CASE("each share runs once, whether the workers are watching or have left", "[pool]") {
+  for (int round = 0; round < 3000; ++round) {
+    if (round % 100 == 0) std::this_thread::sleep_for(std::chrono::microseconds(round / 10));
+    const int shares = 1 + round % 5;
+    std::vector<int> calls(shares);
+    onednn::RunShares(shares, [&](int share) { ++calls[share]; });
+    REQUIRE(std::ranges::count(calls, 1) == shares);
+  }
+}
+
+TEST_CASE("what a share throws reaches the caller once the others have ended", "[pool]") {
+  if (onednn::DefaultThreads() < 2) SKIP("there is one core");
+  for (const int thrower : {0, 1}) {
+    bool has_ended = false;
+    const auto share = [&](int index) {
+      if (index == thrower) throw std::bad_alloc();
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      has_ended = true;
+    };
+    CHECK_THROWS_AS(onednn::RunShares(2, share), std::bad_alloc);
+    CHECK(has_ended);
+  }
+  CHECK(SharesOverlap());
+}
+
 TEST_CASE("there are no more threads than the affinity mask has cores", "[pool]") {
   cpu_set_t mask;
   REQUIRE(sched_getaffinity(0, sizeof(mask), &mask) == 0);
