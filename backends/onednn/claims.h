@@ -12,6 +12,8 @@
 
 namespace graphopt::onednn {
 
+inline int64_t FirstTaskOf(int share, int shares, int64_t tasks) { return tasks * share / shares; }
+
 // Each share starts with an even run of the tasks, and goes through it once for each pass. Others take from its far
 // end, so most tasks stay with the thread whose cache has their data. Whoever takes a task does all its remaining
 // passes.
@@ -57,7 +59,9 @@ class Claims {
     return static_cast<uint64_t>(next) << 32U | static_cast<uint64_t>(end);
   }
 
-  int64_t Begin(int share) const { return tasks_ * share / std::ssize(runs_); }
+  // The owner's next claim, which may be the end of the run, and that end.
+  std::pair<Claim, int64_t> Unpacked(uint64_t state) const;
+  int64_t Begin(int share) const { return FirstTaskOf(share, static_cast<int>(runs_.size()), tasks_); }
   std::optional<Claim> First(int share);
   std::optional<Claim> Last(int share);
 

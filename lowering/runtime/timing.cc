@@ -1,5 +1,6 @@
 #include "lowering/runtime/timing.h"
 
+#include "graphopt/ir/ops/slicing.h"
 #include "ir/eval/work.h"
 
 namespace graphopt {
@@ -28,6 +29,11 @@ StepInfo WithWork(StepInfo info, const Node& node) {
   for (const Value* result : node.results()) written += TrafficOf(result);
   info.other_bytes = written;
   for (const Value* operand : node.operands()) {
+    // Its producer has written it into the result.
+    if (node.Is<ops::Concat>() && operand->strided_layout()) {
+      info.other_bytes -= TrafficOf(operand);
+      continue;
+    }
     const bool is_weight = operand && operand->constant();
     // A lookup or a slice reads only a part.
     const bool is_read_in_part = info.multiply_adds == 0 && (is_weight || node.op().Has(kMovesFirstOperand));

@@ -95,7 +95,7 @@ class TaskGrid {
   static constexpr int64_t kManyTasks = 32;
   static constexpr int64_t kTilesOfPart = 6;
 
-  int64_t FirstTask(int share) const { return tasks_ * share / shares_; }
+  int64_t FirstTask(int share) const { return FirstTaskOf(share, shares_, tasks_); }
   int64_t Blocks() const { return CeilDiv(shape_.rows, block_rows_); }
   int64_t Tasks() const { return shape_.batches * Blocks() * panels_; }
 

@@ -2,13 +2,16 @@
 #pragma once
 
 #include "graphopt/lowering/executable.h"
+#include "lowering/placement/transfers.h"
 
 namespace graphopt::cli {
 
 // `graph` is in ONNX's text syntax, and its inputs named const_* become seeded weights.
 absl::StatusOr<Model> ProbeModel(std::string_view graph);
 
-inline bool IsTransfer(const StepInfo& step) { return step.op == "ToDevice" || step.op == "ToHost"; }
+inline bool IsTransfer(const StepInfo& step) {
+  return step.op == ToDevice::kInfo.name || step.op == ToHost::kInfo.name;
+}
 
 // In seconds, of the fastest of a few runs. `steps` leaves out transfers.
 struct BestRun {
