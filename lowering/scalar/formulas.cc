@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <numbers>
 
 #include "graphopt/ir/ops/activations.h"
 #include "graphopt/ir/ops/cast.h"
@@ -48,7 +49,12 @@ class Operands {
 
 using Formula = Term (*)(const Operands&);
 
-Term Sigmoid(Term x) { return 1 / (Exp(-x) + 1); }
+// 1 + exp(-scale * x). Rounding the exponent costs no more than the rounding of x has, which saves a third of Exp.
+Term LogisticDivisor(Term x, float scale = 1) {
+  return Apply(Opcode::kExp2, {Clamp(x * (-scale * std::numbers::log2e_v<float>), -126, 128)}) + 1;
+}
+
+Term Sigmoid(Term x) { return 1 / LogisticDivisor(x); }
 Term HardSigmoid(Term x, float alpha, float beta) { return Clamp(MulAdd(x, alpha, beta), 0, 1); }
 
 // Near 0 the difference would lose all of its digits, which a large factor after it then shows.
@@ -72,7 +78,7 @@ Term Erf(Term x) {
 Term Gelu(Term x, ops::Gelu::Approximation approximation) {
   // (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u)).
   if (approximation == ops::Gelu::Approximation::kTanh)
-    return x / (Exp(x * Polynomial(x * x, {-1.59576912F, -1.59576912F * 0.044715F})) + 1);
+    return x / LogisticDivisor(x * MulAdd(x * x, 0.044715F, 1), 1.59576912F);
   // The tail of the normal distribution beyond |x| is 2 to the power of a minimax polynomial, and under 1e-9 past 6.
   const Term power = Polynomial(
       Abs(x), {-1, -1.15112768F, -0.459001825F, -0.0531052208F, 0.00788567935F, -0.000711013806F, 2.65736201e-05F});
@@ -214,7 +220,7 @@ const HashMap<OpId, Formula>& Formulas() {
       {kOpId<ops::Selu>, [](X x) { return Elu(x[0], x[0], x.op<ops::Selu>().alpha) * x.op<ops::Selu>().gamma; }},
       {kOpId<ops::Celu>, [](X x) { return Elu(x[0], x[0] / x.op<ops::Celu>().alpha, x.op<ops::Celu>().alpha); }},
       {kOpId<ops::Sigmoid>, [](X x) { return Sigmoid(x[0]); }},
-      {kOpId<ops::Swish>, [](X x) { return x[0] / (Exp(x[0] * -x.op<ops::Swish>().alpha) + 1); }},
+      {kOpId<ops::Swish>, [](X x) { return x[0] / LogisticDivisor(x[0], x.op<ops::Swish>().alpha); }},
       {kOpId<ops::HardSwish>, [](X x) { return x[0] * HardSigmoid(x[0], 1.0F / 6, 0.5F); }},
       {kOpId<ops::HardSigmoid>, [](X x) {
          return HardSigmoid(x[0], x.op<ops::HardSigmoid>().alpha, x.op<ops::HardSigmoid>().beta);

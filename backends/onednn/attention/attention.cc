@@ -10,6 +10,7 @@
 #include "backends/onednn/claims.h"
 #include "backends/onednn/kernels.h"
 #include "backends/onednn/matmul/matrix_product.h"
+#include "backends/onednn/matmul/task_grid.h"
 #include "backends/onednn/parallel.h"
 #include "backends/onednn/simd/panel.h"
 #include "backends/onednn/simd/rows.h"
@@ -20,8 +21,8 @@
 namespace graphopt::onednn {
 namespace {
 
-// The scores of this many queries are held at a time.
-constexpr int64_t kQueryBlock = 4 * kPanelRows;
+// The scores of at most this many queries are held at a time.
+constexpr int64_t kMostQueries = 6 * kPanelRows;
 
 // The keys and values of one head, as panels.
 struct PackedHead {
@@ -51,7 +52,7 @@ class Attender : AttentionBase {
                         static_cast<float*>(buffers.scratch) + thread * (key_floats_ + value_floats_ + score_floats_);
                     const int64_t batch = task / blocks_ / heads, head = task / blocks_ % heads;
                     if (starts_head) packed[thread] = Pack(buffers, batch, head / group, keys);
-                    Attend(buffers, batch, head, task % blocks_ * kQueryBlock, packed[thread],
+                    Attend(buffers, batch, head, task % blocks_ * block_, packed[thread],
                            keys + key_floats_ + value_floats_);
                   });
     return absl::OkStatus();
@@ -87,7 +88,7 @@ class Attender : AttentionBase {
 
   void Attend(const Buffers& buffers, int64_t batch, int64_t head, int64_t query, const PackedHead& packed,
               float* scores) const {
-    const int64_t rows = std::min(kQueryBlock, queries_.sizes[2] - query);
+    const int64_t rows = std::min(block_, queries_.sizes[2] - query);
     const int64_t length =
         packed.skips_later_keys ? std::min(length_, RoundUp(query + rows, width_)) : LengthOf(buffers, batch);
     float* result = buffers.result() + result_.Offset(batch, head, query);
@@ -97,9 +98,20 @@ class Attender : AttentionBase {
     // The last vector of a row then does not overlap the next row, whose load would have to wait for its store.
     const int64_t stride = (length + lanes_ - 1) & -lanes_;
     const float* queries = queries_.At(buffers, batch, head, query);
+    FetchQueue fetches;
+    for (int64_t row = 0; mask_.dtype == DType::kFloat32 && row < rows; ++row)
+      fetches.Add(mask_.At<float>(buffers, batch, head, query + row), length);
+    fetches.SpreadOver(CeilDiv(rows, kPanelRows) * CeilDiv(length, width_));
     for (int64_t first = 0; first < length; first += width_) {
-      MultiplyPanel({rows, std::min(width_, length - first), depth_, queries, queries_.strides[2],
-                     packed.keys + first * depth_, scores + first, stride});
+      MultiplyPanel({.rows = rows,
+                     .columns = std::min(width_, length - first),
+                     .depth = depth_,
+                     .left = queries,
+                     .left_stride = queries_.strides[2],
+                     .panel = packed.keys + first * depth_,
+                     .result = scores + first,
+                     .result_stride = stride,
+                     .fetches = &fetches});
     }
     for (int64_t row = 0; row < rows; ++row) Mask(buffers, batch, head, query + row, length, scores + row * stride);
     SoftmaxRows(scores, rows, length, stride, false, scores);
@@ -113,12 +125,13 @@ class Attender : AttentionBase {
     }
   }
 
-  int64_t blocks_ = CeilDiv(queries_.sizes[2], kQueryBlock);
+  int64_t block_ = EvenPart(queries_.sizes[2], kMostQueries, kPanelRows);
+  int64_t blocks_ = CeilDiv(queries_.sizes[2], block_);
   int64_t lanes_ = VectorLanes();
   int64_t width_ = PanelColumns();
   int64_t key_floats_ = RoundUp(length_, width_) * depth_;
   int64_t value_floats_ = RoundUp(value_size_, width_) * length_;
-  int64_t score_floats_ = RoundUp(length_, width_) * kQueryBlock;
+  int64_t score_floats_ = RoundUp(length_, width_) * block_;
   int threads_;
   bool may_skip_later_keys_;
 };

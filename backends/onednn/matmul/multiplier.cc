@@ -8,9 +8,9 @@ namespace {
 // One block of rows and one panel, each this deep at most, stay in the second-level cache together.
 constexpr int64_t kMaxDepth = 512;
 constexpr int64_t kBlockFloats = int64_t{96} << 10U;
-// Where the weights are small enough to stay there instead, the rows of a block stay in the first-level cache.
+// Where the weights are small enough to stay there too, blocks are smaller, which leaves room for their results.
 constexpr int64_t kCachedWeights = int64_t{96} << 10U;
-constexpr int64_t kSmallBlockFloats = int64_t{4} << 10U;
+constexpr int64_t kSmallBlockFloats = int64_t{24} << 10U;
 // Narrow weights are widened in registers for each tile of rows, or for more rows than this once, into scratch memory.
 constexpr int64_t kMostRowsOnNarrow = 4 * kPanelRows;
 

@@ -73,18 +73,19 @@ HWY_INLINE void WithFolder(Fold fold, const Body& body) {
 
 HWY_FLATTEN void SoftmaxRowsHere(const float* x, int64_t rows, int64_t length, int64_t stride, bool take_log,
                                  float* y) {
-  // Each pass covers several rows, so that short ones overlap their latencies.
-  constexpr int64_t kRows = 8;
-  for (; rows > 0; rows -= kRows, x += kRows * stride, y += kRows * stride) {
-    const int64_t count = std::min(rows, kRows);
+  // Each pass covers several rows, so that short ones overlap their latencies. They stay in the first-level cache.
+  constexpr int64_t kRows = 8, kCachedFloats = 4096;
+  const int64_t most = std::clamp<int64_t>(kCachedFloats / std::max<int64_t>(length, 1), 1, kRows);
+  for (; rows > 0; rows -= most, x += most * stride, y += most * stride) {
+    const int64_t count = std::min(rows, most);
     float largest[kRows];
     float sums[kRows];
     for (int64_t r = 0; r < count; ++r) {
-      Vec most = Splat(-HUGE_VALF);
+      Vec top = Splat(-HUGE_VALF);
       ForEachVector(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
-        most = hn::Max(most, OrElse(Load(x + r * stride + at, lanes), lanes, -HUGE_VALF));
+        top = hn::Max(top, OrElse(Load(x + r * stride + at, lanes), lanes, -HUGE_VALF));
       });
-      largest[r] = hn::ReduceMax(Tag(), most);
+      largest[r] = hn::ReduceMax(Tag(), top);
     }
     for (int64_t r = 0; r < count; ++r) {
       sums[r] = Folder<Fold::kSum>::Along(length, [&](int64_t at, int64_t lanes) HWY_ATTR {
