@@ -25,9 +25,19 @@ struct Patches {
   static constexpr OpInfo kInfo{.name = "Patches", .domain = "onednn"};
 };
 
+// The same for a convolution that reads its windows in a copy of a few rows of the image.
+struct Bands {
+  static constexpr OpInfo kInfo{.name = "Bands", .domain = "onednn"};
+};
+
 // A convolution along one axis, or its transpose, whose windows are read where they lie.
 struct Signal {
   static constexpr OpInfo kInfo{.name = "Signal", .domain = "onednn"};
+};
+
+// The same with fewer multiplications.
+struct SignalTiles {
+  static constexpr OpInfo kInfo{.name = "SignalTiles", .domain = "onednn"};
 };
 
 // An attention that reads its keys and values where they lie.

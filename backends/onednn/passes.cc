@@ -65,6 +65,11 @@ Rules Bfloat16TileRules() {
           Choose<FusedMatMul>(Tiles{}, FloatsFillTiles, "amx", description)};
 }
 
+// Bands are not rounded to bfloat16, so there patches are faster.
+absl::Status SuitsBandsBesidePairs(const Node& node) {
+  return SuitsPatchesOfPairs(node).ok() ? Unsupported("it suits patches") : SuitsBands(node);
+}
+
 Rules AlgorithmRules(Pairs pairs) {
   Rules rules = {
       Choose<CodeProduct>(Tiles{}, CodesFillTiles, "amx", "A large product of codes runs on AMX."),
@@ -73,6 +78,8 @@ Rules AlgorithmRules(Pairs pairs) {
       Choose<FusedConv>(Narrow{}, SuitsNarrowConv, "narrow-conv",
                         "A convolution with very few result channels is vectorized along its windows."),
       ChooseWinograd<FusedConv>("convolution"),
+      Choose<FusedConv>(SignalTiles{}, SuitsSignalWinograd, "winograd",
+                        "A convolution along one long axis runs by Winograd's algorithm."),
       ChooseWinograd<ops::ConvTranspose>("ConvTranspose"),
       ChooseWinograd<ops::ConvWeightGrad>("ConvWeightGrad"),
       Choose<FusedConv>(Panels{}, SuitsPanels, "panel-conv",
@@ -85,6 +92,8 @@ Rules AlgorithmRules(Pairs pairs) {
                                  "A ConvTranspose that oneDNN is slow at is a product for each tap."),
       Choose<ops::ConvWeightGrad>(Panels{}, WeightGradNeedsPanels, "panel-conv",
                                   "A ConvWeightGrad that oneDNN is slow at is a product for each tap."),
+      Choose<FusedConv>(Bands{}, pairs == Pairs::kNone ? SuitsBands : SuitsBandsBesidePairs, "band-conv",
+                        "A convolution with few channels, or with groups, reads its windows in a copy of a few rows."),
       Choose<FusedConv>(Patches{}, pairs == Pairs::kNone ? SuitsPatches : SuitsPatchesOfPairs, "patch-conv",
                         "A wide convolution gathers its windows for the panel kernel where that costs less."),
       Choose<ops::Attention>(FewQueries{}, HasFewQueries, "few-queries",
@@ -112,7 +121,7 @@ bool IsSupported(const Node& node) { return HasKernel(node).ok(); }
 
 Pipeline SymbolicPasses() {
   return {{{QuantizeWeightsPass(), SelectCodesPass(), PackWeightsPass(), DequantizeWeightsPass(), FuseCodesPass(),
-            WidenFloatsPass(), SplitAttentionCachesPass()}}};
+            WidenFloatsPass(), PickEarlyPass(), SplitAttentionCachesPass()}}};
 }
 
 Pipeline SelectionPasses(int threads, Pairs pairs) {

@@ -30,7 +30,8 @@ class OpenCl final : public Backend {
 
   Pipeline Passes(Stage stage) const override {
     if (stage == Stage::kSymbolic)
-      return {{{QuantizeWeightsPass(), PackWeightsPass(), DequantizeWeightsPass(), WidenFloatsPass()}}};
+      return {
+          {{QuantizeWeightsPass(), PackWeightsPass(), DequantizeWeightsPass(), WidenFloatsPass(), PickEarlyPass()}}};
     if (stage == Stage::kSelection) return SelectionPasses();
     return {{{FoldSliceSizesPass()}}};
   }

@@ -16,6 +16,7 @@ NodeLayouts ConvLayouts(const Node& node) {
   layouts.operands.resize(kResidual);
   layouts.operands.push_back(layouts.results[0]);
   if (node.op().RunsOn<Narrow>()) layouts.operands[kWeights] = layouts.results[0];
+  if (node.op().RunsOn<Bands>() && ReadsPlanes(node)) layouts.operands[kInput] = {};
   return layouts;
 }
 
@@ -72,8 +73,10 @@ KernelFamily ConvolutionKernels() {
           {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, Guarded<CompilePrimitive>},
           {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, Guarded<CompileNarrowConv>, false, kOpId<Narrow>},
           {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, Guarded<CompileSignalConv>, false, kOpId<Signal>},
+          {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, CompileSignalWinograd, false, kOpId<SignalTiles>},
           {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, CompileWinograd, false, kOpId<Winograd>, SpacesPixels},
           {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, CompilePanelConv, false, kOpId<Panels>, SpacesPixels},
+          {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, CompileBandConv, false, kOpId<Bands>, SpacesPixels},
           {Ops<FusedConv>(), IsPlainConvolution, ConvLayouts, CompilePatchConv, false, kOpId<Patches>, SpacesPixels}};
 }
 

@@ -29,6 +29,14 @@ Kernel CompilePanelWeightGrad(const Node& node, const CompileContext& context);
 absl::Status SuitsSignalConv(const Node& node);
 Kernel CompileSignalConv(const Node& node, const CompileContext& context);
 
+absl::Status SuitsSignalWinograd(const Node& node);
+Kernel CompileSignalWinograd(const Node& node, const CompileContext& context);
+
+absl::Status SuitsBands(const Node& node);
+// Whether that kernel takes its image row-major, rather than with channels last.
+bool ReadsPlanes(const Node& node);
+Kernel CompileBandConv(const Node& node, const CompileContext& context);
+
 absl::Status SuitsPatches(const Node& node);
 // The same where the panel kernel rounds to bfloat16, which oneDNN's does not.
 absl::Status SuitsPatchesOfPairs(const Node& node);

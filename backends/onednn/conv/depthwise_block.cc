@@ -170,7 +170,9 @@ class BlockRunner {
                      .image_stride = expansion_ ? padded : image_[1],
                      .bias = OptionalOperand(buffers, kBias, channel),
                      .epilogue = &after_depthwise_,
-                     .result_stride = projection_ ? band_stride_ : result_stride_};
+                     .result_stride = projection_ ? band_stride_ : result_stride_,
+                     .group = group_,
+                     .member_stride = window().kernel_shape[0] * window().kernel_shape[1] * padded};
     row.result =
         (projection_ ? band.pixels : buffers.result() + PixelOf(band.image, band.begin) * result_stride_) + channel;
     for (int64_t y = band.begin; y < band.end; ++y, row.result += result_[3] * row.result_stride) {
@@ -223,6 +225,8 @@ class BlockRunner {
   ConvPanels depthwise_;
   ConvPanels projection_;
   bool gives_means_;
+  // The channels in each group of the middle convolution.
+  int64_t group_ = depthwise_.channels() / op_.depthwise.conv.group;
   std::array<bool, kProjectionBias + 1> has_{};
   // The work is a grid of this many shares of the rows, and of the panels.
   int64_t row_shares_ = 1;

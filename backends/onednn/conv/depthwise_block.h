@@ -7,9 +7,9 @@
 
 namespace graphopt::onednn {
 
-// A 1x1 convolution (the expansion), a depthwise one, and another 1x1 (the projection). Each of the outer two is there
-// if its weights are. All weights are constant, and the residual belongs to the projection. Without a projection there
-// may be a second result: the mean of each channel of the first, [batch, channels, 1, 1].
+// A 1x1 convolution (the expansion), one that is depthwise or has small groups, and another 1x1 (the projection). Each
+// of the outer two is there if its weights are. All weights are constant, and the residual belongs to the projection.
+// Without a projection there may be a second result: the mean of each channel of the first, [batch, channels, 1, 1].
 struct DepthwiseBlock {
   static constexpr OpInfo kInfo{"DepthwiseBlock", 2, 0, "graphopt"};
   // The operands that follow those of FusedOperand.

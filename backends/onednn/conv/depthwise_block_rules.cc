@@ -4,6 +4,7 @@
 #include "backends/onednn/algorithms.h"
 #include "backends/onednn/conv/depthwise_block.h"
 #include "backends/onednn/simd/conv/depthwise.h"
+#include "backends/onednn/simd/panel.h"
 #include "graphopt/ir/op_context.h"
 #include "graphopt/ir/ops/pooling.h"
 #include "graphopt/ir/ops/reduction.h"
@@ -39,14 +40,16 @@ bool AveragesPixels(const Node& node) {
 
 Rule SelectDepthwise() {
   const Pattern image = Any(), weights = Const(), conv = Op<FusedConv>(image, weights);
-  return {"depthwise-conv", "A depthwise convolution runs on a kernel that can take in its neighbours.", conv,
-          [=](const Match& m, Builder& b) -> Rewrite {
+  return {"depthwise-conv",
+          "A convolution that is depthwise, or has small groups, runs on a kernel that can take in its neighbours.",
+          conv, [=](const Match& m, Builder& b) -> Rewrite {
             const FusedConv& op = m.attrs<FusedConv>(conv);
             const ops::Windowing& window = op.conv.window;
-            if (window.rank() != 2 || m.type(weights).dim(1) != 1 || m.type(conv).dim(1) != op.conv.group ||
-                op.conv.group == 1) {
-              return Refuse("it is no depthwise convolution of an image");
-            }
+            const int64_t group = m.constant(weights).size(1);
+            if (window.rank() != 2 || m.type(conv).dim(1) != group * op.conv.group || op.conv.group == 1)
+              return Refuse("it is no convolution of an image in groups that keep their size");
+            if (group > 1 && (VectorLanes() % group != 0 || window.kernel_shape[1] != 3))
+              return Refuse("its groups do not divide a vector, or its window is not 3 wide");
             if (m.root().operand(kResidual)) return Refuse("it has a residual");
             const int64_t taps = window.kernel_shape[1];
             if (taps == 1 || taps % 2 == 0 || std::ranges::max(window.kernel_shape) > kMaxTaps)

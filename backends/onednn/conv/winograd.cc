@@ -169,13 +169,11 @@ class WinogradConv {
     }
   }
 
-  // The corners of a tile's points together depend on each channel of each pixel of its patch, in any one column. A
-  // huge value, such as a mask's, is no better than an infinity: its rounding errors would drown the rest of the tile.
+  // The corners of a tile's points together depend on each channel of each pixel of its patch, in any one column.
   bool IsPatchTame(const Points& tile) const {
     const int64_t last = PatchSide(tiling_.side()) - 1, last_row = last * (last + 1);
-    constexpr float kHuge = 1e20F;
     return std::abs(*tile[0]) + std::abs(*tile[last]) + std::abs(*tile[last_row]) + std::abs(*tile[last_row + last]) <
-           kHuge;
+           kHugePoint;
   }
 
   // The second point of the second row depends on each weight of its column, in any one tile.

@@ -10,6 +10,9 @@ namespace graphopt::onednn {
 // Keeps the points of a channel out of each other's cache sets.
 inline constexpr int64_t kPointSkew = 16;
 
+// A huge value, such as a mask's, is no better than an infinity: its rounding errors would drown the rest of its tile.
+inline constexpr float kHugePoint = 1e20F;
+
 // Some adjacent tiles, counted through all images.
 struct TileBlock {
   int64_t first;

@@ -1,4 +1,4 @@
-// One row of a depthwise convolution with channels last, for one panel of channels.
+// One row of a convolution that is depthwise or has small groups, with channels last, for one panel of channels.
 #pragma once
 
 #include <array>
@@ -32,6 +32,10 @@ struct DepthwiseRow {
   const Epilogue* epilogue = &kNoEpilogue;
   float* result;
   int64_t result_stride;
+  // With 3 taps, each channel may read all those of its group. That is a power of two, and at most a vector. The panel
+  // then has rows for each member of a group, which start `member_stride` floats apart.
+  int64_t group = 1;
+  int64_t member_stride = 0;
 };
 
 void ConvolveDepthwise(const DepthwiseRow& row);

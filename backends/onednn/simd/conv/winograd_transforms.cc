@@ -227,6 +227,52 @@ void TransformTileHere(int64_t side, const Points& points, const float* bias, co
   (side == Small::kSide ? Small::ToTile : Large::ToTile)(points, bias, addend, epilogue, tile, image);
 }
 
+HWY_FLATTEN void TransformLineKernelHere(const float* taps, int64_t tap_stride, int64_t count, const Points& points) {
+  ForEachVector(count, [&](int64_t at, int64_t lanes) HWY_ATTR {
+    const auto tap = [&](int index) HWY_ATTR { return Load(taps + index * tap_stride + at, lanes); };
+    const Line<kLinePoints> line = LargeTiles::OfKernel({{tap(0), tap(1), tap(2)}});
+    for (int i = 0; i < kLinePoints; ++i) Store(line[i], points[i] + at);
+  });
+}
+
+HWY_FLATTEN void TransformLinePatchHere(const float* signal, const Samples& patch, const float* zeros,
+                                        const Points& points) {
+  const float* samples[kLinePoints];
+#pragma GCC unroll 6
+  for (int i = 0; i < kLinePoints; ++i) {
+    const int64_t place = patch.first + i * patch.step;
+    samples[i] = place >= 0 && place < patch.length ? signal + place * patch.sample_stride : zeros;
+  }
+  ForEachVector(patch.channels, [&samples, points](int64_t at, int64_t lanes) HWY_ATTR {
+    const auto sample = [&](int index) HWY_ATTR { return Load(samples[index] + at, lanes); };
+    const Line<kLinePoints> line =
+        LargeTiles::OfPatch({{sample(0), sample(1), sample(2), sample(3), sample(4), sample(5)}});
+#pragma GCC unroll 6
+    for (int i = 0; i < kLinePoints; ++i) Store(line[i], points[i] + at, lanes);
+  });
+}
+
+HWY_FLATTEN void TransformLineTileHere(const Points& points, const float* bias, const float* addend,
+                                       const Epilogue& epilogue, const Samples& tile, float* signal) {
+  int64_t count = kLineSamples;
+  while (tile.first + (count - 1) * tile.step >= tile.length) --count;
+  const int64_t start = tile.first * tile.sample_stride, stride = tile.step * tile.sample_stride;
+  const Clipper clip(epilogue);
+  ForEachVector(tile.channels, [=](int64_t at, int64_t lanes) HWY_ATTR {
+    const auto point = [&](int index) HWY_ATTR { return Load(points[index] + at); };
+    const Line<kLineSamples> line = LargeTiles::ToTile({{point(0), point(1), point(2), point(3), point(4), point(5)}});
+    const Vec offset = bias ? Load(bias + at, lanes) : Splat(0);
+#pragma GCC unroll 4
+    for (int i = 0; i < kLineSamples; ++i) {
+      if (i == count) break;
+      const int64_t place = start + i * stride + at;
+      const Vec value = hn::Add(line[i], offset);
+      Store(clip(addend ? hn::Add(value, Load(addend + place, lanes)) : value), signal + place, lanes);
+    }
+  });
+  epilogue.Finish(signal + start, stride, count, tile.channels);
+}
+
 void TransformTileGradientHere(int64_t side, const float* image, const Patch& tile, const float* zeros,
                                const Points& points, float* sums) {
   (side == Small::kSide ? Small::OfTile : Large::OfTile)(image, tile, zeros, points, sums);
@@ -246,6 +292,9 @@ namespace graphopt::onednn {
 HWY_EXPORT(TransformKernelHere);
 HWY_EXPORT(TransformPatchHere);
 HWY_EXPORT(TransformTileHere);
+HWY_EXPORT(TransformLineKernelHere);
+HWY_EXPORT(TransformLinePatchHere);
+HWY_EXPORT(TransformLineTileHere);
 HWY_EXPORT(TransformTileGradientHere);
 HWY_EXPORT(TransformKernelGradientHere);
 
@@ -260,6 +309,19 @@ void TransformPatch(int64_t side, const float* image, const Patch& patch, const 
 void TransformTile(int64_t side, const Points& points, const float* bias, const float* addend, const Epilogue& epilogue,
                    const Patch& tile, float* image) {
   HWY_DYNAMIC_DISPATCH(TransformTileHere)(side, points, bias, addend, epilogue, tile, image);
+}
+
+void TransformLineKernel(const float* taps, int64_t tap_stride, int64_t count, const Points& points) {
+  HWY_DYNAMIC_DISPATCH(TransformLineKernelHere)(taps, tap_stride, count, points);
+}
+
+void TransformLinePatch(const float* signal, const Samples& patch, const float* zeros, const Points& points) {
+  HWY_DYNAMIC_DISPATCH(TransformLinePatchHere)(signal, patch, zeros, points);
+}
+
+void TransformLineTile(const Points& points, const float* bias, const float* addend, const Epilogue& epilogue,
+                       const Samples& tile, float* signal) {
+  HWY_DYNAMIC_DISPATCH(TransformLineTileHere)(points, bias, addend, epilogue, tile, signal);
 }
 
 void TransformTileGradient(int64_t side, const float* image, const Patch& tile, const float* zeros,

@@ -45,6 +45,26 @@ void TransformPatch(int64_t side, const float* image, const Patch& patch, const 
 void TransformTile(int64_t side, const Points& points, const float* bias, const float* addend, const Epilogue& epilogue,
                    const Patch& tile, float* image);
 
+// F(4, 3) along one axis: 6 samples and 3 taps each become 6 points, whose products become 4 samples.
+inline constexpr int64_t kLineSamples = 4;
+inline constexpr int64_t kLinePoints = PatchSide(kLineSamples);
+
+// Some samples of a signal with channels last: those at `first`, `first + step` and so on, which may lie beyond it.
+struct Samples {
+  int64_t length;
+  // Floats from one sample to the next.
+  int64_t sample_stride;
+  int64_t first;
+  int64_t step;
+  int64_t channels;
+};
+
+// These are like the three above, but the points of a patch are not padded.
+void TransformLineKernel(const float* taps, int64_t tap_stride, int64_t count, const Points& points);
+void TransformLinePatch(const float* signal, const Samples& patch, const float* zeros, const Points& points);
+void TransformLineTile(const Points& points, const float* bias, const float* addend, const Epilogue& epilogue,
+                       const Samples& tile, float* signal);
+
 // The transforms are linear, so gradients go back through their transposes.
 
 // That of TransformTile. The tile's pixels are also added to `sums`.

@@ -13,4 +13,8 @@ Pass DequantizeWeightsPass();
 // the model's own Casts.
 Pass WidenFloatsPass();
 
+// Moves a Gather of one token before the products that treat each token alone. It may add a node, so a file goes
+// without.
+Pass PickEarlyPass();
+
 }  // namespace graphopt
