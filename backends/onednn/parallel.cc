@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -10,13 +11,16 @@
 #include "backends/onednn/crew.h"
 #include "oneapi/tbb/global_control.h"
 #include "oneapi/tbb/info.h"
+#include "oneapi/tbb/task_arena.h"
 
 namespace graphopt::onednn {
 namespace {
 
 struct Caller {
   // It bounds the workers that this thread draws from the pool: to the most shares that it has asked for.
-  std::optional<Crew> crew;
+  std::optional<tbb::task_arena> arena;
+  // Of as many seats. Its workers may outlast this thread.
+  std::shared_ptr<Crew> crew;
   bool is_in_share = false;
   // Whether the workers were stopped for the fork that this thread is making.
   bool stopped_workers = false;
@@ -39,7 +43,7 @@ void StopWorkers() {
   Caller& caller = ThisCaller();
   caller.stopped_workers = false;
   if (PoolIsLost() || caller.is_in_share) return;
-  caller.crew.reset();
+  caller.arena.reset();
   tbb::task_scheduler_handle pool(tbb::attach{});
   caller.stopped_workers = tbb::finalize(pool, std::nothrow);
 }
@@ -69,13 +73,16 @@ void RunShares(int shares, absl::FunctionRef<void(int)> body) {
     for (int share = 0; share < shares; ++share) run(share);
     return;
   }
-  if (!caller.crew || caller.crew->threads() < threads) {
+  if (!caller.arena || caller.crew->size() < threads) {
     PrepareForForks();
-    caller.crew.emplace(threads);
+    caller.crew = std::make_shared<Crew>(threads);
+    caller.arena.emplace(threads);
   }
-  caller.crew->Run(threads, [run, shares, threads](int seat) {
+  const auto run_seat = [run, shares, threads](int seat) {
     for (int share = shares * seat / threads; share < shares * (seat + 1) / threads; ++share) run(share);
-  });
+  };
+  caller.crew->Run(threads, run_seat,
+                   [&](int seat) { caller.arena->enqueue([crew = caller.crew, seat] { crew->Watch(seat); }); });
 }
 
 }  // namespace graphopt::onednn

@@ -47,7 +47,9 @@ std::vector<const Node*> NodesBefore(const Node& gather, int64_t from_end) {
     if (node && &node->graph() == &gather.graph() && KeepsEntriesApart(*node, from_end)) nodes.push_back(node);
   };
   read(gather.operand(0));
-  for (size_t next = 0; next < nodes.size(); ++next) std::ranges::for_each(AlignedOperands(*nodes[next]), read);
+  // The list grows meanwhile.
+  size_t next = 0;
+  while (next < nodes.size()) std::ranges::for_each(AlignedOperands(*nodes[next++]), read);
   return nodes;
 }
 

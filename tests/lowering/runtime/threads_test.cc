@@ -1,5 +1,6 @@
 // Several threads at once. ThreadSanitizer cannot see how oneTBB orders its own threads, so the one test that starts
 // those has a tag of its own.
+#include "backends/onednn/crew.h"
 #include "graphopt/backends/onednn.h"
 #include "graphopt/backends/reference.h"
 #include "graphopt/ir/onnx.h"
@@ -45,6 +46,25 @@ TEST_CASE("threads share an executable on oneDNN", "[threads]") {
     CHECK(steps.find(kind) != std::string::npos);
   }
   CheckServesThreads(kSegments, OnednnBackend({1}));
+}
+
+TEST_CASE("each seat of a crew runs once, whether its worker watches, comes late or never comes", "[threads]") {
+  onednn::Crew crew(5);
+  std::vector<std::jthread> workers(crew.size());
+  const auto call_worker = [&](int seat) {
+    if (seat != 3) workers[seat] = std::jthread([&crew, seat] { crew.Watch(seat); });
+  };
+  for (int round = 0; round < 2000; ++round) {
+    if (round % 100 == 0) std::this_thread::sleep_for(std::chrono::microseconds(round / 10));
+    const int seats = 1 + round % crew.size();
+    std::vector<int> calls(seats);
+    const auto body = [&](int seat) {
+      if ((round + seat) % 7 == 0) std::this_thread::yield();
+      ++calls[seat];
+    };
+    crew.Run(seats, body, call_worker);
+    REQUIRE(std::ranges::count(calls, 1) == seats);
+  }
 }
 
 TEST_CASE("threads share an executable whose runs have two threads each", "[threads][pool]") {
