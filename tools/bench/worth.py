@@ -25,6 +25,8 @@ REWRITES = (
     ("panel-conv", "mobilenet_v2"),
     ("fuse-blocks", "mobilenet_v2"),
     ("patch-conv", "resnet50"),
+    ("band-conv", "shufflenet_v2_x1_0"),
+    ("pick-early", "vit"),
     ("panel-matmul", "bert"),
     ("recognize", "llama"),
     ("fuse-elementwise", "llama"),

@@ -1,5 +1,8 @@
 // Several threads at once. ThreadSanitizer cannot see how oneTBB orders its own threads, so the one test that starts
 // those has a tag of its own.
+#include <chrono>
+#include <thread>
+
 #include "backends/onednn/crew.h"
 #include "graphopt/backends/onednn.h"
 #include "graphopt/backends/reference.h"
