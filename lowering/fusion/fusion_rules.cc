@@ -84,7 +84,10 @@ Rule SelectGemm(const NodePredicate& is_supported) {
               return b.Add(FusedMatMul{op.trans_b}, left, m[y], AsVector(rest, b));
             }
             Value* product = scaled(b.Add(FusedMatMul{op.trans_b}, left, m[y]), op.alpha);
-            return rest ? b.Add(ops::Add{}, product, rest) : product;
+            Value* sum = rest ? b.Add(ops::Add{}, product, rest) : product;
+            if (sum->type().shape == product->type().shape) return sum;
+            // Add would also broadcast the product, which Gemm does not. Then this fails, as Gemm would.
+            return b.Add(ops::Reshape{.allowzero = true}, sum, b.Add(ops::Shape{}, product));
           }};
 }
 

@@ -1,6 +1,8 @@
 // The kernels that make positions, masks and random numbers, and those whose results' sizes depend on values.
 #include "absl/strings/substitute.h"
+#include "graphopt/backends/onednn.h"
 #include "tests/backends/harness.h"
+#include "tests/testing/seeded_constants.h"
 
 namespace graphopt::testing {
 namespace {
@@ -30,6 +32,22 @@ TEST_CASE("sums and extremes of integers", "[onednn]") {
                     {.implementation = "reduce-integers", .tolerance = 0});
       }
     }
+  }
+}
+
+TEST_CASE("a Gemm whose addend is not known to fit its product", "[onednn]") {
+  for (const char* addend : {"2,4", "m,4", "m,k"}) {
+    const Model model = ParseWithConstants(
+        absl::Substitute("g (float[n,1] a, float[1,4] b, float[$0] c) => (float[] y) { y = Gemm(a, b, c) }", addend),
+        kLatestOpset);
+    const Executable executable = ValueOf(Executable::Compile(model, OnednnBackend(), {.allow_fallback = false}));
+    const Tensor b = Tensor::FromDoubles(DType::kFloat32, {1, 4}, {1, 2, 3, 4});
+    const Tensor c = Tensor::FromDoubles(DType::kFloat32, {2, 4}, {0, 0, 0, 1, 5, 5, 5, 5});
+    const std::vector<Datum> fits = {Tensor::FromDoubles(DType::kFloat32, {2, 1}, {1, 10}), b, c};
+    CHECK(std::get<Tensor>(ValueOf(executable.Run(fits))[0]).ToDoubles() ==
+          std::vector<double>{1, 2, 3, 5, 15, 25, 35, 45});
+    const std::vector<Datum> too_short = {Tensor::FromDoubles(DType::kFloat32, {1, 1}, {1}), b, c};
+    CHECK(absl::IsInvalidArgument(executable.Run(too_short).status()));
   }
 }
 
