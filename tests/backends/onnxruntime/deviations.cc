@@ -26,6 +26,7 @@ struct Deviation {
 };
 
 bool IsNan(double element, DType /*dtype*/) { return std::isnan(element); }
+bool IsFloat16Nan(double element, DType dtype) { return dtype == DType::kFloat16 && std::isnan(element); }
 bool IsMinusInfinity(double element, DType /*dtype*/) { return element == -HUGE_VAL; }
 bool IsNonFinite(double element, DType /*dtype*/) { return !std::isfinite(element); }
 bool IsMinusZero(double element, DType /*dtype*/) { return element == 0 && std::signbit(element); }
@@ -87,6 +88,7 @@ const std::vector<Deviation>& Deviations() {
       {"its squares leave the range inside an op whose result is in range", {"ReduceL2"}, HasNoSquare},
       {"its Resize multiplies a NaN or an infinity by a weight of 0", {"Resize", "Upsample"}, IsNonFinite},
       {"its Where turns -0 into 0", {"Where"}, IsMinusZero},
+      {"its Sign of NaN is 0 in float16 alone", {"Sign"}, IsFloat16Nan},
       {"its Softplus of float64 overflows in the exponential", {"Softplus"}, HasNoExponential},
   };
   return kAll;
