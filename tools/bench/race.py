@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from models.zoo.recipes import RECIPES, TOLERANCE_FILE, case_folder
-from tools.bench import chart, latency, opencl, optimizers, scale, table, worth
+from tools.bench import chart, latency, opencl, optimizers, scale, table
 from tools.bench.process import CommandError
 
 DEV = Path(__file__).resolve().parents[2] / "dev"
@@ -65,8 +65,6 @@ def report_latency(cases: dict[str, Path], options: argparse.Namespace) -> None:
         )
         if options.chart and index == 0 and races:
             options.chart.write_text(chart.svg({name: race.ratio() for name, race in races.items()}, f"{title}: time"))
-    if options.worth:
-        print(f"\n### What rewrites are worth\n\n{worth.markdown(cases, options.threads[0], options.rounds)}")
 
 
 def main() -> None:
@@ -76,7 +74,6 @@ def main() -> None:
     choice.add_argument("--all", action="store_true", help="every model of the zoo")
     parser.add_argument("--threads", type=numbers, default=[2], metavar="N,...", help="default: 2")
     parser.add_argument("--batch", type=numbers, default=[1], metavar="N,...", help="default: 1")
-    parser.add_argument("--worth", action="store_true", help="also what single rewrites are worth")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draws the first table")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--openvino", action="store_true", help="install OpenVINO; once installed it always takes part")

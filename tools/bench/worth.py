@@ -1,18 +1,27 @@
-"""What single rewrites are worth: each model's time without one, over its time with all."""
+"""What single rewrites are worth: each model's time without one, over its time with all.
 
+The two sessions live in one process and take short turns, since the machine's speed drifts by more than most gains.
+"""
+
+import argparse
 import os
-import shutil
 import statistics
-import tempfile
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from tools.bench.engines import GRAPH_OPT, Turn, take_turn
-from tools.bench.latency import runs_per_turn
-from tools.bench.process import measure
+import numpy as np
+import onnx
+import onnxruntime
+
+import graphopt
+from models.zoo.recipes import case_folder
+from tools.bench.cases import read_inputs
+from tools.bench.race import export_missing
 from tools.bench.table import grid
 
+SECONDS_PER_ROW = 6
 PAD_FUSION = "fuse-unsqueeze-pad-squeeze"
 # Each pass or rule, and a model that it is meant for.
 REWRITES = (
@@ -34,28 +43,45 @@ REWRITES = (
 )
 
 
-def slowdown(without: Callable[[], Turn], with_all: Callable[[], Turn], rounds: int) -> str:
-    return f"{statistics.median(without().median_ms / with_all().median_ms for _ in range(rounds)):.2f}"
+def warm_seconds(call: Callable[[], object]) -> float:
+    call()
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
 
 
-def exported(case: Path, folder: Path, *flags: str) -> Path:
-    shutil.copytree(case / "test_data_set_0", folder / "test_data_set_0")
-    measure([os.environ["GRAPH_OPT"], case / "model.onnx", folder / "model.onnx", *flags])
-    return folder
+def slowdown(without: Callable[[], object], with_all: Callable[[], object]) -> str:
+    ratios: list[float] = []
+    end = time.monotonic() + SECONDS_PER_ROW
+    while time.monotonic() < end:
+        ratios.append(warm_seconds(without) / warm_seconds(with_all))
+    return f"{statistics.median(ratios):.2f}"
 
 
-def markdown(cases: Mapping[str, Path], threads: int, rounds: int) -> str:
-    rows = []
-    for name, model in REWRITES:
-        if model not in cases:
-            continue
-        runs = runs_per_turn(cases[model], threads)
-        ours = partial(take_turn, GRAPH_OPT, cases[model], threads, runs)
-        rows.append([f"`{name}` on {model}", slowdown(partial(ours, f"--skip={name}"), ours, rounds)])
-        if name == PAD_FUSION:
-            with tempfile.TemporaryDirectory() as scratch:
-                unfused = exported(cases[model], Path(scratch, "unfused"), f"--skip={name}")
-                fused = exported(cases[model], Path(scratch, "fused"))
-                turns = [partial(take_turn, "onnxruntime", case, threads, runs) for case in (unfused, fused)]
-                rows.append(["the same, exported and run by ONNX Runtime", slowdown(turns[0], turns[1], rounds)])
-    return grid(["left out", "time without / with"], rows)
+def rows_of(name: str, case: Path) -> list[list[str]]:
+    model = case / "model.onnx"
+    choices: list[list[str]] = [[name], []]
+    ours = [graphopt.InferenceSession(model, skip=skip) for skip in choices]
+    arrays = [np.array(onnx.numpy_helper.to_array(tensor)) for tensor in read_inputs(case)]
+    feed = dict(zip((port.name for port in ours[0].get_inputs()), arrays, strict=True))
+    rows = [[f"`{name}` on {case.name}", slowdown(*(partial(one.run, None, feed) for one in ours))]]
+    if name == PAD_FUSION:
+        options = onnxruntime.SessionOptions()
+        # Each session has threads of its own, which would take the cores from the other's.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        files = [graphopt.optimize(model.read_bytes(), skip=skip) for skip in choices]
+        calls = [partial(onnxruntime.InferenceSession(file, options).run, None, feed) for file in files]
+        rows.append(["the same, exported and run by ONNX Runtime", slowdown(*calls)])
+    return rows
+
+
+def main() -> None:
+    argparse.ArgumentParser(prog="./dev bench --worth", description=__doc__).parse_args()
+    zoo = Path(os.environ["GRAPHOPT_ZOO"])
+    export_missing(zoo, sorted({model for _, model in REWRITES}))
+    rows = [row for name, model in REWRITES for row in rows_of(name, case_folder(zoo, model))]
+    print(grid(["left out", "time without / with"], rows))
+
+
+if __name__ == "__main__":
+    main()
